@@ -1,0 +1,106 @@
+//! Transactions or traces as the rows of a call table.
+
+use super::{
+    EVM, Included, TRACES, TRANSACTIONS,
+    abi::{Entry, Reader},
+};
+use crate::{
+    chain::{Block, Fields, HEADER, Item, ItemDecoder, Misfit, Wire},
+    table::{Column, ColumnType, RowWriter, Table},
+};
+
+/// `0x` and four bytes.
+const SIGHASH_LENGTH: usize = 10;
+/// In a table of transactions. Caller, value and success follow, then the parameters.
+const CALLEE_COLUMN: usize = 5;
+
+#[derive(Debug)]
+pub struct CallDecoder {
+    function: Entry,
+    included: Included,
+    /// Transactions or traces.
+    kind: usize,
+    /// Where the item's fields are: transaction index, callee, caller, value, input, and what tells its success.
+    fields: [usize; 6],
+    timestamp: usize,
+    hash: usize,
+}
+
+impl CallDecoder {
+    pub fn new(function: Entry, included: Included, internal: bool) -> Self {
+        let (kind, names) = match internal {
+            true => (TRACES, ["transactionIndex", "callTo", "callFrom", "callValue", "callInput", "error"]),
+            false => (TRANSACTIONS, ["transactionIndex", "to", "from", "value", "input", "status"]),
+        };
+        let (timestamp, hash) = (EVM.header().field("timestamp"), EVM.kinds[TRANSACTIONS].field("hash"));
+        Self { function, included, kind, fields: names.map(|name| EVM.kinds[kind].field(name)), timestamp, hash }
+    }
+
+    pub fn table(&self, name: &str) -> Result<Table, String> {
+        let sort = if self.kind == TRACES { "internal call" } else { "call" };
+        let declared = Entry { outputs: vec![], ..self.function.clone() };
+        let mut table = Table::new(name, format!("{sort} {}", declared.declaration()));
+        table.columns.push(Column::required("block_timestamp", ColumnType::Time));
+        table.columns.push(Column::nullable("transaction_hash", ColumnType::Hex));
+        table.push_key("transaction_index", ColumnType::Integer);
+        if self.kind == TRACES {
+            table.push_key("trace_address", ColumnType::Json);
+        }
+        table.columns.extend([
+            Column::nullable("address", ColumnType::Hex),
+            Column::nullable("caller", ColumnType::Hex),
+            Column::nullable("call_value", ColumnType::Numeric),
+            Column::nullable("success", ColumnType::Bool),
+        ]);
+        for (position, param) in self.function.inputs.iter().enumerate() {
+            table.push_parameter(position, param.column());
+        }
+        self.included.add_columns(&mut table).map(|()| table)
+    }
+
+    /// A call took effect only if no frame above it failed, and frames do not pass their errors down.
+    fn trace_succeeded(&self, block: &Block, trace: Item<'_>) -> bool {
+        let [.., error] = self.fields;
+        let path = |item: Item<'_>| EVM.kinds[TRACES].path.and_then(|path| item.get(path)).unwrap_or("[]").to_owned();
+        let own = path(trace).replace(']', ",");
+        let is_above = |other: Item<'_>| path(other) == "[]" || own.starts_with(&path(other).replace(']', ","));
+        !block.all_in_transaction_of(TRACES, TRACES, trace).any(|other| other.get(error).is_some() && is_above(other))
+    }
+}
+
+impl ItemDecoder for CallDecoder {
+    fn reads(&self, fields: &mut [Fields]) {
+        fields[HEADER] |= Fields::from_iter([self.timestamp]);
+        fields[TRANSACTIONS] |= Fields::from_iter([self.hash]);
+        fields[self.kind] |= Fields::from_iter(self.fields);
+        self.included.reads(fields);
+    }
+
+    fn address_columns(&self) -> Vec<usize> {
+        let callee = CALLEE_COLUMN + usize::from(self.kind == TRACES);
+        [callee, callee + 1].into_iter().chain(self.function.address_columns(callee + 4)).collect()
+    }
+
+    fn decode(&self, block: &Block, call: Item<'_>, row: &mut RowWriter<'_>) -> Result<(), Misfit> {
+        let [index, callee, caller, value, input, outcome] = self.fields;
+        Wire::UnixTime.write(block.header().get(self.timestamp), row);
+        Wire::Hex.write(block.in_transaction_of(TRANSACTIONS, self.kind, call).and_then(|tx| tx.get(self.hash)), row);
+        Wire::Int.write(call.get(index), row);
+        if let Some(path) = EVM.kinds[self.kind].path {
+            Wire::List.write(call.get(path), row);
+        }
+        Wire::Hex.write(call.get(callee), row);
+        Wire::Hex.write(call.get(caller), row);
+        Wire::Number.write(call.get(value), row);
+        match call.int(outcome) {
+            _ if self.kind == TRACES => row.boolean(self.trace_succeeded(block, call)),
+            Some(status) => row.boolean(status == 1),
+            None => row.null(),
+        }
+        let mut arguments =
+            Reader::new(call.get(input).and_then(|input| input.get(SIGHASH_LENGTH..)).unwrap_or_default());
+        self.function.inputs.iter().try_for_each(|param| arguments.write(&param.ty, row))?;
+        self.included.write(block, self.kind, call, row);
+        Ok(())
+    }
+}

@@ -1,0 +1,17 @@
+//! Ethereum and the chains like it.
+
+pub mod abi;
+mod call;
+mod event;
+mod fields;
+mod included;
+pub mod node;
+mod read;
+
+pub use self::{
+    call::CallDecoder,
+    event::EventDecoder,
+    fields::{ADDRESS, EVM, LOGS, STATE_DIFFS, TRACES, TRANSACTIONS},
+    included::Included,
+    read::Read,
+};

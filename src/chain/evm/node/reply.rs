@@ -1,0 +1,197 @@
+//! A node's replies about one block, read in place.
+
+use std::{collections::HashMap, fmt};
+
+use alloy_primitives::{Bloom, keccak256};
+use serde::{
+    Deserialize, Deserializer,
+    de::{MapAccess, Visitor},
+};
+use serde_json::value::RawValue;
+
+use super::{Family, cronos::Repair};
+use crate::{
+    chain::parse_number,
+    json::{self, Object, excerpt},
+};
+
+const ZERO_ADDRESS: &str = "0x0000000000000000000000000000000000000000";
+
+#[derive(Debug, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Log<'a> {
+    pub address: &'a str,
+    pub topics: Vec<&'a str>,
+    pub data: &'a str,
+    #[serde(default)]
+    pub log_index: &'a str,
+    #[serde(default)]
+    pub transaction_index: &'a str,
+    #[serde(default)]
+    pub transaction_hash: &'a str,
+    #[serde(default)]
+    pub block_number: &'a str,
+    pub block_hash: Option<&'a str>,
+    pub block_timestamp: Option<&'a RawValue>,
+    pub removed: Option<bool>,
+}
+
+/// An object whose one large list is parsed in the same pass as the rest.
+#[derive(Debug)]
+pub struct WithList<'a, T> {
+    pub fields: Object<'a>,
+    pub list: Vec<T>,
+}
+
+impl<'de: 'a, 'a, T: Deserialize<'de> + Listed> Deserialize<'de> for WithList<'a, T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        struct Members<T>(std::marker::PhantomData<T>);
+        impl<'de, T: Deserialize<'de> + Listed> Visitor<'de> for Members<T> {
+            type Value = WithList<'de, T>;
+
+            fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str("an object")
+            }
+
+            fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
+                let (mut fields, mut list) = (Object::default(), None);
+                while let Some(key) = map.next_key()? {
+                    if key == T::KEY {
+                        list = map.next_value()?;
+                    } else {
+                        fields.push(key, map.next_value::<&RawValue>()?.get());
+                    }
+                }
+                Ok(WithList { fields, list: list.unwrap_or_default() })
+            }
+        }
+        deserializer.deserialize_map(Members(std::marker::PhantomData))
+    }
+}
+
+pub trait Listed {
+    const KEY: &'static str;
+}
+
+impl Listed for Log<'_> {
+    const KEY: &'static str = "logs";
+}
+
+impl Listed for Object<'_> {
+    const KEY: &'static str = "transactions";
+}
+
+pub type Receipt<'a> = WithList<'a, Log<'a>>;
+
+#[derive(Debug)]
+pub struct Transaction<'a> {
+    pub fields: Object<'a>,
+    pub receipt: Option<Receipt<'a>>,
+    /// Made by the node, and covered by no root.
+    pub is_system: bool,
+}
+
+#[derive(Debug)]
+pub struct NodeBlock<'a> {
+    pub family: Family,
+    pub number: u64,
+    pub header: Object<'a>,
+    pub transactions: Vec<Transaction<'a>>,
+    pub has_receipts: bool,
+    /// Bits in the header's bloom that no log accounts for.
+    pub(super) leaked_bloom: Bloom,
+    /// Whether transactions were removed, so that the node's indexes are off.
+    pub(super) renumbered: bool,
+}
+
+impl<'a> NodeBlock<'a> {
+    /// A block with its full transactions, each with its receipt if `receipts` has it. Each of `receipts` is one
+    /// receipt or a list of them.
+    pub fn parse(family: Family, block: &'a str, receipts: Option<&[&'a str]>) -> Result<Self, String> {
+        let WithList { fields: header, list } = json::parse::<WithList<'a, Object<'a>>>(block)?;
+        let (number, hash) = (quantity(header.need("number")?)?, header.need("hash")?);
+        let mut by_hash = HashMap::new();
+        for text in receipts.unwrap_or_default() {
+            let parsed: Vec<Option<Receipt<'a>>> =
+                if text.starts_with('[') { json::parse(text)? } else { vec![json::parse(text)?] };
+            for receipt in parsed.into_iter().flatten() {
+                let mut claims =
+                    receipt.list.iter().map(|log| log.block_hash).chain([receipt.fields.plain("blockHash")]).flatten();
+                if claims.any(|claim| !claim.eq_ignore_ascii_case(hash)) {
+                    return Err("a receipt or a log belongs to another block".into());
+                }
+                // Hedera lists some transactions twice, once under an index that the block lacks.
+                let index = receipt.fields.plain("transactionIndex").filter(|_| family == Family::Hedera);
+                by_hash.insert((receipt.fields.need("transactionHash")?, index), receipt);
+            }
+        }
+        let state_sync = (family == Family::Polygon).then(|| state_sync_hash(number, hash));
+        let mut transactions = Vec::with_capacity(list.len());
+        for fields in list {
+            let index = fields.plain("transactionIndex").filter(|_| family == Family::Hedera);
+            let receipt = by_hash.remove(&(fields.need("hash")?, index));
+            let is_system = match family {
+                Family::Polygon => {
+                    fields.plain("hash") == state_sync.as_deref() && fields.plain("from") == Some(ZERO_ADDRESS)
+                }
+                Family::Hyperliquid => {
+                    let free = |receipt: &Receipt<'_>| receipt.fields.plain("cumulativeGasUsed") == Some("0x0");
+                    fields.plain("gasPrice") == Some("0x0") && receipt.as_ref().is_none_or(free)
+                }
+                _ => false,
+            };
+            transactions.push(Transaction { fields, receipt, is_system });
+        }
+        if !by_hash.is_empty() && family != Family::Hedera {
+            return Err("a receipt belongs to no transaction of the block".into());
+        }
+        Ok(Self {
+            family,
+            number,
+            header,
+            transactions,
+            has_receipts: receipts.is_some(),
+            leaked_bloom: Bloom::ZERO,
+            renumbered: false,
+        })
+    }
+
+    pub fn repair(&mut self, repair: &Repair) {
+        self.transactions.retain(|transaction| !repair.phantoms.iter().any(|hash| transaction.hash() == hash));
+        (self.renumbered, self.leaked_bloom) = (!repair.phantoms.is_empty(), repair.leaked_bloom);
+    }
+
+    /// The hashes of the transactions that have no receipt.
+    pub fn lacking_receipts(&self) -> impl Iterator<Item = &'a str> {
+        self.transactions.iter().filter(|transaction| transaction.receipt.is_none()).map(Transaction::hash)
+    }
+
+    /// The transactions that the header's roots cover.
+    pub(super) fn rooted(&self) -> impl Iterator<Item = &Transaction<'a>> {
+        self.transactions.iter().filter(|transaction| !transaction.is_system)
+    }
+
+    pub(super) fn rooted_receipts(&self) -> impl Iterator<Item = &Receipt<'a>> {
+        self.rooted().filter_map(|transaction| transaction.receipt.as_ref())
+    }
+}
+
+impl<'a> Transaction<'a> {
+    pub fn hash(&self) -> &'a str {
+        self.fields.plain("hash").unwrap_or_default()
+    }
+}
+
+fn state_sync_hash(number: u64, block_hash: &str) -> String {
+    keccak256(
+        [&b"matic-bor-receipt-"[..], &number.to_be_bytes(), &const_hex::decode(block_hash).unwrap_or_default()]
+            .concat(),
+    )
+    .to_string()
+}
+
+pub fn quantity(text: &str) -> Result<u64, String> {
+    let number =
+        parse_number(text).filter(|(_, negative)| !negative).and_then(|(number, _)| u64::try_from(number).ok());
+    number.ok_or_else(|| format!("`{}` is not a number", excerpt(text)))
+}

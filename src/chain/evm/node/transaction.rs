@@ -1,0 +1,171 @@
+//! The encoding of each type of transaction, and its sender.
+
+use alloy_primitives::{Address, B256, Signature, U256, keccak256};
+use serde_json::{Value, json};
+
+use super::{
+    quantity,
+    rlp::{Outcome, Rlp},
+    tempo,
+};
+use crate::{chain::parse_number, json::Object};
+
+const LEGACY: u64 = 0;
+const DYNAMIC_FEE: &str = "chainId nonce maxPriorityFeePerGas maxFeePerGas gas to value input accessList";
+
+/// A type's fields: those before the signature, and those after it if it has one.
+fn layout(kind: u64) -> Result<(&'static [&'static str], Option<&'static str>), String> {
+    Ok(match kind {
+        LEGACY => (&["nonce gasPrice gas to value input"], Some("")),
+        0x01 => (&["chainId nonce gasPrice gas to value input accessList"], Some("")),
+        0x02 => (&[DYNAMIC_FEE], Some("")),
+        0x03 => (&[DYNAMIC_FEE, "maxFeePerBlobGas blobVersionedHashes"], Some("")),
+        0x04 => (&[DYNAMIC_FEE, "authorizationList"], Some("")),
+        // Stable
+        0x3f => (&[DYNAMIC_FEE], Some("nonceKey timeoutTimestamp")),
+        // Arbitrum
+        0x64 => (&["chainId requestId from to value"], None),
+        0x65 => (&["chainId from nonce gasPrice gas to value input"], None),
+        0x66 => (&["chainId requestId from gasPrice gas to value input"], None),
+        0x68 => {
+            (&["chainId nonce from gasPrice gas to value input ticketId refundTo maxRefund submissionFeeRefund"], None)
+        }
+        0x69 => (
+            &[
+                "chainId requestId from l1BaseFee depositValue gasPrice gas retryTo retryValue",
+                "beneficiary maxSubmissionFee refundTo retryData",
+            ],
+            None,
+        ),
+        0x6a => (&["chainId input"], None),
+        // OP stack
+        0x7e => (&["sourceHash from to mint value gas isSystemTx input"], None),
+        _ => return Err(format!("transactions of type {kind:#x} are not known")),
+    })
+}
+
+pub fn type_of(object: &Object<'_>) -> Result<u64, String> {
+    object.plain("type").map_or(Ok(LEGACY), quantity)
+}
+
+/// Starts an EIP-2718 envelope.
+pub fn envelope(kind: u64) -> Rlp {
+    Rlp((kind != LEGACY).then_some(kind as u8).into_iter().collect())
+}
+
+/// The form that is hashed and put in the trie.
+pub fn encode(transaction: &Object<'_>) -> Result<Vec<u8>, String> {
+    let kind = type_of(transaction)?;
+    let mut rlp = envelope(kind);
+    rlp.list(|rlp| {
+        if kind == tempo::TYPE {
+            return tempo::write(rlp, transaction, false);
+        }
+        let (before, after) = layout(kind)?;
+        write_fields(rlp, transaction, before)?;
+        let Some(after) = after else { return Ok(()) };
+        if kind == LEGACY {
+            rlp.fields(transaction, "v")?
+        } else {
+            rlp.value(parity(transaction)?)?
+        }
+        rlp.fields(transaction, "r s")?;
+        rlp.fields(transaction, after)
+    })?;
+    Ok(rlp.0)
+}
+
+/// The address that signed it, or `None` for a transaction that no one signs.
+pub fn sender(transaction: &Object<'_>) -> Result<Option<Address>, String> {
+    let kind = type_of(transaction)?;
+    let mut rlp = envelope(kind);
+    if kind == tempo::TYPE {
+        rlp.list(|rlp| tempo::write(rlp, transaction, true))?;
+        return tempo::sender(&transaction.get("signature")?, keccak256(rlp.0)).map(Some);
+    }
+    let (before, Some(after)) = layout(kind)? else { return Ok(None) };
+    if number(transaction, "r").is_zero() && number(transaction, "s").is_zero() {
+        return Ok(None);
+    }
+    rlp.list(|rlp| {
+        write_fields(rlp, transaction, before)?;
+        // The chain id is taken from `v`, because some nodes leave it out.
+        match number(transaction, "v").checked_sub(U256::from(35)).filter(|_| kind == LEGACY) {
+            Some(doubled) => [doubled >> 1, U256::ZERO, U256::ZERO].into_iter().try_for_each(|value| rlp.value(value)),
+            None => rlp.fields(transaction, after),
+        }
+    })?;
+    recover(transaction, keccak256(rlp.0)).map(Some)
+}
+
+pub fn recover(signed: &Object<'_>, hash: B256) -> Result<Address, String> {
+    let signature = Signature::new(number(signed, "r"), number(signed, "s"), parity(signed)?);
+    signature.recover_address_from_prehash(&hash).map_err(|error| error.to_string())
+}
+
+pub fn number(object: &Object<'_>, name: &str) -> U256 {
+    object.plain(name).and_then(parse_number).unwrap_or_default().0
+}
+
+pub fn parity(signed: &Object<'_>) -> Result<bool, String> {
+    let name = ["v", "yParity"].into_iter().find(|name| signed.raw(name).is_some()).ok_or("a signature has no `v`")?;
+    let v = number(signed, name);
+    // 0 and 1 are the parity itself. 27 and 28, and the forms of EIP-155, start on an odd number.
+    Ok(v.bit(0) != (v > U256::from(1)))
+}
+
+fn write_fields(rlp: &mut Rlp, transaction: &Object<'_>, groups: &[&str]) -> Outcome {
+    groups.iter().flat_map(|names| names.split_ascii_whitespace()).try_for_each(|name| match name {
+        "accessList" => write_access_list(rlp, transaction),
+        "blobVersionedHashes" => rlp.each(transaction.get::<Vec<&str>>(name)?, Rlp::bytes),
+        "authorizationList" => rlp.each(authorizations(transaction)?, |rlp, authorization| {
+            let text = authorization.to_string();
+            rlp.list(|rlp| rlp.fields(&Object::parse(&text)?, "chainId address nonce yParity r s"))
+        }),
+        _ => rlp.fields(transaction, name),
+    })
+}
+
+pub fn write_access_list(rlp: &mut Rlp, transaction: &Object<'_>) -> Outcome {
+    rlp.each(access_list(transaction)?, |rlp, entry| {
+        rlp.list(|rlp| rlp.bytes(entry.address).and_then(|()| rlp.each(entry.storage_keys, Rlp::bytes)))
+    })
+}
+
+/// Frontier nodes spell the keys as Rust does.
+#[derive(serde::Deserialize, serde::Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Access<'a> {
+    address: &'a str,
+    #[serde(alias = "storage_keys", borrow)]
+    storage_keys: Vec<&'a str>,
+}
+
+pub fn access_list<'a>(transaction: &Object<'a>) -> Result<Vec<Access<'a>>, String> {
+    transaction.get("accessList")
+}
+
+/// EIP-7702 authorizations as a Portal gives them.
+pub fn authorizations(transaction: &Object<'_>) -> Result<Vec<Value>, String> {
+    let one = |item: Object<'_>| {
+        let (chain_id, signature, parity) = match item.raw("chain_id") {
+            Some(_) => {
+                let signature: Object<'_> = item.get("signature")?;
+                let parity = u64::from(signature.get::<bool>("odd_y_parity")?);
+                (format!("{:#x}", number(&item, "chain_id")), signature, parity)
+            }
+            None => {
+                (item.need("chainId")?.to_owned(), item.clone(), quantity(item.need("yParity").or(item.need("v"))?)?)
+            }
+        };
+        Ok(json!({
+            "chainId": chain_id,
+            "address": item.need("address")?,
+            "nonce": number(&item, "nonce").to_string(),
+            "yParity": parity,
+            "r": signature.need("r")?,
+            "s": signature.need("s")?,
+        }))
+    };
+    transaction.get::<Vec<Object<'_>>>("authorizationList")?.into_iter().map(one).collect()
+}

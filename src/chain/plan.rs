@@ -1,0 +1,72 @@
+//! Everything that one chain stores, checked and ready to run.
+
+use itertools::Itertools;
+
+use super::{Announcer, BlockRange, Decoded, Dialect, HEADER, Query, Raw, evm::Read};
+use crate::table::Table;
+
+#[derive(Clone, Debug)]
+pub struct Plan {
+    pub chain: String,
+    pub dialect: &'static Dialect,
+    /// Starts at the earliest block that any table wants.
+    pub range: BlockRange,
+    pub finalized_only: bool,
+    pub tables: Vec<Table>,
+    pub raw: Raw,
+    /// Sorted by table.
+    pub decoded: Vec<Decoded>,
+    pub reads: Vec<Read>,
+}
+
+impl Plan {
+    /// What a source must deliver to fill the tables.
+    pub fn query(&self) -> Query {
+        let mut query = Query::new(self.dialect);
+        let links = std::mem::take(&mut query.fields[HEADER]);
+        query.all_blocks = self.raw.all_blocks.clone();
+        for request in &self.raw.requests {
+            query.add(request.clone());
+        }
+        for table in &self.raw.tables {
+            query.fields[table.kind] |= table.fields.iter().copied().collect();
+        }
+        for decoded in &self.decoded {
+            query.add(decoded.request.clone());
+            decoded.decoder.reads(&mut query.fields);
+        }
+        query.stored_header = query.fields[HEADER];
+        query.fields[HEADER] |= links;
+        query
+    }
+
+    /// The first block that matters for more than the contracts that it announces.
+    pub fn start_without_factories(&self) -> u64 {
+        let decoded =
+            self.decoded.iter().filter(|decoded| self.factories().all(|factory| factory.table != decoded.table));
+        let requests = self.raw.requests.iter().chain(decoded.map(|decoded| &decoded.request));
+        requests
+            .map(|request| request.range)
+            .chain(self.raw.all_blocks.iter().copied())
+            .map(|range| range.from)
+            .min()
+            .unwrap_or(self.range.from)
+    }
+
+    /// The plan for one part of the range. It still reads all earlier blocks' announcements.
+    pub fn storing(&self, part: BlockRange) -> Self {
+        let announcers = self.factories().chain(self.reads.iter().flat_map(|read| read.announcers.clone()));
+        let announcing: Vec<_> = announcers.map(|announcer| announcer.table).collect();
+        let clip = |range: &mut BlockRange| range.intersect(part).map(|clipped| *range = clipped).is_some();
+        let mut plan = self.clone();
+        plan.raw.all_blocks.retain_mut(clip);
+        plan.raw.requests.retain_mut(|request| clip(&mut request.range));
+        plan.decoded.retain_mut(|decoded| announcing.contains(&decoded.table) || clip(&mut decoded.request.range));
+        let from = plan.decoded.iter().map(|decoded| decoded.request.range.from).fold(part.from, u64::min);
+        Self { range: BlockRange { from, to: part.to }, ..plan }
+    }
+
+    pub fn factories(&self) -> impl Iterator<Item = Announcer> {
+        self.decoded.iter().filter_map(|decoded| Some(decoded.follow?.factory)).unique()
+    }
+}

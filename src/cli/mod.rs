@@ -1,0 +1,139 @@
+//! The command line. Each subcommand has a file: arguments in, report out.
+
+mod init;
+mod migrate;
+mod output;
+mod probe;
+mod process;
+mod rollback;
+mod run;
+mod serve;
+mod session;
+mod sql;
+mod status;
+
+use std::{io, path::PathBuf, process::ExitCode};
+
+use anyhow::Result;
+use clap::{CommandFactory, Parser, Subcommand};
+
+use self::session::{Session, Usage};
+use crate::{
+    failure::describe,
+    logging::{self, LogFormat},
+    manifest::{ManifestError, json_schema},
+};
+
+const EXAMPLES: &str = "\
+Examples:
+  squid init --template erc20 --address 0xA0b86991c6218b36c1d19D4a2e9Eb0cE3606eB48
+  squid run
+  squid sql 'select count(*) from transfers'
+  squid process --manifest squid.yaml --chain eth
+
+Exit codes: 2 for a wrong command line or manifest, 1 for any other failure.";
+
+/// Indexes blockchains into Postgres or files, from a YAML manifest.
+#[derive(Parser)]
+#[command(name = "squid", version, after_help = EXAMPLES)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    #[command(flatten)]
+    options: Options,
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Common options")]
+struct Options {
+    /// The manifest
+    #[arg(short, long, global = true, default_value = "squid.yaml", value_name = "FILE")]
+    manifest: PathBuf,
+    /// One chain of the manifest, in place of all
+    #[arg(short, long, global = true, value_name = "NAME")]
+    chain: Option<String>,
+    /// How logs are written to stderr. RUST_LOG sets their level
+    #[arg(long, global = true, default_value = "text", value_name = "FORMAT", ignore_case = true)]
+    log_format: LogFormat,
+    /// Started by `squid run`, and to end with it
+    #[arg(long, global = true, hide = true)]
+    supervised: bool,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Write a working manifest for a contract
+    Init(init::Arguments),
+    /// Index one chain: resume, then follow the tip
+    Process(process::Arguments),
+    /// Index every chain and serve the API, each in a process of its own
+    Run,
+    /// Serve the GraphQL API
+    Serve,
+    /// Query the database
+    Sql(sql::Arguments),
+    /// Show each chain's position, and where the database is
+    Status(status::Arguments),
+    /// Diagnose every source, and compare their answers
+    Probe(probe::Arguments),
+    /// Show and apply what the manifest changes in the database
+    Migrate(migrate::Arguments),
+    /// Drop a chain's rows above a block, even a final one
+    Rollback(rollback::Arguments),
+    /// Print the manifest's JSON Schema, for editors
+    Schema,
+    /// Print a shell's completion script
+    #[command(after_help = "Example:\n  squid completions bash > ~/.local/share/bash-completion/completions/squid")]
+    Completions { shell: clap_complete::Shell },
+}
+
+pub fn main() -> ExitCode {
+    let Cli { command, options } = Cli::parse();
+    logging::start(options.log_format);
+    let error = match execute(command, &options) {
+        Ok(code) => return code,
+        Err(error) if error.is::<output::Closed>() => return ExitCode::SUCCESS,
+        Err(error) => error,
+    };
+    match options.log_format {
+        LogFormat::Text => logging::print(&format!("error: {}\n", describe(&error))),
+        LogFormat::Json => tracing::error!("{}", describe(&error)),
+    }
+    ExitCode::from(if error.is::<ManifestError>() || error.is::<Usage>() { 2 } else { 1 })
+}
+
+fn execute(command: Command, options: &Options) -> Result<ExitCode> {
+    let done = match command {
+        Command::Init(arguments) => init::run(&arguments, options),
+        Command::Schema => output::line(serde_json::to_string_pretty(&json_schema())?),
+        Command::Completions { shell } => {
+            let mut script = vec![];
+            clap_complete::generate(shell, &mut Cli::command(), "squid", &mut script);
+            output::line(io::read_to_string(script.as_slice())?)
+        }
+        Command::Process(arguments) => {
+            return Session::run(options, async |session| process::run(session, arguments).await);
+        }
+        Command::Run => return Session::run(options, run::run),
+        Command::Serve => return Session::run(options, serve::run),
+        Command::Sql(arguments) => return Session::run(options, async |session| sql::run(session, arguments).await),
+        Command::Status(arguments) => {
+            return Session::run(options, async |session| status::run(session, arguments).await);
+        }
+        Command::Probe(arguments) => {
+            return Session::run(options, async |session| probe::run(session, arguments).await);
+        }
+        Command::Migrate(arguments) => {
+            return Session::run(options, async |session| migrate::run(session, arguments).await);
+        }
+        Command::Rollback(arguments) => {
+            return Session::run(options, async |session| rollback::run(session, arguments).await);
+        }
+    };
+    done.map(|()| ExitCode::SUCCESS)
+}
+
+/// A block number, as a manifest takes it.
+fn block_number(text: &str) -> Result<u64, String> {
+    crate::manifest::whole_number(text)
+}

@@ -1,0 +1,44 @@
+//! Results on stdout.
+
+use std::{
+    fmt::Display,
+    io::{self, Write},
+};
+
+use anyhow::Result;
+use comfy_table::{Table, presets};
+
+use crate::secrets;
+
+/// Whoever read the output, such as `head`, has had enough.
+#[derive(Debug, thiserror::Error)]
+#[error("stdout is closed")]
+pub struct Closed;
+
+pub fn line(text: impl Display) -> Result<()> {
+    write(&mut io::stdout(), text)
+}
+
+/// For reports that may quote a source or the database.
+pub fn report(text: impl Display) -> Result<()> {
+    line(secrets::scrub(&text.to_string()))
+}
+
+pub fn write(out: &mut impl Write, text: impl Display) -> Result<()> {
+    writeln!(out, "{text}")
+        .map_err(|error| if error.kind() == io::ErrorKind::BrokenPipe { Closed.into() } else { error.into() })
+}
+
+/// Control characters are escaped: a chain's text must not steer the terminal.
+pub fn table(header: impl IntoIterator<Item = String>, rows: impl IntoIterator<Item = Vec<String>>) -> String {
+    let tame = |cell: String| {
+        cell.chars().map(|c| if c.is_control() { c.escape_default().to_string() } else { c.into() }).collect::<String>()
+    };
+    let mut table = Table::new();
+    table.load_preset(presets::ASCII_MARKDOWN).set_header(header.into_iter().map(tame));
+    table.add_rows(rows.into_iter().map(|row| row.into_iter().map(tame))).to_string()
+}
+
+pub fn or_dash(value: Option<impl Display>) -> String {
+    value.map_or_else(|| "-".into(), |value| value.to_string())
+}

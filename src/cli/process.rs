@@ -1,0 +1,79 @@
+//! `squid process`.
+
+use std::{future::pending, sync::Arc, time::Duration};
+
+use anyhow::Result;
+use prometheus::Registry;
+use tokio_util::task::AbortOnDropHandle;
+use tracing::info;
+
+use super::session::{Session, Usage, open_sources};
+use crate::{
+    manifest::Destination,
+    metrics,
+    processor::{Monitor, Processor, Shard},
+    progress::Meter,
+};
+
+/// To close the open chunk.
+const FILE_GRACE: Duration = Duration::from_millis(1800);
+
+#[derive(clap::Args)]
+#[command(
+    after_help = "Examples:\n  squid process\n  squid process --chain eth --log-format json\n  squid process --shard 0/8"
+)]
+pub struct Arguments {
+    /// Take slice I of N of a bounded range that is written to files. I counts from 0
+    #[arg(long, value_name = "I/N")]
+    shard: Option<Shard>,
+}
+
+pub async fn run(session: &Session<'_>, Arguments { shard }: Arguments) -> Result<()> {
+    let chain = session.chain()?;
+    let (plan, destination, monitoring, registry) =
+        (chain.plan()?, chain.destination()?, chain.monitoring()?, Registry::new());
+    if shard.is_some() && (plan.range.to.is_none() || matches!(destination, Destination::Postgres(_))) {
+        return Err(Usage(
+            "--shard takes a slice of a bounded backfill to files: give the chain `files` and `range.to`".into(),
+        )
+        .into());
+    }
+    session.endless.set(plan.range.to.is_none());
+    let sources = open_sources(&chain, &metrics::rpc_calls(&registry)?)?;
+    let monitor = Arc::new(Monitor::new(registry, &monitoring.fallback_prefix)?);
+    let processor = Processor { plan: plan.into(), sources, policy: chain.policy()?, monitor: monitor.clone() };
+    let serve = async || {
+        let Some(address) = &monitoring.address else { return anyhow::Ok(None) };
+        let server = axum::serve(address.bind("prometheus").await?, monitor.clone().routes());
+        Ok(Some(AbortOnDropHandle::new(tokio::spawn(server.into_future()))))
+    };
+    let index = async {
+        match &destination {
+            Destination::Postgres(home) => {
+                let (definition, database) = (chain.definition(&processor.plan, home)?, session.database()?);
+                let _server = serve().await?;
+                info!("the database is the {}", database.describe());
+                processor.index_to_postgres(database, home, &definition).await
+            }
+            Destination::Files(settings) => {
+                let _server = serve().await?;
+                session.grace.set(FILE_GRACE);
+                processor.index_to_files(settings, shard, &session.stop).await
+            }
+        }
+    };
+    tokio::select! {
+        biased;
+        outcome = index => outcome?,
+        () = monitor.report(Meter::new(chain.name, !session.options.supervised)) => pending().await,
+    }
+    if let Some(to) = processor.plan.range.to.filter(|_| !session.stop.is_cancelled()) {
+        let whose = if shard.is_some() { "this shard of chain" } else { "chain" };
+        info!(
+            "{whose} {} is stored up to block {to}: {} rows in this run",
+            chain.name,
+            monitor.reading().rows.unwrap_or(0)
+        );
+    }
+    Ok(())
+}

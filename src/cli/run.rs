@@ -1,0 +1,180 @@
+//! `squid run`.
+
+use std::{
+    ffi::OsString,
+    os::unix::process::ExitStatusExt,
+    process::{ExitStatus, Stdio},
+    time::{Duration, Instant},
+};
+
+use anyhow::Result;
+use futures_util::future::try_join_all;
+use itertools::Itertools;
+use serde_json::Value;
+use tokio::{
+    io::{AsyncBufReadExt, BufReader},
+    process::Command,
+    time::sleep,
+};
+use tracing::{info, warn};
+
+use super::{migrate::definitions, session::Session, status::Status};
+use crate::{
+    logging::{self, LogFormat},
+    manifest::Chain,
+    progress::Meter,
+    store::postgres::{self, Risk},
+};
+
+const GRACE: Duration = Duration::from_millis(1900);
+const FIRST_PAUSE: Duration = Duration::from_millis(500);
+/// A child that has run this long starts from the first pause again.
+const LONGEST_PAUSE: Duration = Duration::from_secs(30);
+const REFRESH: Duration = Duration::from_secs(1);
+
+struct Child {
+    label: String,
+    arguments: Vec<OsString>,
+}
+
+pub async fn run(session: &Session<'_>) -> Result<()> {
+    let (chains, only) = (session.chains()?, session.options.chain.as_deref());
+    let (mut children, mut firsts) = (vec![], vec![]);
+    for chain in &chains {
+        let range = chain.plan()?.range;
+        chain.sources().and(chain.policy()).and(chain.monitoring())?;
+        session.endless.set(session.endless.get() || range.to.is_none());
+        firsts.push(range.from);
+        children.push(Child::new(session, chain.name.into(), "process", Some(chain.name)));
+    }
+    for chain in session.manifest.served(only)? {
+        session.manifest.api(chain)?;
+        session.endless.set(true);
+        children.push(Child::new(session, chain.map_or("api".into(), |chain| format!("{chain} api")), "serve", chain));
+    }
+    session.manifest.check_ports(&chains)?;
+    migrate(session).await?;
+    session.grace.set(GRACE);
+    tokio::select! {
+        ended = try_join_all(children.iter().map(|child| child.keep_running(session))) => ended.map(drop),
+        () = show_progress(session, &chains, &firsts) => Ok(()),
+    }
+}
+
+/// Takes the safe steps, and leaves the slow work to the children.
+async fn migrate(session: &Session<'_>) -> Result<()> {
+    let definitions = definitions(session)?;
+    if !definitions.is_empty() {
+        let database = session.database()?;
+        info!("the database is the {}", database.describe());
+        let mut connection = database.connect().await?;
+        for (home, definition) in &definitions {
+            postgres::migrate(&mut connection, home, definition, Risk::Safe).await?;
+        }
+    }
+    Ok(())
+}
+
+async fn show_progress(session: &Session<'_>, chains: &[Chain<'_>], firsts: &[u64]) {
+    let (mut meters, mut connection) = (chains.iter().map(|chain| Meter::new(chain.name, true)).collect_vec(), None);
+    loop {
+        sleep(REFRESH).await;
+        for ((chain, meter), &first) in chains.iter().zip(&mut meters).zip(firsts) {
+            match Status::of(session, chain, &mut connection).await {
+                Ok(status) => drop(meter.show(status.reading(first))),
+                // The children report what is wrong.
+                Err(_) => connection = None,
+            }
+        }
+    }
+}
+
+impl Child {
+    fn new(session: &Session<'_>, label: String, command: &str, chain: Option<&str>) -> Self {
+        let format = if session.options.log_format == LogFormat::Json { "json" } else { "text" };
+        let mut manifest = OsString::from("--manifest=");
+        manifest.push(&session.options.manifest);
+        let fixed = [command, "--supervised", "--log-format", format].map(OsString::from);
+        Self {
+            label,
+            arguments: fixed
+                .into_iter()
+                .chain([manifest])
+                .chain(chain.map(|chain| format!("--chain={chain}").into()))
+                .collect(),
+        }
+    }
+
+    /// Returns when the child has finished its job, or has been stopped.
+    async fn keep_running(&self, session: &Session<'_>) -> Result<()> {
+        let mut pause = FIRST_PAUSE;
+        loop {
+            let started = Instant::now();
+            let status = self.run_once(session).await?;
+            if status.success() || session.stop.is_cancelled() {
+                return Ok(());
+            }
+            if started.elapsed() > LONGEST_PAUSE {
+                pause = FIRST_PAUSE;
+            }
+            let how = status
+                .code()
+                .map_or_else(|| format!("signal {}", status.signal().unwrap_or(0)), |code| format!("exit code {code}"));
+            warn!("{} ended with {how}, and starts again in {pause:?}", self.label);
+            if session.stop.run_until_cancelled(sleep(pause)).await.is_none() {
+                return Ok(());
+            }
+            pause = (2 * pause).min(LONGEST_PAUSE);
+        }
+    }
+
+    async fn run_once(&self, session: &Session<'_>) -> Result<ExitStatus> {
+        // Its own group, so that Ctrl-C reaches it once, through us. Closing its stdin tells it to stop.
+        let mut command = Command::new(own_program()?);
+        let mut child = command
+            .arg0("squid")
+            .args(&self.arguments)
+            .stdin(Stdio::piped())
+            .stderr(Stdio::piped())
+            .process_group(0)
+            .kill_on_drop(true)
+            .spawn()?;
+        let (stdin, mut lines) =
+            (child.stdin.take(), BufReader::new(child.stderr.take().expect("it is piped")).split(b'\n'));
+        let stopping = async {
+            session.stop.cancelled().await;
+            drop(stdin);
+            std::future::pending().await
+        };
+        let relaying = async {
+            while let Some(line) = lines.next_segment().await? {
+                logging::print(&self.labelled(&String::from_utf8_lossy(&line), session.options.log_format));
+            }
+            anyhow::Ok(())
+        };
+        let mut relaying = std::pin::pin!(relaying);
+        tokio::select! {
+            () = stopping => unreachable!("it never ends"),
+            relayed = &mut relaying => relayed?,
+            // A program that the child started may keep the pipe open.
+            _ = child.wait() => drop(tokio::time::timeout(Duration::from_millis(100), relaying).await),
+        }
+        Ok(child.wait().await?)
+    }
+
+    fn labelled(&self, line: &str, format: LogFormat) -> String {
+        if format == LogFormat::Text {
+            return format!("[{}] {line}\n", self.label);
+        }
+        let mut record: serde_json::Map<_, _> =
+            serde_json::from_str(line).unwrap_or_else(|_| [("message".into(), line.into())].into_iter().collect());
+        record.insert("chain".into(), self.label.as_str().into());
+        format!("{}\n", Value::Object(record))
+    }
+}
+
+/// On Linux this is still there after an upgrade has replaced the file.
+fn own_program() -> std::io::Result<std::path::PathBuf> {
+    let path = std::env::current_exe()?;
+    Ok(if path.exists() { path } else { "/proc/self/exe".into() })
+}

@@ -1,0 +1,3 @@
+pub async fn run(_: &super::Session<'_>) -> anyhow::Result<()> {
+    anyhow::bail!("not built yet")
+}

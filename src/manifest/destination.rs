@@ -1,0 +1,201 @@
+//! Where rows go: the database, a chain's schemas, indexes and mappings, or its files.
+
+use std::{path::Path, time::Duration};
+
+use itertools::Itertools;
+use url::Url;
+
+use super::{Chain, Manifest, ManifestError, OrAt, Place, Result, raw::choose, spec::Root};
+use crate::{
+    chain::Plan,
+    entities::Schema,
+    store::{
+        files::{FileSettings, Location},
+        postgres::{DatabaseSettings, Definition, Home, Mapping, Server},
+    },
+    table::{Index, Table, check_name},
+};
+
+pub enum Destination {
+    Postgres(Home),
+    Files(FileSettings),
+}
+
+impl Manifest {
+    pub fn database(&self) -> Result<DatabaseSettings> {
+        let place = self.root().key("database");
+        let spec = self.root().read_part::<Root>(&["database"], &[])?.database;
+        let server = match spec.url.or_else(|| self.url_from_variables()) {
+            Some(url) => Server::external(&url).or_at(&place.key("url"))?,
+            None if self.0.variables.get("SQUID_NO_EMBEDDED").is_some() => {
+                return Err(place.key("url").error("there is no database, and SQUID_NO_EMBEDDED rules out the embedded one: give a URL here or in DB_URL"));
+            }
+            None => Server::Embedded(self.0.folder.join(".squid")),
+        };
+        Ok(DatabaseSettings { server, isolation: spec.isolation_level.unwrap_or_default() })
+    }
+
+    /// The Squid SDK's variables, with its defaults.
+    fn url_from_variables(&self) -> Option<String> {
+        let variable = |name| self.0.variables.get(name);
+        if let Some(url) = variable("DB_URL") {
+            return Some(url.into());
+        }
+        let parts = [
+            ("DB_HOST", "host", "localhost"),
+            ("DB_PORT", "port", "5432"),
+            ("DB_NAME", "dbname", "postgres"),
+            ("DB_USER", "user", "postgres"),
+            ("DB_PASS", "password", "postgres"),
+        ];
+        parts.iter().find_map(|(name, ..)| variable(name))?;
+        let ssl = variable("DB_SSL").filter(|&ssl| ssl == "true").map(|_| ("sslmode", "require"));
+        let pairs = parts.map(|(name, key, default)| (key, variable(name).unwrap_or(default)));
+        Url::parse_with_params("postgres://", pairs.into_iter().chain(ssl)).ok().map(String::from)
+    }
+
+    /// Where a chain's tables are or, with no name, those of the lone chain or the shared ones.
+    pub fn schema_of(&self, chain: Option<&str>) -> Result<String> {
+        match self.chains(chain)?.as_slice() {
+            [chain] => chain.schema(),
+            _ => self.shared_schema(),
+        }
+    }
+
+    /// The schema of the chains that have none of their own.
+    fn shared_schema(&self) -> Result<String> {
+        let place = self.root().key("database").key("schema");
+        let named = place.read::<Option<String>>()?.or_else(|| self.0.variables.get("DB_SCHEMA").map(String::from));
+        schema_name(named.unwrap_or_else(|| "public".into()), &place)
+    }
+
+    pub fn entities(&self) -> Result<Option<Schema>> {
+        if self.root().read_part::<Root>(&["entities"], &[])?.entities.is_none() {
+            return Ok(None);
+        }
+        let (file, text) = self.root().key("entities").file()?;
+        let path = self.0.folder.join(file);
+        Schema::parse(&text).map(Some).map_err(|fault| ManifestError::at(&path, Some(fault.line), fault.message))
+    }
+}
+
+impl Chain<'_> {
+    pub fn destination(&self) -> Result<Destination> {
+        let Some(spec) = self.part(&["files"])?.files else { return self.home().map(Destination::Postgres) };
+        self.place.forbid(&["mappings"], "mappings need Postgres, and this chain writes `files`")?;
+        self.place.forbid(
+            &["schema", "stateSchema", "indexes", "api"],
+            "this needs Postgres, and this chain writes `files`",
+        )?;
+        let place = self.place.key("files");
+        let megabytes = spec.chunk_size_mb.unwrap_or(64.0);
+        if !(0.001..=2048.0).contains(&megabytes) {
+            return Err(place.key("chunkSizeMb").error("this is out of range: use 0.001 to 2048"));
+        }
+        let variables = self.manifest.0.variables.with_prefix("AWS_");
+        Ok(Destination::Files(FileSettings {
+            location: Location::parse(spec.dest.trim(), &self.manifest.0.folder, variables)
+                .or_at(&place.key("dest"))?,
+            format: spec.format.unwrap_or_default(),
+            chunk_bytes: (megabytes * f64::from(1 << 20)) as usize,
+            chunk_age: Duration::from_secs(spec.chunk_seconds.unwrap_or(600).into()),
+        }))
+    }
+
+    fn home(&self) -> Result<Home> {
+        let state_schema = self.state_schema()?;
+        // A chain whose own variables are unset is checked by the database instead.
+        let others = self.manifest.root().key("chains").keys().filter_map(|name| self.manifest.chain(Some(name)).ok());
+        let mut rivals = others.filter(|other| other.name != self.name && !other.place.key("files").exists());
+        if let Some(rival) = rivals.find(|other| other.state_schema().is_ok_and(|theirs| theirs == state_schema)) {
+            let message = format!(
+                "chain {} keeps its position in `{state_schema}` too: give each its own `stateSchema`",
+                rival.name
+            );
+            return Err(self.place.key("stateSchema").error(message));
+        }
+        Ok(Home { chain: self.name.into(), schema: self.schema()?, state_schema })
+    }
+
+    fn schema(&self) -> Result<String> {
+        match self.part(&["schema"])?.schema {
+            Some(own) => schema_name(own, &self.place.key("schema")),
+            None => self.manifest.shared_schema(),
+        }
+    }
+
+    /// Chains that fill one table must agree on what it is.
+    pub fn check_sharing(&self, definition: &Definition, others: &[(Home, Definition)]) -> Result<()> {
+        for (home, other) in others.iter().filter(|(_, other)| other.schema == definition.schema) {
+            let mut pairs = definition.tables.iter().cartesian_product(&other.tables);
+            if let Some((ours, theirs)) =
+                pairs.find(|(ours, theirs)| ours.name == theirs.name && ours.meaning != theirs.meaning)
+            {
+                let (table, chain) = (&ours.name, &home.chain);
+                return Err(self.place.error(format!(
+                    "`{table}` holds {} for chain {chain}, so it cannot hold {}: rename one",
+                    theirs.meaning, ours.meaning
+                )));
+            }
+        }
+        Ok(())
+    }
+
+    fn state_schema(&self) -> Result<String> {
+        let name = self.part(&["stateSchema"])?.state_schema.unwrap_or_else(|| format!("{}_processor", self.name));
+        schema_name(name, &self.place.key("stateSchema"))
+    }
+
+    /// Everything that decides what the database holds for this chain.
+    pub fn definition(&self, plan: &Plan, home: &Home) -> Result<Definition> {
+        let entities = self.manifest.entities()?.map(|schema| schema.tables());
+        if let Some(taken) =
+            entities.iter().flatten().find(|entity| plan.tables.iter().any(|table| table.name == entity.name))
+        {
+            let message = format!("an entity and chain {} both have a table `{}`: rename one", self.name, taken.name);
+            return Err(self.manifest.root().key("entities").error(message));
+        }
+        let list = self.place.key("mappings");
+        let mapping = |place: Place<'_>| {
+            let (file, text) = place.file()?;
+            Mapping::parse(&file, &text).map_err(|(line, why)| {
+                ManifestError::at(&self.manifest.0.folder.join(Path::new(&file)), Some(line), why)
+            })
+        };
+        let mappings: Vec<_> = list.items().into_iter().map(mapping).try_collect()?;
+        if !mappings.is_empty() && entities.is_none() {
+            return Err(list.error("mappings fill entities, and the manifest has none: add `entities: schema.graphql`"));
+        }
+        Ok(Definition::new(plan, home, self.indexes(&plan.tables)?, mappings, entities))
+    }
+
+    fn indexes(&self, tables: &[Table]) -> Result<Vec<Index>> {
+        self.part(&["indexes"])?;
+        let by_table = self.place.key("indexes");
+        let mut lists: Vec<_> = by_table.keys().map(|table| (table.to_owned(), by_table.key(table))).collect();
+        for entry in ["events", "calls", "reads"].into_iter().flat_map(|list| self.place.key(list).items()) {
+            if entry.key("indexes").exists() {
+                lists.push((entry.key("table").text()?, entry.key("indexes")));
+            }
+        }
+        let mut indexes = vec![];
+        for (name, list) in lists {
+            let table = &tables[choose(&name, tables.iter().map(|table| table.name.as_str()), "table", &list)?];
+            for index in list.items() {
+                let column = |place: Place<'_>| {
+                    choose(&place.text()?, table.columns.iter().map(|c| c.name.as_str()), "column", &place)
+                };
+                let columns: Vec<_> = index.items().into_iter().map(column).try_collect()?;
+                indexes.push(Index::on(table, &columns).or_at(&index)?);
+            }
+        }
+        Ok(indexes.into_iter().unique().collect())
+    }
+}
+
+fn schema_name(name: String, place: &Place<'_>) -> Result<String> {
+    if name.starts_with("pg_") {
+        return Err(place.error("Postgres keeps names that start with pg_ for itself: choose another"));
+    }
+    check_name(&name).or_at(place).map(|()| name)
+}

@@ -1,0 +1,51 @@
+//! What a chain stores: its raw, decoded and read tables as one plan.
+
+use super::{Chain, Place, Result, decoded::Tables, evm, raw, reads, solana, spec::RangeSpec};
+use crate::chain::{BlockRange, Plan};
+
+impl Chain<'_> {
+    pub fn plan(&self) -> Result<Plan> {
+        let spec = self.part(&["range", "finalizedOnly", "includeAllBlocks"])?;
+        let chain_range = within(spec.range, 0, &self.place.key("range"))?;
+        let start = chain_range.from;
+        let mut tables = Tables::default();
+        let all_blocks = spec.include_all_blocks.then_some(BlockRange { from: start, to: None });
+        let raw = raw::read(self, start, all_blocks, &mut tables.all)?;
+        match self.dialect.name {
+            "evm" => evm::read(&self.place, &mut tables)?,
+            "solana" => solana::read(&self.place, &mut tables)?,
+            kind => self.place.forbid(&["events", "calls"], &format!("squid decodes nothing on {kind}"))?,
+        }
+        if self.dialect.name != "evm" {
+            self.place.forbid(&["reads"], "only EVM chains have reads")?;
+        }
+        let reads = reads::read(&self.place.key("reads"), &mut tables)?;
+        let (tables, decoded) = tables.finish(self.dialect, start)?;
+        let requests = raw.requests.iter().chain(decoded.iter().map(|decoded| &decoded.request));
+        let Some(from) = requests.map(|request| request.range).chain(all_blocks).map(|range| range.from).min() else {
+            let list = self.dialect.lists().map(|(_, kind)| kind.list).collect::<Vec<_>>().join(", ");
+            return Err(self.place.error(format!("the chain selects nothing: add `events`, or raw items ({list})")));
+        };
+        Ok(Plan {
+            chain: self.name.into(),
+            dialect: self.dialect,
+            range: BlockRange { from: from.min(chain_range.last()), to: chain_range.to },
+            finalized_only: spec.finalized_only || self.place.key("files").is_map(),
+            tables,
+            raw,
+            decoded,
+            reads,
+        })
+    }
+}
+
+/// A range that begins at `start` unless it says otherwise. The chain's `to` is no part of it, so that it can move freely.
+pub fn within(spec: RangeSpec, start: u64, place: &Place<'_>) -> Result<BlockRange> {
+    let range = BlockRange { from: spec.from.unwrap_or(start), to: spec.to };
+    match range.to {
+        Some(to) if to < range.from => {
+            Err(place.key("to").error(format!("{to} is before the start, {}: raise it", range.from)))
+        }
+        _ => Ok(range),
+    }
+}

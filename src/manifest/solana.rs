@@ -1,0 +1,4 @@
+use super::*;
+pub fn read<'a>(_: &Place<'a>, _: &mut decoded::Tables<'a>) -> Result<()> {
+    Ok(())
+}

@@ -1,0 +1,219 @@
+//! A chain's `sources`.
+
+use std::{path::PathBuf, sync::Arc};
+
+use indexmap::IndexMap;
+use prometheus::IntCounterVec;
+use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
+use schemars::JsonSchema;
+use serde::Deserialize;
+use url::Url;
+
+use super::{Chain, OrAt, Place, Result, suggest};
+use crate::{
+    chain::{
+        Dialect,
+        evm::node::{PRESETS, Preset},
+    },
+    source::{
+        Failure, NamedSource, Source,
+        http::Endpoint,
+        portal::{Command, Portal, Remote},
+        rpc::{Backfill, Methods, Overrides, Rpc, RpcSettings},
+    },
+};
+
+const EVM_NODE_KEYS: [&str; 7] = ["network", "ws", "backfill", "capacity", "rateLimit", "rpc", "method"];
+const DEFAULT_CAPACITY: u8 = 10;
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct SourceSpec {
+    #[serde(rename = "type")]
+    kind: SourceType,
+    /// For logs and metrics. `<type>-<index>` by default.
+    name: Option<String>,
+    /// A Portal's dataset, or a node's HTTP endpoint.
+    url: Option<String>,
+    /// Sent with every request, for example an API key.
+    #[serde(default)]
+    headers: IndexMap<String, String>,
+    /// The node's network, as a slug or a chain id. A node on another chain is refused.
+    network: Option<String>,
+    /// The node's WebSocket URL, to hear of new blocks at once.
+    ws: Option<String>,
+    /// `verified` (the default) proves history against block hashes. `ranged` trusts `eth_getLogs`, and is faster.
+    backfill: Option<Backfill>,
+    /// Requests in flight. 10 by default.
+    capacity: Option<u8>,
+    /// Calls a second. No limit by default.
+    rate_limit: Option<f64>,
+    /// Overrides the network's checks and finality.
+    #[serde(default)]
+    rpc: Overrides,
+    /// Overrides the network's trace methods.
+    #[serde(default)]
+    method: Methods,
+    /// A custom source's program and its arguments.
+    #[serde(default)]
+    command: Vec<String>,
+}
+
+#[derive(Clone, Copy, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+enum SourceType {
+    Portal,
+    Rpc,
+    Custom,
+}
+
+pub struct SourceSettings {
+    pub name: String,
+    dialect: &'static Dialect,
+    access: Access,
+}
+
+enum Access {
+    Portal(Endpoint),
+    EvmNode(Box<RpcSettings>),
+    FuelNode(Endpoint),
+    Custom { program: PathBuf, arguments: Vec<String>, folder: PathBuf },
+}
+
+impl SourceSettings {
+    /// Makes no request yet. `calls` has the labels `source` and `method`.
+    pub fn open(self, calls: &IntCounterVec) -> std::result::Result<NamedSource, Failure> {
+        let source: Arc<dyn Source> = match self.access {
+            Access::Portal(endpoint) => Arc::new(Portal::new(Remote::new(&endpoint)?, self.dialect)),
+            Access::EvmNode(settings) => Arc::new(Rpc::new(*settings, calls.clone())?),
+            Access::FuelNode(endpoint) => unimplemented!("{endpoint:?}"),
+            Access::Custom { program, arguments, folder } => {
+                Arc::new(Portal::new(Command::new(program, arguments, folder), self.dialect))
+            }
+        };
+        Ok(NamedSource { name: self.name, source })
+    }
+}
+
+impl Chain<'_> {
+    pub fn sources(&self) -> Result<Vec<SourceSettings>> {
+        let list = self.place.key("sources");
+        let mut sources: Vec<SourceSettings> = vec![];
+        for (index, (spec, place)) in self.part(&["sources"])?.sources.into_iter().zip(list.items()).enumerate() {
+            let source = self.source(spec, &place, index)?;
+            if sources.iter().any(|other| other.name == source.name) {
+                return Err(place.key("name").error(format!("another source is named `{}`: rename one", source.name)));
+            }
+            sources.push(source);
+        }
+        if sources.is_empty() {
+            return Err(list.error("the chain has no source: add one, like `- {type: portal, url: …}`"));
+        }
+        let reads = self.place.key("reads");
+        if !reads.items().is_empty() && !sources.iter().any(|source| matches!(source.access, Access::EvmNode(_))) {
+            return Err(reads.error("reads are calls to a node: add a source of `type: rpc`"));
+        }
+        Ok(sources)
+    }
+
+    fn source(&self, spec: SourceSpec, place: &Place<'_>, index: usize) -> Result<SourceSettings> {
+        let word = match spec.kind {
+            SourceType::Portal => "portal",
+            SourceType::Rpc => "rpc",
+            SourceType::Custom => "custom",
+        };
+        let name = spec.name.clone().unwrap_or_else(|| format!("{word}-{index}"));
+        if !matches!((spec.kind, self.dialect.name), (SourceType::Rpc, "evm")) {
+            place.forbid(&EVM_NODE_KEYS, "only an EVM source of `type: rpc` takes this")?;
+        }
+        let access = match (spec.kind, self.dialect.name) {
+            (SourceType::Custom, _) => custom(spec.command, place)?,
+            (SourceType::Portal, _) => Access::Portal(endpoint(&spec, place)?),
+            (SourceType::Rpc, "evm") => Access::EvmNode(evm_node(spec, place, &name)?.into()),
+            (SourceType::Rpc, "fuel") => Access::FuelNode(endpoint(&spec, place)?),
+            (SourceType::Rpc, kind) => {
+                return Err(place
+                    .key("type")
+                    .error(format!("squid cannot read {kind} from a node: use `portal` or `custom`")));
+            }
+        };
+        Ok(SourceSettings { name, dialect: self.dialect, access })
+    }
+}
+
+fn custom(command: Vec<String>, place: &Place<'_>) -> Result<Access> {
+    place.forbid(&["url", "headers"], "a custom source takes only a `command`")?;
+    let Some((program, arguments)) = command.split_first() else {
+        return Err(place
+            .key("command")
+            .error("a custom source needs a program: write `command: [program, argument]`"));
+    };
+    let folder = std::path::absolute(place.document.folder.join(".")).or_at(place)?;
+    if program.contains(' ') && !folder.join(program).exists() {
+        return Err(place.key("command").error("no shell runs this: write it as a list, `[program, argument]`"));
+    }
+    let program = if program.contains('/') { folder.join(program) } else { program.into() };
+    Ok(Access::Custom { program, arguments: arguments.to_vec(), folder })
+}
+
+fn endpoint(spec: &SourceSpec, place: &Place<'_>) -> Result<Endpoint> {
+    place.forbid(&["command"], "only a source of `type: custom` takes this")?;
+    let mut headers = HeaderMap::new();
+    for (name, value) in spec.headers.iter().filter(|(_, value)| !value.trim().is_empty()) {
+        let header = HeaderName::try_from(name).ok().zip(HeaderValue::try_from(value.trim()).ok());
+        let (name, mut value) = header
+            .ok_or("a header cannot hold that: use plain ASCII on one line")
+            .or_at(&place.key("headers").key(name))?;
+        value.set_sensitive(true);
+        headers.insert(name, value);
+    }
+    Ok(Endpoint { url: url(spec.url.as_deref(), "http", &place.key("url"))?, headers })
+}
+
+/// The error never quotes the URL, which may hold a key.
+fn url(text: Option<&str>, scheme: &str, place: &Place<'_>) -> Result<Url> {
+    let remedy = format!("write one that starts with {scheme}s:// or {scheme}://");
+    match Url::parse(text.ok_or_else(|| place.error(format!("the source needs a URL: {remedy}")))?) {
+        Ok(url) if url.scheme().trim_end_matches('s') == scheme.trim_end_matches('s') && url.has_host() => Ok(url),
+        Ok(url) if url.scheme().starts_with("ws") => {
+            Err(place.error(format!("a WebSocket URL goes under `ws`: here, {remedy}")))
+        }
+        _ => Err(place.error(format!("this is not a URL: {remedy}"))),
+    }
+}
+
+fn evm_node(spec: SourceSpec, place: &Place<'_>, name: &str) -> Result<RpcSettings> {
+    let chain_id = spec.network.as_deref().map(|network| chain_id(network, &place.key("network"))).transpose()?;
+    let assumed = chain_id.and_then(Preset::by_id).map_or(crate::chain::evm::node::Checks::ALL, |preset| preset.checks);
+    spec.rpc.check_frame_validation(spec.rpc.apply(assumed)).or_at(&place.key("rpc").key("callFrameValidation"))?;
+    if spec.capacity == Some(0) {
+        return Err(place.key("capacity").error("this cannot be 0: use 1 or more"));
+    }
+    if spec.rate_limit.is_some_and(|rate| rate < 0.01) {
+        return Err(place
+            .key("rateLimit")
+            .error("this is too low to get anywhere: raise it, or remove it for no limit"));
+    }
+    Ok(RpcSettings {
+        name: name.into(),
+        endpoint: endpoint(&spec, place)?,
+        ws: spec.ws.as_deref().map(|text| url(Some(text), "ws", &place.key("ws"))).transpose()?,
+        chain_id,
+        backfill: spec.backfill.unwrap_or_default(),
+        capacity: spec.capacity.unwrap_or(DEFAULT_CAPACITY).into(),
+        rate_limit: spec.rate_limit,
+        overrides: spec.rpc,
+        methods: spec.method,
+    })
+}
+
+fn chain_id(network: &str, place: &Place<'_>) -> Result<u64> {
+    match Preset::by_slug(network) {
+        Some(preset) => Ok(preset.chain_id),
+        None if network.starts_with(|c: char| c.is_ascii_digit()) => place.read(),
+        None => {
+            let guess = suggest(network, PRESETS.iter().map(|preset| preset.slug));
+            Err(place.error(format!("there is no preset `{network}`: give the chain's id, or {guess}")))
+        }
+    }
+}

@@ -1,0 +1,111 @@
+//! The HTTP client that sources share, and its failures in their terms.
+
+use std::{error::Error, time::Duration};
+
+use reqwest::{
+    Client, Response, StatusCode,
+    header::{HeaderMap, RETRY_AFTER},
+    redirect,
+};
+use url::Url;
+
+use super::{Failure, Outlook, Reason};
+use crate::{json::excerpt, secrets};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+/// How long a reply may stay silent. A Portal that scans for rare items sends a block now and then.
+pub const SILENCE: Duration = Duration::from_secs(60);
+/// A longer Retry-After would stop an unattended run for no good reason.
+pub const LONGEST_PAUSE: Duration = Duration::from_secs(300);
+/// For replies that should be a few lines.
+pub const SMALL_REPLY: usize = 4 << 20;
+
+#[derive(Clone, Debug)]
+pub struct Endpoint {
+    pub url: Url,
+    pub headers: HeaderMap,
+}
+
+impl Endpoint {
+    /// Also marks the endpoint's keys as secret.
+    pub fn client(&self) -> Result<Client, Failure> {
+        secrets::hide_url(&self.url);
+        for value in self.headers.values().filter_map(|value| value.to_str().ok()) {
+            value.split_whitespace().last().into_iter().for_each(secrets::hide);
+        }
+        install_tls();
+        // A redirect would carry the key in a header to another host.
+        let mut client = Client::builder()
+            .default_headers(self.headers.clone())
+            .user_agent(concat!("squid/", env!("CARGO_PKG_VERSION")))
+            .redirect(redirect::Policy::none())
+            .connect_timeout(CONNECT_TIMEOUT)
+            .http2_adaptive_window(true)
+            .http2_keep_alive_interval(Duration::from_secs(15));
+        if self.url.scheme() == "http" {
+            // Loading the system's certificates takes longer than the rest of start-up.
+            client = client.tls_certs_only([]);
+        }
+        client.build().map_err(transport)
+    }
+}
+
+pub fn install_tls() {
+    // Fails only when it has been done already.
+    let _ = rustls::crypto::ring::default_provider().install_default();
+}
+
+pub async fn within<T>(limit: Duration, work: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
+    tokio::time::timeout(limit, work).await.unwrap_or_else(|_| Err(Failure::timeout(limit)))
+}
+
+pub fn transport(error: reqwest::Error) -> Failure {
+    let reason = if error.is_timeout() { Reason::Timeout } else { Reason::Connection };
+    let error = error.without_url();
+    let cause = std::iter::successors(Some(&error as &dyn Error), |&error| error.source()).last();
+    Failure::new(reason, format!("the connection failed: {}", cause.unwrap_or(&error)))
+}
+
+/// The whole body, or `None` if it is larger than `limit`.
+pub async fn read_body(mut response: Response, limit: usize) -> Result<Option<Vec<u8>>, Failure> {
+    let announced = response.content_length().unwrap_or(0) as usize;
+    let mut body = Vec::with_capacity(announced.min(limit));
+    while let Some(chunk) = response.chunk().await.map_err(transport)? {
+        if announced.max(body.len() + chunk.len()) > limit {
+            return Ok(None);
+        }
+        body.extend_from_slice(&chunk);
+    }
+    Ok(Some(body))
+}
+
+pub fn retry_after(headers: &HeaderMap) -> Option<Duration> {
+    let value = headers.get(RETRY_AFTER)?.to_str().ok()?.trim();
+    let pause = match value.parse() {
+        Ok(seconds) => Duration::try_from_secs_f64(seconds).ok()?,
+        Err(_) => {
+            httpdate::parse_http_date(value).ok()?.duration_since(std::time::SystemTime::now()).unwrap_or_default()
+        }
+    };
+    Some(pause.min(LONGEST_PAUSE))
+}
+
+/// A reply with a status that the protocol gives no meaning.
+pub fn bad_status(status: StatusCode, pause: Option<Duration>, body: &[u8]) -> Failure {
+    let outlook = match (status.as_u16(), pause) {
+        (429 | 529, Some(pause)) => Outlook::Wait { pause, throttled: true },
+        (_, Some(pause)) => Outlook::Wait { pause, throttled: false },
+        (408 | 429, _) => Outlook::Passing,
+        (300..500, _) => Outlook::Refused,
+        _ => Outlook::Passing,
+    };
+    let words = secrets::scrub(&String::from_utf8_lossy(body)).into_owned();
+    let message = match words.trim() {
+        _ if status.is_redirection() => {
+            format!("HTTP {}: put the address that it redirects to in `url`", status.as_u16())
+        }
+        "" => format!("HTTP {}", status.as_u16()),
+        words => format!("HTTP {}: {}", status.as_u16(), excerpt(words)),
+    };
+    Failure::new(Reason::Http, message).with_code(status.as_u16()).with_outlook(outlook)
+}

@@ -1,0 +1,119 @@
+//! Where blocks come from. A source reports what it sees and gives up quickly: retries, forks and finality are the
+//! supervisor's job.
+
+mod failure;
+pub mod http;
+pub mod portal;
+pub mod rpc;
+
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use futures_util::stream::BoxStream;
+
+pub use self::failure::{Failure, Outlook, Reason};
+use crate::chain::{Block, BlockRef, Query};
+
+/// Large enough for the heaviest real block, with its traces.
+pub const MAX_REPLY_BYTES: usize = 512 << 20;
+
+#[async_trait]
+pub trait Source: Send + Sync {
+    /// `None` for a source that has no blocks yet.
+    async fn head(&self) -> Result<Option<BlockRef>, Failure>;
+
+    async fn finalized_head(&self) -> Result<Option<BlockRef>, Failure>;
+
+    /// The hash on the source's chain, or `None` for a number that the chain skipped. A block that the source does not
+    /// have is a failure.
+    async fn hash_at(&self, number: u64) -> Result<Option<String>, Failure>;
+
+    /// Fails if the source is on another network than the manifest names.
+    async fn network(&self) -> Result<Network, Failure> {
+        Ok(Network::default())
+    }
+
+    /// What a person should know about this source, as labels and values.
+    async fn diagnose(&self, _query: &Arc<Query>, _block: u64) -> Vec<(String, String)> {
+        vec![]
+    }
+
+    /// What each call returns, or `None` for one that reverts. Only a node can make calls.
+    async fn view(&self, _calls: &[ViewCall]) -> Option<Result<Vec<Option<String>>, Failure>> {
+        None
+    }
+
+    /// Ends after the range's last block or after an error.
+    fn stream(self: Arc<Self>, range: StreamRange) -> BlockStream;
+}
+
+/// A call to a contract, in the state at the end of a block.
+pub struct ViewCall {
+    pub to: String,
+    pub data: String,
+    pub block: BlockRef,
+    pub is_final: bool,
+}
+
+pub type BlockStream = BoxStream<'static, Result<Batch, StreamError>>;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Network {
+    pub chain_id: Option<u64>,
+    /// Whether the manifest names the network, and the source says that it is on it.
+    pub confirmed: bool,
+}
+
+#[derive(Clone, Debug)]
+pub struct StreamRange {
+    pub query: Arc<Query>,
+    pub from: u64,
+    /// The hash that the first block's parent must have.
+    pub parent_hash: Option<String>,
+    pub to: Option<u64>,
+    pub finalized_only: bool,
+}
+
+impl StreamRange {
+    /// A range of one block, whatever its parent.
+    pub fn single(query: Arc<Query>, number: u64) -> Self {
+        Self { query, from: number, parent_hash: None, to: Some(number), finalized_only: false }
+    }
+
+    fn is_done(&self) -> bool {
+        self.to.is_some_and(|to| self.from > to)
+    }
+
+    fn advance_past(&mut self, block: &BlockRef) {
+        (self.from, self.parent_hash) = (block.number + 1, Some(block.hash.clone()));
+    }
+}
+
+/// Blocks of one branch, in order. Blocks without a match may be left out. With no blocks it shows that the source is
+/// alive.
+#[derive(Debug, Default)]
+pub struct Batch {
+    pub blocks: Vec<Block>,
+    pub head: Option<u64>,
+    /// A finalized block of the same chain as `blocks`, above or below them.
+    pub finalized: Option<BlockRef>,
+}
+
+#[derive(Debug)]
+pub enum StreamError {
+    /// The next block does not descend from the last. Holds any blocks of the source's chain that it named.
+    Fork(Vec<BlockRef>),
+    Failed(Failure),
+}
+
+impl From<Failure> for StreamError {
+    fn from(failure: Failure) -> Self {
+        Self::Failed(failure)
+    }
+}
+
+#[derive(Clone)]
+pub struct NamedSource {
+    pub name: String,
+    pub source: Arc<dyn Source>,
+}

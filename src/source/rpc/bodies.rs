@@ -1,0 +1,135 @@
+//! Fetches blocks with their transactions and receipts.
+
+use std::{collections::HashMap, sync::atomic::Ordering::Relaxed};
+
+use futures_util::future::try_join_all;
+use itertools::Itertools;
+use serde_json::json;
+use tracing::info;
+
+use super::{
+    Rpc,
+    client::{Call, Json, Manner},
+    errors::Action,
+    hex, invalid,
+};
+use crate::{
+    chain::evm::node::{Check, Family, NodeBlock, Rules, cronos, quantity},
+    json::unquote,
+    source::{Failure, Reason},
+};
+
+/// A node's replies about one block, not yet read.
+pub struct Body {
+    pub number: u64,
+    block: Json,
+    receipts: Option<Vec<Json>>,
+    repair: cronos::Repair,
+}
+
+impl Body {
+    pub fn len(&self) -> usize {
+        self.receipts.iter().flatten().chain([&self.block]).map(Json::len).sum()
+    }
+
+    pub fn parse(&self, family: Family) -> Result<NodeBlock<'_>, String> {
+        let receipts = self.receipts.as_ref().map(|replies| replies.iter().filter_map(Json::get).collect_vec());
+        let mut block = NodeBlock::parse(family, self.block.get().unwrap_or_default(), receipts.as_deref())?;
+        block.repair(&self.repair);
+        Ok(block)
+    }
+}
+
+pub fn block_call(number: u64, with_transactions: bool) -> Call {
+    Call { method: "eth_getBlockByNumber", params: json!([hex(number), with_transactions]) }
+}
+
+pub async fn fetch(
+    rpc: &Rpc,
+    rules: &Rules,
+    numbers: &[u64],
+    with_receipts: bool,
+    manner: Manner,
+) -> Result<Vec<Body>, Failure> {
+    let needs_repair = |number| rules.family() == Family::Cronos && number < cronos::MENDED_AT;
+    let with_receipts = with_receipts || numbers.iter().copied().any(needs_repair);
+    let by_block = with_receipts && rpc.has_block_receipts.load(Relaxed);
+    let receipts_call =
+        |number| by_block.then(|| Call { method: "eth_getBlockReceipts", params: json!([hex(number)]) });
+    let calls = numbers.iter().flat_map(|&number| [Some(block_call(number, true)), receipts_call(number)]).flatten();
+    let mut answers = rpc.client.send(&calls.collect_vec(), manner).await?.into_iter();
+    let mut bodies = vec![];
+    for &number in numbers {
+        let block = answers
+            .next()
+            .transpose()?
+            .filter(|block| block.get().is_some())
+            .ok_or_else(|| Failure::lacks_block(number))?;
+        let receipts = match by_block.then(|| answers.next()).flatten() {
+            Some(Ok(receipts)) if receipts.get().is_none() && number > 0 => {
+                return Err(Failure::new(Reason::Stale, format!("it does not have the receipts of block {number}")));
+            }
+            Some(Ok(receipts)) => vec![receipts],
+            Some(Err(error)) if error.action == Action::Unsupported => {
+                if rpc.has_block_receipts.swap(false, Relaxed) {
+                    info!(
+                        "source {} has no eth_getBlockReceipts, so receipts are fetched one by one",
+                        rpc.settings.name
+                    );
+                }
+                vec![]
+            }
+            // Too large for one reply.
+            Some(Err(error)) if matches!(error.action, Action::ShrinkRange | Action::ShrinkBatch) => vec![],
+            Some(Err(error)) => return Err(error.into()),
+            None => vec![],
+        };
+        bodies.push(Body {
+            number,
+            block,
+            receipts: with_receipts.then_some(receipts),
+            repair: cronos::Repair::default(),
+        });
+    }
+    let completed = bodies.into_iter().map(async |mut body| {
+        if needs_repair(body.number) {
+            repair_cronos(rpc, rules, &mut body, manner).await?;
+        } else if body.receipts.as_ref().is_some_and(Vec::is_empty) {
+            add_single_receipts(rpc, rules, &mut body, manner).await?;
+        }
+        Ok(body)
+    });
+    try_join_all(completed).await
+}
+
+async fn add_single_receipts(rpc: &Rpc, rules: &Rules, body: &mut Body, manner: Manner) -> Result<(), Failure> {
+    let block = body.parse(rules.family()).map_err(invalid(body.number))?;
+    let calls =
+        block.lacking_receipts().map(|hash| Call { method: "eth_getTransactionReceipt", params: json!([hash]) });
+    let receipts = rpc.client.all(&calls.collect_vec(), manner).await?;
+    body.receipts.get_or_insert_default().extend(receipts);
+    Ok(())
+}
+
+async fn repair_cronos(rpc: &Rpc, rules: &Rules, body: &mut Body, manner: Manner) -> Result<(), Failure> {
+    let (number, invalid) = (body.number, invalid(body.number));
+    let block = body.parse(Family::Cronos).map_err(invalid)?;
+    let senders = cronos::senders_to_ask(&block);
+    let calls =
+        senders.iter().map(|sender| Call { method: "eth_getTransactionCount", params: json!([sender, hex(number)]) });
+    let replies = rpc.client.all(&calls.collect_vec(), manner).await?;
+    let counts = replies.iter().map(|reply| quantity(unquote(reply.get().unwrap_or_default())).map_err(invalid));
+    let counts: HashMap<_, _> = senders.into_iter().zip(counts.collect::<Result<Vec<_>, _>>()?).collect();
+    body.repair.phantoms = cronos::phantoms(&block, &counts);
+    add_single_receipts(rpc, rules, body, manner).await?;
+    if rules.checks.has(Check::LogsBloom) {
+        let leakers = cronos::leakers(&body.parse(Family::Cronos).map_err(invalid)?, &body.repair.phantoms);
+        let options = json!({"tracer": "callTracer", "tracerConfig": {"withLog": true}});
+        let calls =
+            leakers.iter().map(|hash| Call { method: "debug_traceTransaction", params: json!([hash, options]) });
+        for reply in rpc.client.all(&calls.collect_vec(), manner).await?.iter().filter_map(Json::get) {
+            body.repair.leaked_bloom |= cronos::bloom_of_trace(reply).map_err(invalid)?;
+        }
+    }
+    Ok(())
+}

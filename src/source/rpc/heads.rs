@@ -1,0 +1,84 @@
+//! A `newHeads` subscription. It only wakes the poller, so nothing that it says has to be trusted.
+
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    time::Duration,
+};
+
+use futures_util::{SinkExt, StreamExt};
+use reqwest::header::HeaderMap;
+use tokio::{
+    sync::Notify,
+    time::{sleep, timeout},
+};
+use tokio_tungstenite::{
+    connect_async_with_config,
+    tungstenite::{Message, client::IntoClientRequest},
+};
+use tokio_util::task::AbortOnDropHandle;
+use tracing::warn;
+use url::Url;
+
+use crate::{secrets, source::http::SILENCE};
+
+const SUBSCRIBE: &str = r#"{"jsonrpc":"2.0","id":1,"method":"eth_subscribe","params":["newHeads"]}"#;
+/// A subscription can go quiet without closing.
+const SAFETY_POLL: Duration = Duration::from_secs(2);
+const RECONNECT: Duration = Duration::from_secs(5);
+
+#[derive(Default)]
+struct Signal {
+    announced: Notify,
+    live: AtomicBool,
+}
+
+pub struct Heads {
+    signal: Arc<Signal>,
+    _task: AbortOnDropHandle<()>,
+}
+
+impl Heads {
+    pub fn subscribe(name: String, url: Url, headers: HeaderMap) -> Self {
+        secrets::hide_url(&url);
+        let signal = Arc::new(Signal::default());
+        let shared = signal.clone();
+        let task = tokio::spawn(async move {
+            let mut warned = false;
+            loop {
+                let Err(error) = listen(&url, &headers, &shared).await;
+                if shared.live.swap(false, Relaxed) || !std::mem::replace(&mut warned, true) {
+                    warn!(
+                        "source {name} polls for blocks while its `ws` is down: {}",
+                        secrets::scrub_foreign(&error.to_string())
+                    );
+                }
+                shared.announced.notify_one();
+                sleep(RECONNECT).await;
+            }
+        });
+        Self { signal, _task: AbortOnDropHandle::new(task) }
+    }
+
+    /// Returns when a block is announced, or after `poll` while the subscription does not work.
+    pub async fn wait(&self, poll: Duration) {
+        let limit = if self.signal.live.load(Relaxed) { SAFETY_POLL } else { poll };
+        let _ = timeout(limit, self.signal.announced.notified()).await;
+    }
+}
+
+async fn listen(url: &Url, headers: &HeaderMap, signal: &Signal) -> anyhow::Result<std::convert::Infallible> {
+    let mut request = url.as_str().into_client_request()?;
+    request.headers_mut().extend(headers.clone());
+    let (mut socket, _) = timeout(SILENCE, connect_async_with_config(request, None, true)).await??;
+    socket.send(Message::text(SUBSCRIBE)).await?;
+    while let Some(message) = timeout(SILENCE, socket.next()).await? {
+        if message?.to_text().is_ok_and(|text| text.contains("eth_subscription")) {
+            signal.live.store(true, Relaxed);
+            signal.announced.notify_one();
+        }
+    }
+    anyhow::bail!("the node closed it")
+}

@@ -1,0 +1,211 @@
+//! An EVM node as a source, over JSON-RPC.
+
+mod bodies;
+mod calibrate;
+mod client;
+mod errors;
+mod heads;
+mod limits;
+mod pace;
+mod ranged;
+mod schedule;
+mod settings;
+mod stream;
+mod throttle;
+mod traces;
+mod verified;
+mod view;
+
+use std::sync::{
+    Arc, LazyLock,
+    atomic::{AtomicBool, Ordering::Relaxed},
+};
+
+use async_trait::async_trait;
+use prometheus::IntCounterVec;
+use serde_json::json;
+use tokio::sync::{OnceCell, Semaphore};
+use tracing::warn;
+
+pub use self::settings::{Backfill, Methods, Overrides, RpcSettings};
+use self::{
+    client::{Client, Json, Manner},
+    errors::{Action, RpcError},
+    limits::SharedLimits,
+};
+use super::{BlockStream, Failure, Network, Outlook, Reason, Source, StreamRange, ViewCall};
+use crate::{
+    chain::{
+        BlockRef, Query,
+        evm::node::{Preset, Rules, quantity},
+    },
+    json::{Object, unquote},
+};
+
+/// For a node with no `finalized` tag. Too deep costs only undo records; too shallow would stop the run.
+const FALLBACK_CONFIRMATIONS: u64 = 1000;
+
+pub struct Rpc {
+    settings: RpcSettings,
+    client: Client,
+    chain_id: OnceCell<u64>,
+    rules: OnceCell<Rules>,
+    limits: SharedLimits,
+    has_block_receipts: AtomicBool,
+    has_finalized_tag: AtomicBool,
+}
+
+impl Rpc {
+    /// `counter` has the labels `source` and `method`.
+    pub fn new(settings: RpcSettings, counter: IntCounterVec) -> Result<Self, Failure> {
+        Ok(Self {
+            client: Client::new(&settings, counter)?,
+            chain_id: OnceCell::new_with(settings.chain_id),
+            rules: OnceCell::new(),
+            limits: SharedLimits::default(),
+            has_block_receipts: true.into(),
+            has_finalized_tag: true.into(),
+            settings,
+        })
+    }
+
+    /// Asks each time, because an endpoint may come back from an outage as another chain.
+    async fn checked_chain_id(&self) -> Result<u64, Failure> {
+        let reply = self.client.call("eth_chainId", json!([]), Manner::POLL).await??;
+        let theirs = quantity(unquote(reply.get().unwrap_or_default())).map_err(Failure::invalid)?;
+        let ours = *self.chain_id.get_or_init(async || theirs).await;
+        if theirs == ours {
+            return Ok(ours);
+        }
+        let expected = if self.settings.chain_id.is_some() { "its `network` is" } else { "it was on" };
+        Err(Failure::new(Reason::Fork, format!("it is on chain {theirs}, but {expected} chain {ours}"))
+            .with_outlook(Outlook::Refused))
+    }
+
+    /// `first` is a block to try the checks on, if the chain has no preset.
+    async fn rules(&self, first: u64) -> Result<Rules, Failure> {
+        let chain_id = self.checked_chain_id().await?;
+        let settle = async || {
+            let preset = Preset::by_id(chain_id);
+            let checks = match preset {
+                Some(preset) => self.settings.overrides.apply(preset.checks),
+                None => calibrate::checks_that_hold(self, chain_id, first).await?,
+            };
+            let refuse = |why| Failure::invalid(why).with_outlook(Outlook::Refused);
+            self.settings.overrides.check_frame_validation(checks).map_err(refuse).map(|()| Rules { preset, checks })
+        };
+        self.rules.get_or_try_init(settle).await.copied()
+    }
+
+    async fn ask_header(&self, tag: &str) -> Result<Result<Json, RpcError>, Failure> {
+        self.client.call("eth_getBlockByNumber", json!([tag, false]), Manner::POLL).await
+    }
+
+    /// A block and the hash of its parent.
+    async fn header(&self, number: u64) -> Result<(BlockRef, String), Failure> {
+        let found = read_header(&self.ask_header(&hex(number)).await??)?;
+        found.filter(|(block, _)| block.number == number).ok_or_else(|| Failure::lacks_block(number))
+    }
+
+    async fn confirmed_head(&self, confirmations: u64) -> Result<Option<BlockRef>, Failure> {
+        let Some(head) = self.head().await? else { return Ok(None) };
+        match head.number.checked_sub(confirmations) {
+            Some(number) if number < head.number => Ok(Some(self.header(number).await?.0)),
+            reached => Ok(reached.map(|_| head)),
+        }
+    }
+}
+
+#[async_trait]
+impl Source for Rpc {
+    async fn head(&self) -> Result<Option<BlockRef>, Failure> {
+        Ok(read_header(&self.ask_header("latest").await??)?.map(|(block, _)| block))
+    }
+
+    async fn finalized_head(&self) -> Result<Option<BlockRef>, Failure> {
+        let chain_id = match self.chain_id.get() {
+            Some(&known) => known,
+            None => self.checked_chain_id().await?,
+        };
+        let preset = Preset::by_id(chain_id).and_then(|preset| preset.confirmations);
+        if let Some(confirmations) = self.settings.overrides.finality_confirmation.or(preset) {
+            return self.confirmed_head(confirmations).await;
+        }
+        // Asked every time: a node that is still syncing learns of finality later.
+        let tagged = match self.ask_header("finalized").await? {
+            Ok(reply) => read_header(&reply)?,
+            Err(error)
+                if matches!(error.action, Action::Unsupported | Action::Unknown | Action::Fatal)
+                    || error.says("block") =>
+            {
+                None
+            }
+            Err(error) => return Err(error.into()),
+        };
+        if let Some((block, _)) = tagged {
+            return Ok(Some(block));
+        }
+        let confirmed = self.confirmed_head(FALLBACK_CONFIRMATIONS).await?;
+        if self.has_finalized_tag.swap(false, Relaxed) {
+            let name = &self.settings.name;
+            warn!(
+                "source {name} has no finalized block, so one {FALLBACK_CONFIRMATIONS} deep counts as final: set `rpc.finalityConfirmation` to change that"
+            );
+        }
+        Ok(confirmed)
+    }
+
+    async fn hash_at(&self, number: u64) -> Result<Option<String>, Failure> {
+        Ok(Some(self.header(number).await?.0.hash))
+    }
+
+    async fn network(&self) -> Result<Network, Failure> {
+        Ok(Network { chain_id: Some(self.checked_chain_id().await?), confirmed: self.settings.chain_id.is_some() })
+    }
+
+    async fn diagnose(&self, _query: &Arc<Query>, block: u64) -> Vec<(String, String)> {
+        calibrate::diagnose(self, block).await
+    }
+
+    async fn view(&self, calls: &[ViewCall]) -> Option<Result<Vec<Option<String>>, Failure>> {
+        Some(view::call(self, calls).await)
+    }
+
+    fn stream(self: Arc<Self>, range: StreamRange) -> BlockStream {
+        stream::stream(self, range)
+    }
+}
+
+fn read_header(reply: &Json) -> Result<Option<(BlockRef, String)>, Failure> {
+    let read = |text| {
+        let header = Object::parse(text)?;
+        let hash = |name| header.need(name).map(str::to_ascii_lowercase);
+        let number = quantity(header.need("number")?)
+            .ok()
+            .filter(|&number| i64::try_from(number).is_ok())
+            .ok_or("its number is none")?;
+        Ok::<_, String>((BlockRef { number, hash: hash("hash")? }, hash("parentHash")?))
+    };
+    reply.get().map(read).transpose().map_err(|why| Failure::invalid(format!("the node sent no valid block: {why}")))
+}
+
+fn hex(number: u64) -> String {
+    format!("{number:#x}")
+}
+
+fn invalid(number: u64) -> impl Fn(String) -> Failure + Copy {
+    move |why| Failure::invalid(format!("block {number} is invalid: {why}"))
+}
+
+/// Runs parsing and hashing off the async threads, on as many threads as there are cores.
+async fn offload<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+    static CORES: LazyLock<Semaphore> =
+        LazyLock::new(|| Semaphore::new(std::thread::available_parallelism().map_or(1, usize::from)));
+    let core = CORES.acquire().await;
+    match tokio::task::spawn_blocking(move || (work(), core).0).await {
+        Ok(result) => result,
+        Err(error) if error.is_panic() => std::panic::resume_unwind(error.into_panic()),
+        // The runtime is shutting down.
+        Err(_) => std::future::pending().await,
+    }
+}

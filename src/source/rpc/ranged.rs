@@ -1,0 +1,265 @@
+//! Reads finalized history with filtered `eth_getLogs`, taking the node's word for the logs.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    ops::RangeInclusive,
+    sync::Arc,
+};
+
+use async_trait::async_trait;
+use itertools::Itertools;
+use serde_json::{Value, json};
+
+use super::{
+    Rpc,
+    bodies::block_call,
+    client::{Call, Json, Manner},
+    errors::{Action, RpcError},
+    hex, invalid,
+    limits::MAX_WHOLE_BLOCKS,
+    offload,
+    schedule::Reader,
+    verified::Verified,
+};
+use crate::{
+    chain::{
+        Block, BlockBuilder, HEADER, Query,
+        evm::{
+            EVM, LOGS,
+            node::{self, Family, Log, Rules, quantity},
+        },
+    },
+    json::{self, Object, unquote},
+    source::{Failure, Reason},
+};
+
+/// What a reply may weigh before its range is split.
+const MAX_PIECE_BYTES: usize = 12 << 20;
+/// Result counts at which providers are known to stop without a word.
+const ROUND_CAPS: [usize; 6] = [1000, 2000, 5000, 10_000, 20_000, 50_000];
+
+struct Filter {
+    topics: [Option<BTreeSet<String>>; 4],
+    addresses: Option<BTreeSet<String>>,
+}
+
+pub struct Ranged {
+    rpc: Arc<Rpc>,
+    query: Arc<Query>,
+    verified: Verified,
+    filters: Vec<Filter>,
+    /// Whether logs are not enough, so that the blocks that have them are read whole.
+    needs_whole_blocks: bool,
+    needs_headers: bool,
+}
+
+impl Ranged {
+    /// `None` for a query that wants more than the blocks with matching logs.
+    pub fn new(rpc: Arc<Rpc>, rules: Rules, query: Query) -> Option<Self> {
+        if !query.all_blocks.is_empty() || query.requests.iter().any(|request| request.kind != LOGS) {
+            return None;
+        }
+        // On these chains indexes are put right from the whole block.
+        let renumbers = matches!(rules.family(), Family::Stable | Family::Cronos);
+        Some(Self {
+            needs_whole_blocks: renumbers || query.requests.iter().any(|request| !request.relations.is_empty()),
+            needs_headers: !query.stored_header.without(EVM.header().named("number hash timestamp")).is_empty(),
+            filters: filters(&query),
+            verified: Verified::new(rpc.clone(), rules, query.clone(), Manner::HISTORY),
+            query: Arc::new(query),
+            rpc,
+        })
+    }
+
+    fn calls(&self, piece: &RangeInclusive<u64>, most_addresses: usize) -> Vec<Call> {
+        let mut calls = vec![];
+        for Filter { topics, addresses } in &self.filters {
+            let used = topics.iter().rposition(Option::is_some).map_or(0, |last| last + 1);
+            let lists: Vec<Value> = match addresses {
+                Some(addresses) => addresses
+                    .iter()
+                    .chunks(most_addresses)
+                    .into_iter()
+                    .map(|chunk| json!(chunk.collect_vec()))
+                    .collect(),
+                None => vec![Value::Null],
+            };
+            for list in lists {
+                let mut filter =
+                    json!({"fromBlock": hex(*piece.start()), "toBlock": hex(*piece.end()), "topics": topics[..used]});
+                if !list.is_null() {
+                    filter["address"] = list;
+                }
+                calls.push(Call { method: "eth_getLogs", params: json!([filter]) });
+            }
+        }
+        calls
+    }
+
+    /// What to do about a range that the node would not serve.
+    async fn refused(
+        &self,
+        piece: RangeInclusive<u64>,
+        error: RpcError,
+        most_addresses: usize,
+    ) -> Result<Option<Vec<Block>>, Failure> {
+        let asked = piece.end() - piece.start() + 1;
+        let longest = self
+            .filters
+            .iter()
+            .filter_map(|filter| Some(filter.addresses.as_ref()?.len()))
+            .max()
+            .unwrap_or(0)
+            .min(most_addresses);
+        match error.action {
+            Action::ShrinkBatch if longest > 1 && !error.says("response") => {
+                self.rpc.limits.get().most_addresses = longest / 2
+            }
+            Action::ShrinkRange | Action::ShrinkBatch | Action::Unknown if asked > 1 => {
+                self.rpc.limits.get().shrink(asked, error.suggestion())
+            }
+            Action::Retry if asked > 1 && error.says("time") => self.rpc.limits.get().shrink(asked, None),
+            // One block has more logs than the node gives in a reply.
+            Action::ShrinkRange | Action::ShrinkBatch => return self.verified.read(piece).await,
+            _ => return Err(error.into()),
+        }
+        Ok(None)
+    }
+}
+
+fn filters(query: &Query) -> Vec<Filter> {
+    let of = |request: &crate::chain::Request| {
+        let list = |name| Some(request.filters.get(&EVM.kinds[LOGS].filter(name))?.values()?.iter().cloned().collect());
+        Filter { addresses: list("address"), topics: ["topic0", "topic1", "topic2", "topic3"].map(list) }
+    };
+    query.merged_requests().iter().map(of).collect()
+}
+
+#[async_trait]
+impl Reader for Ranged {
+    fn stride(&self) -> (u64, usize) {
+        let limits = *self.rpc.limits.get();
+        match () {
+            () if self.filters.is_empty() => (u64::MAX, 1),
+            () => (limits.window.min(limits.ceiling).max(1), if limits.tried { self.rpc.settings.capacity } else { 1 }),
+        }
+    }
+
+    async fn read(&self, piece: RangeInclusive<u64>) -> Result<Option<Vec<Block>>, Failure> {
+        let (last, asked, most_addresses) =
+            (*piece.end(), piece.end() - piece.start() + 1, self.rpc.limits.get().most_addresses);
+        // The last header comes first: an older node answers a range past its head with what it has.
+        let calls = [vec![block_call(last, false)], self.calls(&piece, most_addresses)].concat();
+        let reply_limit = if asked > 1 { MAX_PIECE_BYTES } else { Manner::HISTORY.reply_limit };
+        let mut answers = match self.rpc.client.send(&calls, Manner { reply_limit, ..Manner::HISTORY }).await {
+            Err(failure) if failure.reason == Reason::Timeout && asked > 1 => {
+                self.rpc.limits.get().shrink(asked, None);
+                return Err(failure);
+            }
+            answers => answers?,
+        };
+        let replies: Vec<Json> = match answers.split_off(1).into_iter().collect() {
+            Ok(replies) => replies,
+            Err(error) => return self.refused(piece, error, most_addresses).await,
+        };
+        let end = answers.swap_remove(0)?;
+        if replies.iter().chain([&end]).any(|reply| reply.get().is_none()) {
+            return Err(Failure::lacks_block(last));
+        }
+        let (query, bytes, range) = (self.query.clone(), replies.iter().map(Json::len).sum(), piece.clone());
+        let found = offload(move || gather(&query, &range, &replies, &end)).await.map_err(invalid(*piece.start()))?;
+        if ROUND_CAPS.contains(&found.most_logs) {
+            self.rpc.limits.get().note_cap(asked, found.most_logs);
+            return if asked > 1 { Ok(None) } else { self.verified.read(piece).await };
+        }
+        let matching =
+            found.blocks.iter().filter(|block| block.items(LOGS).len() > 0).map(|block| block.id.number).collect_vec();
+        let whole_blocks = if self.needs_whole_blocks { matching.len() } else { 0 };
+        self.rpc.limits.get().learn(asked, found.most_logs, bytes, whole_blocks);
+        if whole_blocks > 4 * MAX_WHOLE_BLOCKS {
+            return Ok(None);
+        }
+        let mut blocks = found.blocks;
+        let better = match () {
+            () if self.needs_whole_blocks => self.verified.whole(&matching).await?.0,
+            () if self.needs_headers || !found.has_timestamps => {
+                self.verified.headers(&matching).await?.0.into_iter().map(|(header, _)| header).collect()
+            }
+            () => vec![],
+        };
+        for (block, mut better) in blocks.iter_mut().zip(better) {
+            if block.id != better.id {
+                return Err(invalid(block.id.number)("its logs belong to another block".into()));
+            }
+            if !self.needs_whole_blocks {
+                better.merge(block);
+            }
+            *block = better;
+        }
+        Ok(Some(blocks))
+    }
+}
+
+struct Found {
+    /// Those with logs, and the last of the range.
+    blocks: Vec<Block>,
+    /// In any one reply.
+    most_logs: usize,
+    has_timestamps: bool,
+}
+
+fn gather(query: &Query, range: &RangeInclusive<u64>, replies: &[Json], end: &Json) -> Result<Found, String> {
+    let (mut by_block, mut most_logs) = (BTreeMap::<u64, Vec<(u64, Log<'_>)>>::new(), 0);
+    for reply in replies.iter().filter_map(Json::get) {
+        let logs: Vec<Log<'_>> = json::parse(reply)?;
+        most_logs = most_logs.max(logs.len());
+        for log in logs.into_iter().filter(|log| log.removed != Some(true)) {
+            by_block.entry(quantity(log.block_number)?).or_default().push((quantity(log.log_index)?, log));
+        }
+    }
+    let end = Object::parse(end.get().unwrap_or_default())?;
+    if by_block.keys().any(|number| !range.contains(number)) || quantity(end.need("number")?)? != *range.end() {
+        return Err("the node sent blocks that were not asked for".into());
+    }
+    by_block.entry(*range.end()).or_default();
+    let [number_field, hash_field, time_field] = ["number", "hash", "timestamp"].map(|name| EVM.header().field(name));
+    let mut wanted = query.fields.clone();
+    wanted[HEADER] = Default::default();
+    let mut found = Found { blocks: vec![], most_logs, has_timestamps: true };
+    for (number, mut logs) in by_block {
+        logs.sort_by_key(|(index, _)| *index);
+        logs.dedup_by(|(i, a), (j, b)| {
+            (i, a.address, &a.topics, a.data, a.transaction_hash)
+                == (j, b.address, &b.topics, b.data, b.transaction_hash)
+        });
+        let mut block = BlockBuilder::new(
+            &EVM,
+            logs.iter().map(|(_, log)| 130 + 66 * log.topics.len() + log.data.len()).sum::<usize>() + 200,
+        );
+        let hash = if number == *range.end() { end.plain("hash") } else { logs[0].1.block_hash };
+        if logs.iter().any(|(_, log)| log.block_hash != hash) {
+            return Err(format!("the logs of block {number} name different hashes"));
+        }
+        if number == *range.end() {
+            node::write_header(&mut block, query, &end)?;
+        } else {
+            let timestamp = logs[0]
+                .1
+                .block_timestamp
+                .map(|json| unquote(json.get()))
+                .filter(|time| quantity(time).is_ok_and(|time| time > 0));
+            found.has_timestamps &= timestamp.is_some() || !query.fields[HEADER].contains(time_field);
+            let mut header = block.add(HEADER);
+            for (field, value) in
+                [(number_field, Some(logs[0].1.block_number)), (hash_field, hash), (time_field, timestamp)]
+            {
+                value.map_or(Ok(()), |value| header.set(field, value))?;
+            }
+        }
+        logs.iter().try_for_each(|(_, log)| {
+            node::write_log(&mut block, log, log.log_index, log.transaction_index, log.transaction_hash)
+        })?;
+        found.blocks.push(block.finish(&wanted)?);
+    }
+    Ok(found)
+}

@@ -1,0 +1,173 @@
+//! Reads whole blocks, and ties what it keeps of them to their hashes.
+
+use std::{
+    ops::RangeInclusive,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
+    },
+};
+
+use async_trait::async_trait;
+use itertools::Itertools;
+
+use super::{
+    Rpc,
+    bodies::{self, Body},
+    client::Manner,
+    invalid, offload,
+    schedule::Reader,
+    traces,
+};
+use crate::{
+    chain::{
+        Block, BlockBuilder, Query,
+        evm::{
+            EVM, TRANSACTIONS,
+            node::{self, BloomFilter, Check, Rules, Sent},
+        },
+    },
+    json::Object,
+    source::Failure,
+};
+
+/// What the replies for one piece should weigh.
+const PIECE_BYTES: usize = 2 << 20;
+const LONGEST_PIECE: u64 = 100;
+
+#[derive(Clone)]
+pub struct Verified(Arc<Shared>);
+
+struct Shared {
+    rpc: Arc<Rpc>,
+    rules: Rules,
+    query: Query,
+    bloom: Option<BloomFilter>,
+    manner: Manner,
+    stride: AtomicU64,
+    /// Whether so many blocks pass the bloom that asking for their headers first is wasted.
+    dense: AtomicBool,
+}
+
+impl Verified {
+    pub fn new(rpc: Arc<Rpc>, mut rules: Rules, query: Query, manner: Manner) -> Self {
+        // Recovering senders costs more than all other checks together, and no log depends on them.
+        if query
+            .requests
+            .iter()
+            .flat_map(|request| request.kinds(&EVM))
+            .all(|kind| kind < TRANSACTIONS || kind == crate::chain::evm::LOGS)
+        {
+            rules.checks = rules.checks.with(Check::TxSender, false);
+        }
+        Self(Arc::new(Shared {
+            rpc,
+            rules,
+            bloom: BloomFilter::new(&query),
+            query,
+            manner,
+            stride: 2.into(),
+            dense: false.into(),
+        }))
+    }
+
+    /// The headers alone, in the order of `numbers`, each with whether its block can have a match.
+    pub async fn headers(&self, numbers: &[u64]) -> Result<(Vec<(Block, bool)>, usize), Failure> {
+        let replies = self
+            .0
+            .rpc
+            .client
+            .all(&numbers.iter().map(|&number| bodies::block_call(number, false)).collect_vec(), self.0.manner)
+            .await?;
+        let (shared, numbers, bytes) =
+            (self.0.clone(), numbers.to_vec(), replies.iter().map(|reply| reply.len()).sum());
+        let read = move |(reply, number): (&super::client::Json, u64)| {
+            let text = reply.get().ok_or_else(|| Failure::lacks_block(number))?;
+            let built = Object::parse(text).and_then(|header| {
+                node::verify_header(shared.rules.family(), &header, shared.rules.checks_at(number))?;
+                let mut block = BlockBuilder::new(&EVM, 256);
+                node::write_header(&mut block, &shared.query, &header)?;
+                Ok((block.finish(&shared.query.fields)?, shared.may_match(number, &header)))
+            });
+            let (block, may_match) = built.map_err(invalid(number))?;
+            Ok((expect_number(block, number)?, may_match))
+        };
+        Ok((offload(move || replies.iter().zip(numbers).map(read).collect::<Result<_, Failure>>()).await?, bytes))
+    }
+
+    /// Whole blocks, in the order of `numbers`, and the bytes that they took.
+    pub async fn whole(&self, numbers: &[u64]) -> Result<(Vec<Block>, usize), Failure> {
+        let Shared { rpc, rules, query, manner, .. } = &*self.0;
+        let bodies = bodies::fetch(rpc, rules, numbers, node::needs_receipts(query), *manner).await?;
+        let (shared, bytes) = (self.0.clone(), bodies.iter().map(Body::len).sum::<usize>());
+        let built: Vec<_> =
+            offload(move || bodies.iter().map(|body| shared.build(body)).collect::<Result<_, _>>()).await?;
+        self.0.dense.store(built.iter().filter(|(.., may_match)| *may_match).count() * 3 > built.len() * 2, Relaxed);
+        let (blocks, traced) =
+            traces::add(rpc, rules, query, built.into_iter().map(|(block, sent, _)| (block, sent)).collect(), *manner)
+                .await?;
+        Ok((blocks, bytes + traced))
+    }
+}
+
+impl Shared {
+    fn may_match(&self, number: u64, header: &Object<'_>) -> bool {
+        let by_bloom = self.bloom.as_ref().filter(|_| self.rules.trusts_bloom(number));
+        !self.query.requests.is_empty() && by_bloom.is_none_or(|bloom| bloom.may_match(header))
+    }
+
+    fn build(&self, body: &Body) -> Result<(Block, Vec<Sent>, bool), Failure> {
+        let built = body.parse(self.rules.family()).and_then(|parsed| {
+            node::verify(&parsed, self.rules.checks_at(body.number))?;
+            let mut block = BlockBuilder::new(&EVM, body.len() / 3);
+            let sent = node::write_block(&mut block, &self.query, &parsed)?;
+            Ok((block.finish(&self.query.fields)?, sent, self.may_match(body.number, &parsed.header)))
+        });
+        let (block, sent, may_match) = built.map_err(invalid(body.number))?;
+        Ok((expect_number(block, body.number)?, sent, may_match))
+    }
+}
+
+fn expect_number(block: Block, number: u64) -> Result<Block, Failure> {
+    if block.id.number == number {
+        Ok(block)
+    } else {
+        Err(invalid(number)(format!("the node sent block {}", block.id.number)))
+    }
+}
+
+#[async_trait]
+impl Reader for Verified {
+    fn stride(&self) -> (u64, usize) {
+        (self.0.stride.load(Relaxed), self.0.rpc.settings.capacity)
+    }
+
+    async fn read(&self, piece: RangeInclusive<u64>) -> Result<Option<Vec<Block>>, Failure> {
+        let shared = &self.0;
+        let can_skip =
+            shared.query.requests.is_empty() || (shared.bloom.is_some() && shared.rules.trusts_bloom(*piece.start()));
+        let numbers = piece.collect_vec();
+        let (blocks, bytes) = if can_skip && !shared.dense.load(Relaxed) {
+            let (headers, header_bytes) = self.headers(&numbers).await?;
+            let matching =
+                headers.iter().filter(|(_, may_match)| *may_match).map(|(block, _)| block.id.number).collect_vec();
+            let (whole, bytes) = if matching.is_empty() { (vec![], 0) } else { self.whole(&matching).await? };
+            shared.dense.store(matching.len() * 3 > numbers.len() * 2, Relaxed);
+            let mut whole = whole.into_iter();
+            let blocks = headers
+                .into_iter()
+                .filter_map(|(header, may_match)| if may_match { whole.next() } else { Some(header) });
+            (blocks.collect_vec(), header_bytes + bytes)
+        } else {
+            self.whole(&numbers).await?
+        };
+        if let Some(pair) = blocks.windows(2).find(|pair| pair[1].parent.as_ref() != Some(&pair[0].id)) {
+            return Err(invalid(pair[1].id.number)("its parent is not the block before it".into()));
+        }
+        let fitting = (PIECE_BYTES * numbers.len() / bytes.max(1)) as u64;
+        let _ = shared
+            .stride
+            .fetch_update(Relaxed, Relaxed, |stride| Some(fitting.clamp(1, LONGEST_PIECE.min(4 * stride))));
+        Ok(Some(blocks))
+    }
+}

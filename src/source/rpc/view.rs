@@ -1,0 +1,53 @@
+//! `eth_call`.
+
+use serde_json::json;
+
+use super::{
+    Rpc,
+    client::{Answer, Call, Manner},
+    hex,
+};
+use crate::{
+    json::unquote,
+    source::{Failure, ViewCall},
+};
+
+/// How nodes say that the contract failed, and not they.
+const REVERTED: [&str; 9] = [
+    "revert",
+    "invalid opcode",
+    "invalid jump",
+    "out of gas",
+    "stack underflow",
+    "write protection",
+    "vm execution error",
+    "evm error",
+    "bad instruction",
+];
+
+pub async fn call(rpc: &Rpc, calls: &[ViewCall]) -> Result<Vec<Option<String>>, Failure> {
+    rpc.checked_chain_id().await?;
+    let request = |call: &ViewCall| {
+        // By its hash, so that a node on another branch cannot answer for an unfinalized block.
+        let block = if call.is_final { json!(hex(call.block.number)) } else { json!({"blockHash": call.block.hash}) };
+        Call { method: "eth_call", params: json!([{"to": call.to, "data": call.data}, block]) }
+    };
+    rpc.client
+        .send(&calls.iter().map(request).collect::<Vec<_>>(), Manner::HISTORY)
+        .await?
+        .into_iter()
+        .map(result)
+        .collect()
+}
+
+fn result(answer: Answer) -> Result<Option<String>, Failure> {
+    match answer {
+        Ok(json) => {
+            let hex = json.get().map(unquote).filter(|text| text.starts_with("0x") && const_hex::check(text).is_ok());
+            hex.map(|hex| Some(hex.to_ascii_lowercase()))
+                .ok_or_else(|| Failure::invalid("the result of eth_call is not hex"))
+        }
+        Err(error) if REVERTED.iter().any(|words| error.says(words)) => Ok(None),
+        Err(error) => Err(error.into()),
+    }
+}

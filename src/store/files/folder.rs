@@ -1,0 +1,292 @@
+//! A chain's folder, on disk or in a bucket: its owner, its chunks, and how a chunk appears whole.
+
+use std::{fs, path::PathBuf, sync::Arc};
+
+use anyhow::{Context, Result, bail};
+use futures_util::TryStreamExt;
+use itertools::Itertools;
+use object_store::{
+    ObjectStore, ObjectStoreExt, PutMode, aws::AmazonS3Builder, buffered::BufWriter, local::LocalFileSystem,
+    path::Path, prefix::PrefixStore,
+};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use tokio::io::AsyncWriteExt;
+
+use super::{FileFormat, Location};
+use crate::{
+    chain::{BlockRange, BlockRef, Coverage, Plan},
+    secrets,
+    table::Table,
+};
+
+/// Spark, Trino and Hive skip names that start with an underscore.
+const OWNER: &str = "_squid/owner.json";
+/// Holds the chunk's last block. In a bucket, a chunk counts only once this is there.
+pub(super) const MARKER: &str = "_chunk.json";
+const FORMAT: u32 = 1;
+
+pub struct Folder {
+    pub(super) store: Arc<dyn ObjectStore>,
+    pub(super) local: Option<PathBuf>,
+    pub location: Location,
+}
+
+#[derive(PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct Owner {
+    format: u32,
+    chain: String,
+    file_format: FileFormat,
+    tables: Vec<Table>,
+    coverage: Vec<Coverage>,
+}
+
+impl Folder {
+    pub fn open(location: &Location) -> Result<Self> {
+        let (store, local): (Arc<dyn ObjectStore>, _) = match location {
+            Location::Local(path) => {
+                fs::create_dir_all(path).with_context(|| format!("cannot create {location}"))?;
+                (Arc::new(LocalFileSystem::new_with_prefix(path)?.with_fsync(true)), Some(path.clone()))
+            }
+            Location::S3 { bucket, prefix, variables } => {
+                crate::source::http::install_tls();
+                let mut builder = AmazonS3Builder::new().with_bucket_name(bucket);
+                for (name, value) in variables {
+                    if ["SECRET", "TOKEN", "KEY_ID"].iter().any(|part| name.contains(part)) {
+                        secrets::hide(value);
+                    }
+                    if name.starts_with("AWS_ENDPOINT") && value.starts_with("http://") {
+                        builder = builder.with_allow_http(true);
+                    }
+                    if let Ok(key) = name.to_ascii_lowercase().parse() {
+                        builder = builder.with_config(key, value);
+                    }
+                }
+                (Arc::new(PrefixStore::new(builder.build()?, prefix.as_str())), None)
+            }
+        };
+        Ok(Self { store, local, location: location.clone() })
+    }
+
+    /// Takes an unused folder for the plan, or checks that it is the plan's.
+    pub async fn claim(&self, plan: &Plan, file_format: FileFormat) -> Result<()> {
+        let ours = Owner {
+            format: FORMAT,
+            chain: plan.chain.clone(),
+            file_format,
+            tables: plan.tables.clone(),
+            coverage: Coverage::of(plan),
+        };
+        let location = &self.location;
+        // In this order, because another shard may be starting too.
+        let has_chunks = !self.chunk_folders().await?.is_empty();
+        if self.read::<Owner>(OWNER).await?.is_none() {
+            if has_chunks {
+                bail!("{location} holds chunks that squid did not write: choose another `files.dest`");
+            }
+            match self
+                .store
+                .put_opts(&OWNER.into(), serde_json::to_vec_pretty(&ours)?.into(), PutMode::Create.into())
+                .await
+            {
+                Ok(_) | Err(object_store::Error::AlreadyExists { .. }) => {}
+                Err(error) => return Err(error).with_context(|| format!("cannot write to {location}")),
+            }
+        }
+        let owner: Owner = self.read(OWNER).await?.context("its owner file has vanished")?;
+        if owner.format > FORMAT {
+            bail!("{location} has format {}, from a later squid: upgrade this one", owner.format);
+        }
+        self.check_chain(&plan.chain).await?;
+        if owner != ours {
+            let tables = owner.tables.iter().map(|table| &table.name).join(", ");
+            bail!(
+                "{location} belongs to another manifest of chain {} ({tables}, as {}), and files cannot be migrated: choose another `files.dest`",
+                owner.chain,
+                owner.file_format.extension(),
+            );
+        }
+        Ok(())
+    }
+
+    pub async fn check_chain(&self, chain: &str) -> Result<()> {
+        match self.read::<Owner>(OWNER).await? {
+            Some(owner) if owner.chain != chain => {
+                bail!("{} belongs to chain {}: choose another `files.dest`", self.location, owner.chain)
+            }
+            _ => Ok(()),
+        }
+    }
+
+    pub(super) async fn read<T: DeserializeOwned>(&self, path: &str) -> Result<Option<T>> {
+        let context = || format!("cannot read {path} in {}", self.location);
+        match self.store.get(&path.into()).await {
+            Ok(found) => {
+                Ok(Some(serde_json::from_slice(&found.bytes().await.with_context(context)?).with_context(context)?))
+            }
+            Err(object_store::Error::NotFound { .. }) => Ok(None),
+            Err(error) => Err(error).with_context(context),
+        }
+    }
+
+    async fn chunk_folders(&self) -> Result<Vec<BlockRange>> {
+        let listed =
+            self.store.list_with_delimiter(None).await.with_context(|| format!("cannot list {}", self.location))?;
+        Ok(listed.common_prefixes.iter().filter_map(range_of).collect())
+    }
+
+    /// The ranges of the whole chunks, in order.
+    pub async fn chunks(&self) -> Result<Vec<BlockRange>> {
+        let mut chunks = match self.local {
+            Some(_) => self.chunk_folders().await?,
+            None => self
+                .objects()
+                .await?
+                .iter()
+                .filter(|path| path.filename() == Some(MARKER))
+                .filter_map(range_of)
+                .collect(),
+        };
+        chunks.sort_by_key(|range| range.from);
+        Ok(chunks)
+    }
+
+    async fn objects(&self) -> Result<Vec<Path>> {
+        self.store
+            .list(None)
+            .map_ok(|object| object.location)
+            .try_collect()
+            .await
+            .with_context(|| format!("cannot list {}", self.location))
+    }
+
+    pub async fn last_block(&self, chunk: BlockRange) -> Result<Option<BlockRef>> {
+        Ok(self.read::<Option<BlockRef>>(&format!("{}/{MARKER}", name(chunk))).await?.flatten())
+    }
+
+    /// Removes what a run that ended abruptly left in a range.
+    pub async fn clear(&self, range: BlockRange) -> Result<()> {
+        if self.local.is_none() {
+            let whole = self.chunks().await?;
+            let is_debris = |path: &Path| {
+                range_of(path).is_some_and(|chunk| chunk.intersect(range).is_some() && !whole.contains(&chunk))
+            };
+            for path in self.objects().await?.into_iter().filter(is_debris).collect_vec() {
+                self.store.delete(&path).await?;
+            }
+        }
+        for entry in fs::read_dir(self.staging_root()).into_iter().flatten().flatten() {
+            if entry
+                .file_name()
+                .to_str()
+                .and_then(|first| first.parse().ok())
+                .is_some_and(|first| range.contains(first))
+            {
+                fs::remove_dir_all(entry.path())?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Where the chunk that starts at a block is written. On disk it is on the same file system, to be renamed.
+    pub fn staging(&self, first: u64) -> PathBuf {
+        self.staging_root().join(first.to_string())
+    }
+
+    fn staging_root(&self) -> PathBuf {
+        match &self.local {
+            Some(path) => path.join("_squid/staging"),
+            None => {
+                std::env::temp_dir().join(format!("squid_{:x}", alloy_primitives::keccak256(self.location.to_string())))
+            }
+        }
+    }
+
+    /// Makes the files of a staged chunk appear under its range.
+    pub async fn publish(&self, range: BlockRange) -> Result<()> {
+        let staged = self.staging(range.from);
+        if let Some(root) = &self.local {
+            fs::File::open(&staged)?.sync_all()?;
+            fs::rename(staged, root.join(name(range)))?;
+            return Ok(fs::File::open(root)?.sync_all()?);
+        }
+        let files: Vec<_> =
+            fs::read_dir(&staged)?.map_ok(|entry| entry.file_name().to_string_lossy().into_owned()).try_collect()?;
+        for file in files.iter().sorted_by_key(|&file| file == MARKER) {
+            let mut upload = BufWriter::new(self.store.clone(), Path::from_iter([name(range), file.clone()]))
+                .with_max_concurrency(2);
+            tokio::io::copy(&mut tokio::fs::File::open(staged.join(file)).await?, &mut upload).await?;
+            upload.shutdown().await?;
+        }
+        Ok(fs::remove_dir_all(staged)?)
+    }
+
+    /// As the Squid SDK writes it, for readers that watch it.
+    pub async fn write_status(&self, last: &BlockRef) -> Result<()> {
+        self.store.put(&"status.txt".into(), format!("{}\n{}", last.number, last.hash).into()).await?;
+        Ok(())
+    }
+
+    /// Removes the chunks that reach above a block, last first.
+    pub async fn roll_back_to(&self, block: u64) -> Result<()> {
+        let (kept, dropped): (Vec<_>, Vec<_>) =
+            self.chunks().await?.into_iter().partition(|chunk| chunk.last() <= block);
+        for chunk in dropped.into_iter().rev() {
+            match &self.local {
+                Some(root) => fs::create_dir_all(self.staging_root())
+                    .and_then(|()| fs::rename(root.join(name(chunk)), self.staging(chunk.from)))?,
+                None => self.store.delete(&format!("{}/{MARKER}", name(chunk)).into()).await?,
+            }
+            self.clear(chunk).await?;
+        }
+        let last = match kept.last() {
+            Some(&chunk) => self.last_block(chunk).await?,
+            None => None,
+        };
+        match last {
+            Some(last) => self.write_status(&last).await,
+            None => self.store.delete(&"status.txt".into()).await.or_else(|error| match error {
+                object_store::Error::NotFound { .. } => Ok(()),
+                error => Err(error.into()),
+            }),
+        }
+    }
+}
+
+fn name(range: BlockRange) -> String {
+    format!("{:010}-{:010}", range.from, range.last())
+}
+
+fn range_of(path: &Path) -> Option<BlockRange> {
+    let (from, to) = path.as_ref().split('/').next()?.split_once('-')?;
+    Some(BlockRange { from: from.parse().ok()?, to: Some(to.parse().ok()?) }).filter(|_| from.len() >= 10)
+}
+
+/// The parts of a range that no chunk holds. The chunks are in order.
+pub fn missing(range: BlockRange, chunks: &[BlockRange]) -> Vec<BlockRange> {
+    let starts = std::iter::once(0).chain(chunks.iter().map(|chunk| chunk.last().saturating_add(1)));
+    let ends = chunks.iter().map(|chunk| Some(chunk.from)).chain([None]);
+    let between = starts.zip(ends).filter(|(from, next)| next.is_none_or(|next| next > *from));
+    between.filter_map(|(from, next)| range.intersect(BlockRange { from, to: next.map(|next| next - 1) })).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(crate::testing::seeded())]
+        #[test]
+        fn every_block_is_held_or_missing(cuts in prop::collection::btree_map(0..30u64, any::<bool>(), 0..8), from in 0..20u64) {
+            let pieces = cuts.iter().tuple_windows().filter(|((_, held), _)| **held);
+            let chunks: Vec<_> = pieces.map(|((&from, _), (next, _))| BlockRange { from, to: Some(next - 1) }).collect();
+            let missing = missing(BlockRange { from, to: None }, &chunks);
+            for block in 0..40 {
+                let count = |ranges: &[BlockRange]| ranges.iter().filter(|range| range.contains(block)).count();
+                prop_assert_eq!(count(&missing), usize::from(block >= from && count(&chunks) == 0));
+            }
+        }
+    }
+}

@@ -1,0 +1,40 @@
+//! Binary `COPY`.
+
+use sqlx::PgConnection;
+
+use super::table_ddl::column_list;
+use crate::{store::Chunk, table::Table};
+
+const HEADER: &[u8] = b"PGCOPY\n\xff\r\n\0\0\0\0\0\0\0\0\0";
+/// The server starts on a message only when it has all of it.
+const MESSAGE_BYTES: usize = 64 << 10;
+
+/// Sends the chunks' rows of one table, the plan's `at`th, to `target`.
+pub async fn copy(
+    connection: &mut PgConnection,
+    target: &str,
+    table: &Table,
+    at: usize,
+    chunks: &[&Chunk],
+) -> sqlx::Result<()> {
+    if !has_rows(at, chunks) {
+        return Ok(());
+    }
+    let mut stream =
+        connection.copy_in_raw(&format!("copy {target} ({}) from stdin (format binary)", column_list(table))).await?;
+    let mut message = HEADER.to_vec();
+    for piece in chunks.iter().flat_map(|chunk| chunk.rows[at].as_bytes().chunks(MESSAGE_BYTES)) {
+        message.extend_from_slice(piece);
+        if message.len() >= MESSAGE_BYTES {
+            stream.send(message.as_slice()).await?;
+            message.clear();
+        }
+    }
+    message.extend_from_slice(&(-1i16).to_be_bytes());
+    stream.send(message).await?;
+    stream.finish().await.map(drop)
+}
+
+pub fn has_rows(at: usize, chunks: &[&Chunk]) -> bool {
+    chunks.iter().any(|chunk| !chunk.rows[at].is_empty())
+}

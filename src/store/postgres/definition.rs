@@ -1,0 +1,66 @@
+//! What a manifest asks the database to hold for one chain, in the form that is stored with the data.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Mapping, sql::qualified};
+use crate::{
+    chain::{Coverage, Plan},
+    entities::EntityTable,
+    table::{Index, Table},
+};
+
+/// Where a chain lives.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Home {
+    pub chain: String,
+    pub schema: String,
+    pub state_schema: String,
+}
+
+impl Home {
+    pub fn table(&self, name: &str) -> String {
+        qualified(&self.schema, name)
+    }
+
+    pub fn state_table(&self, name: &str) -> String {
+        qualified(&self.state_schema, name)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Definition {
+    pub kind: String,
+    pub schema: String,
+    pub tables: Vec<Table>,
+    pub coverage: Vec<Coverage>,
+    pub indexes: Vec<Index>,
+    pub mappings: Vec<Mapping>,
+    pub entities: Option<Vec<EntityTable>>,
+}
+
+impl Definition {
+    pub fn new(
+        plan: &Plan,
+        home: &Home,
+        indexes: Vec<Index>,
+        mappings: Vec<Mapping>,
+        entities: Option<Vec<EntityTable>>,
+    ) -> Self {
+        let (kind, schema) = (plan.dialect.name.into(), home.schema.clone());
+        Self { kind, schema, tables: plan.tables.clone(), coverage: Coverage::of(plan), indexes, mappings, entities }
+    }
+
+    pub fn mentions(&self, name: &str) -> bool {
+        self.mappings.iter().any(|mapping| mapping.mentions(name))
+    }
+
+    /// Whether a mapping reads the table's batch.
+    pub fn batches(&self, table: &Table) -> bool {
+        self.mentions(&table.batch_name())
+    }
+
+    /// Whether the entities depend on what this selects.
+    pub fn maps(&self, coverage: &Coverage) -> bool {
+        self.tables.iter().any(|table| coverage.fills(table) && (self.batches(table) || self.mentions(&table.name)))
+    }
+}

@@ -1,0 +1,89 @@
+//! Stores what a changed manifest selects in the past.
+
+use anyhow::Result;
+use itertools::Itertools;
+use sqlx::PgConnection;
+
+use super::{
+    State,
+    copy::{copy, has_rows},
+    rewind,
+    sql::{ident, idents, literal, own_name, query, run},
+    state::signed,
+    table_ddl::{column_list, create_scratch},
+};
+use crate::{
+    chain::{BlockRange, Coverage, READS, followers},
+    store::Chunk,
+    table::Table,
+};
+
+pub(super) async fn fill(connection: &mut PgConnection, state: &State, chunks: &[&Chunk]) -> Result<()> {
+    let last = chunks.iter().filter_map(|chunk| chunk.last.as_ref()).map(|block| block.number).max();
+    for (at, table) in state.build.definition.tables.iter().enumerate().filter(|(at, _)| has_rows(*at, chunks)) {
+        let target = state.home.table(&table.name);
+        let neighbours = query(format!(
+            "select from {target} where chain = $1 and block_number > $2 and block_number <= $3 limit 1"
+        ));
+        let neighbours =
+            neighbours.bind(&state.home.chain).bind(signed(state.gap_height).unwrap_or(-1)).bind(signed(last));
+        if neighbours.persistent(false).fetch_optional(&mut *connection).await?.is_none() {
+            copy(connection, &target, table, at, chunks).await?;
+            continue;
+        }
+        let scratch = own_name("gap", &table.name);
+        run(connection, create_scratch(&scratch, table)).await?;
+        copy(connection, &scratch, table, at, chunks).await?;
+        run(connection, merge(&scratch, &target, table)).await?;
+    }
+    Ok(())
+}
+
+/// Rows that are there already are written again only if they gain a column.
+fn merge(from: &str, into: &str, table: &Table) -> String {
+    let (columns, key) = (column_list(table), idents(&table.key));
+    let of = |row: &str| table.columns.iter().map(|column| format!("{row}.{}", ident(&column.name))).join(", ");
+    format!(
+        "insert into {into} as stored ({columns}) select {columns} from {from} on conflict ({key})
+        do update set ({columns}) = ({new}) where ({old}) is distinct from ({new})",
+        new = of("excluded"),
+        old = of("stored"),
+    )
+}
+
+/// While a factory's gap was open, the tip was followed without the children in it.
+pub(super) fn aftermath(state: &State, coverage: &[Coverage]) -> Vec<Coverage> {
+    let after = |gap: &Coverage| Coverage {
+        range: BlockRange { from: gap.range.last().saturating_add(1), to: None },
+        ..gap.clone()
+    };
+    let after: Vec<_> = state.build.gaps.iter().map(after).collect();
+    state.finalized_height.map(|mark| followers(coverage, &after, mark)).unwrap_or_default()
+}
+
+pub(super) async fn end(connection: &mut PgConnection, mut state: State) -> Result<()> {
+    let (home, definition) = (&state.home, &state.build.definition);
+    let has_followers = |gap: &Coverage| definition.coverage.iter().any(|part| part.follows(gap));
+    if state.build.gaps.iter().any(has_followers) {
+        rewind::unfinalized(connection, &state, state.finalized_height).await?;
+    }
+    // An address that was read at the tip may have been announced earlier, in the gap.
+    let reads = state
+        .build
+        .gaps
+        .iter()
+        .filter(|gap| gap.list == READS)
+        .filter_map(|gap| gap.table.clone())
+        .unique()
+        .collect_vec();
+    for table in definition.tables.iter().filter(|table| reads.contains(&table.name)) {
+        let (table, chain) = (home.table(&table.name), literal(&home.chain));
+        let repeats = format!(
+            "delete from {table} later using {table} first
+            where later.chain = {chain} and first.chain = {chain} and later.address = first.address and later.block_number > first.block_number"
+        );
+        run(connection, repeats).await?;
+    }
+    (state.build.gaps, state.gap_height) = (aftermath(&state, &definition.coverage), None);
+    state.save(connection).await
+}

@@ -1,0 +1,126 @@
+//! A mapping file, cut into statements so that an error can name its line.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+use serde::{Deserialize, Serialize};
+
+use crate::sql_text::{Token, tokens};
+
+/// These would end or outlast the batch's transaction.
+const REFUSED: [&str; 11] =
+    ["begin", "start", "commit", "end", "rollback", "abort", "prepare", "copy", "reset", "discard", "vacuum"];
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Mapping {
+    pub file: String,
+    pub statements: Vec<Statement>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Statement {
+    pub line: usize,
+    pub text: String,
+}
+
+static ROUTINE: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"(?i)^create\s+(?:or\s+replace\s+)?(function|procedure)\b").expect("a valid pattern"));
+
+impl Mapping {
+    /// The error has a line and a reason.
+    pub fn parse(file: &str, text: &str) -> Result<Self, (usize, String)> {
+        let (mut statements, mut line, mut counted) = (vec![], 1, 0);
+        let significant: Vec<_> = tokens(text)?.into_iter().filter(|token| !token.is_comment()).collect();
+        for tokens in significant.split(|token| token.text == ";").filter(|tokens| !tokens.is_empty()) {
+            let (first, last) = (&tokens[0], &tokens[tokens.len() - 1]);
+            line += text[counted..first.at].matches('\n').count();
+            counted = first.at;
+            let word = |at: usize| tokens.get(at).map(|token| token.text.to_ascii_lowercase()).unwrap_or_default();
+            if REFUSED.contains(&word(0).as_str())
+                || (word(0) == "set" && !matches!(word(1).as_str(), "local" | "constraints"))
+            {
+                let remedy = if word(0) == "set" {
+                    "write `set local`"
+                } else {
+                    "remove it, or put PL/pgSQL inside `do $$ … $$`"
+                };
+                return Err((
+                    line,
+                    format!("a mapping runs inside its batch's transaction, so it cannot use `{}`: {remedy}", word(0)),
+                ));
+            }
+            statements.push(Statement { line, text: text[first.at..last.at + last.text.len()].into() });
+        }
+        Ok(Self { file: file.into(), statements })
+    }
+
+    pub fn mentions(&self, name: &str) -> bool {
+        self.statements.iter().any(|statement| statement.mentions(name))
+    }
+
+    /// What it does, whatever its file's name, its spacing and its comments.
+    pub fn essence(&self) -> Vec<&str> {
+        let tokens = self.statements.iter().flat_map(|statement| tokens(&statement.text).unwrap_or_default());
+        tokens.filter(|token| !token.is_comment()).map(|Token { text, .. }| text).collect()
+    }
+}
+
+impl Statement {
+    /// Also inside quotes, where PL/pgSQL and dynamic SQL are.
+    pub fn mentions(&self, name: &str) -> bool {
+        self.find(name).next().is_some()
+    }
+
+    /// Whether it names a table together with its schema.
+    pub fn qualifies(&self, schema: &str, name: &str) -> bool {
+        let after_schema = |at: usize| {
+            self.text[..at].trim_end_matches('"').strip_suffix('.').map(|before| before.trim_end_matches('"'))
+        };
+        let is_schema =
+            |before: &str| before.rsplit(|c| !is_word(c)).next().is_some_and(|word| word.eq_ignore_ascii_case(schema));
+        self.find(name).filter_map(after_schema).any(is_schema)
+    }
+
+    fn find(&self, name: &str) -> impl Iterator<Item = usize> {
+        let (text, name) = (self.text.to_ascii_lowercase(), name.to_ascii_lowercase());
+        let stands_alone =
+            |&at: &usize| !text[..at].ends_with(is_word) && !text[at + name.len()..].starts_with(is_word);
+        text.match_indices(&name).map(|(at, _)| at).filter(stands_alone).collect::<Vec<_>>().into_iter()
+    }
+
+    /// A function or procedure, in a form that can be run again. These are created once, not for each batch.
+    pub fn routine(&self) -> Option<String> {
+        ROUTINE.is_match(&self.text).then(|| ROUTINE.replace(&self.text, "create or replace $1").into_owned())
+    }
+}
+
+fn is_word(c: char) -> bool {
+    c.is_alphanumeric() || c == '_'
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn statements_end_only_at_their_own_semicolons() {
+        let text = "-- one; two\nselect ';', \";\", e'\\';' /* ; /* ; */ ; */;\n\ndo $x$ begin $$;$$; end $x$;;\n select 1 -- end";
+        let mapping = Mapping::parse("m.sql", text).unwrap();
+        let found: Vec<_> =
+            mapping.statements.iter().map(|statement| (statement.line, statement.text.as_str())).collect();
+        assert_eq!(found, [(2, "select ';', \";\", e'\\';'"), (4, "do $x$ begin $$;$$; end $x$"), (5, "select 1")]);
+    }
+
+    #[test]
+    fn refuses_what_would_end_the_transaction() {
+        assert_eq!(Mapping::parse("m.sql", "select 1;\nCOMMIT;").unwrap_err().0, 2);
+        assert_eq!(Mapping::parse("m.sql", "select 1;\n\nselect 'open").unwrap_err().0, 3);
+    }
+
+    #[test]
+    fn finds_whole_names_only() {
+        let statement = Statement { line: 1, text: "select from BATCH_transfers, \"public\".pools".into() };
+        assert!(statement.mentions("batch_transfers") && !statement.mentions("transfers"));
+        assert!(statement.qualifies("public", "pools") && !statement.qualifies("lic", "pools"));
+    }
+}

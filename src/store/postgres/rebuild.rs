@@ -1,0 +1,185 @@
+//! Makes a schema's entities anew from the stored rows. The long part runs in a schema of its own, beside the writers,
+//! and one transaction then puts the result in place.
+
+use anyhow::{Context, Result};
+use itertools::Itertools;
+use sqlx::{PgConnection, Row};
+use tokio::time::Instant;
+use tracing::info;
+
+use super::{
+    State, catalog, entity_ddl,
+    locks::Lock,
+    mapper::Mapper,
+    sql::{ident, idents, literal, own_name, qualified, query, run},
+    state::signed,
+    table_ddl::column_list,
+};
+use crate::{entities::EntityTable, progress::LINE_INTERVAL};
+
+const BATCH_ROWS: usize = 250_000;
+
+pub(super) async fn if_due(connection: &mut PgConnection, schema: &str) -> Result<()> {
+    if due(connection, schema).await?.is_none() {
+        return Ok(());
+    }
+    let lock = Lock::Migration(schema);
+    lock.take(connection, || info!("waiting for a migration to end")).await?;
+    if let Some(states) = due(connection, schema).await? {
+        let staging = own_name("rebuild", schema);
+        let outcome = rebuild(connection, schema, &staging, &states).await;
+        let cleaned = run(connection, format!("rollback; discard temp; drop schema if exists {staging} cascade")).await;
+        outcome.context("the entities were not rebuilt, and stay as they were")?;
+        cleaned?;
+    }
+    lock.release(connection).await
+}
+
+/// The chains that share the entities, if one has asked for a rebuild and all have their rows.
+async fn due(connection: &mut PgConnection, schema: &str) -> Result<Option<Vec<State>>> {
+    let mut states = State::sharing(connection, schema).await?;
+    states.retain(|state| state.build.definition.entities.is_some());
+    Ok((states.iter().any(|state| state.frozen) && !states.iter().any(State::awaits_rows)).then_some(states))
+}
+
+async fn rebuild(connection: &mut PgConnection, schema: &str, staging: &str, states: &[State]) -> Result<()> {
+    let entities = states[0].build.definition.entities.as_deref().unwrap_or_default();
+    info!("rebuilding the entities in schema {schema} from the stored rows");
+    let tables = entity_ddl::reshape(staging, entities, &Default::default()).join("; ");
+    run(connection, format!("drop schema if exists {staging} cascade; create schema {staging}; {tables}")).await?;
+    for state in states {
+        Replay::new(connection, state, staging).await?.finalized(None, true).await?;
+    }
+    run(connection, format!("begin; lock table {} in exclusive mode", qualified(schema, "squid_undo"))).await?;
+    let mut latest = vec![];
+    for state in states {
+        latest.push(State::lock(connection, &state.home).await?);
+    }
+    for (before, now) in states.iter().zip(&latest) {
+        Replay::new(connection, now, staging).await?.finalized(before.finalized_height, false).await?;
+    }
+    install(connection, schema, staging, entities).await?;
+    for state in &latest {
+        Replay::new(connection, state, schema).await?.unfinalized().await?;
+        run(connection, format!("update {} set frozen = false", state.home.state_table("squid_status"))).await?;
+    }
+    run(connection, "commit").await?;
+    info!("the entities in schema {schema} are rebuilt");
+    Ok(())
+}
+
+async fn install(connection: &mut PgConnection, schema: &str, staging: &str, entities: &[EntityTable]) -> Result<()> {
+    let catalog = catalog::read(connection, schema).await?;
+    let copies = entities.iter().map(|entity| {
+        let columns = idents(entity.columns.iter().map(|column| &column.name));
+        format!(
+            "insert into {} ({columns}) select {columns} from {}",
+            qualified(schema, &entity.name),
+            qualified(staging, &entity.name)
+        )
+    });
+    let statements = entity_ddl::reshape(schema, entities, &catalog)
+        .into_iter()
+        .chain(entity_ddl::track(schema, entities, &catalog));
+    let statements =
+        statements.chain(copies).chain([format!("delete from {}", qualified(schema, "squid_undo"))]).join("; ");
+    Ok(run(connection, statements).await?)
+}
+
+/// One chain's mappings, run over its stored rows.
+struct Replay<'a> {
+    connection: &'a mut PgConnection,
+    state: &'a State,
+    mapper: Mapper<'a>,
+}
+
+impl<'a> Replay<'a> {
+    /// Views stand in for the chain's tables, so that a mapping sees no row later than its batch.
+    async fn new(connection: &'a mut PgConnection, state: &'a State, entity_schema: &'a str) -> Result<Self> {
+        let (home, definition) = (&state.home, &state.build.definition);
+        let mut views = definition.tables.iter().filter(|table| definition.mentions(&table.name)).map(|table| {
+            format!(
+                "create temp view {} as select * from {} where chain <> {} or block_number <= (select current_setting('squid.last')::bigint)",
+                ident(&table.name),
+                home.table(&table.name),
+                literal(&home.chain),
+            )
+        });
+        let views = views.join("; ");
+        run(connection, format!("discard temp; {views}")).await?;
+        let mapper = Mapper { home, definition, entity_schema };
+        mapper.prepare(connection).await?;
+        Ok(Self { connection, state, mapper })
+    }
+
+    /// The final blocks above `done`. With `commits`, each batch is a transaction.
+    async fn finalized(mut self, mut done: Option<u64>, commits: bool) -> Result<()> {
+        let (Some(mark), mut logged) = (self.state.finalized_height, Instant::now()) else { return Ok(()) };
+        while done < Some(mark) && !self.mapper.batched().is_empty() {
+            let last = self.block_after(done, BATCH_ROWS).await?.map_or(mark, |block| block.min(mark));
+            run(self.connection, if commits { "begin" } else { "" }).await?;
+            self.batch(done, last).await?;
+            run(self.connection, if commits { "commit" } else { "" }).await?;
+            done = Some(last);
+            if logged.elapsed() > LINE_INTERVAL {
+                info!("rebuilt chain {} up to block {last} of {mark}", self.state.home.chain);
+                logged = Instant::now();
+            }
+        }
+        Ok(())
+    }
+
+    async fn unfinalized(mut self) -> Result<()> {
+        let (home, mut done) = (&self.state.home, self.state.finalized_height);
+        while let Some(block) = self.block_after(done, 0).await? {
+            let begin = query(format!("select {}($1, $2, null)", home.table("squid_begin")));
+            begin.bind(&home.chain).bind(block as i64).execute(&mut *self.connection).await?;
+            self.batch(done, block).await?;
+            done = Some(block);
+        }
+        Ok(())
+    }
+
+    /// The first block at which a batched table has more than `rows` rows above `done`.
+    async fn block_after(&mut self, done: Option<u64>, rows: usize) -> Result<Option<u64>> {
+        let (home, mut blocks) = (&self.state.home, vec![]);
+        for (_, table) in self.mapper.batched() {
+            let select = format!(
+                "select block_number from {} where chain = $1 and block_number > $2 order by 1 offset {rows} limit 1",
+                home.table(&table.name)
+            );
+            let select = query(select).bind(&home.chain).bind(signed(done).unwrap_or(-1)).persistent(false);
+            blocks.extend(select.fetch_optional(&mut *self.connection).await?.map(|row| row.get::<i64, _>(0) as u64));
+        }
+        Ok(blocks.into_iter().min())
+    }
+
+    async fn batch(&mut self, done: Option<u64>, last: u64) -> Result<()> {
+        let (home, mut rows) = (&self.state.home, 0);
+        // What a mapping made `on commit drop` is still there if there was no commit.
+        let leftovers = "select 'drop table ' || oid::regclass from pg_class where relnamespace = pg_my_temp_schema() and relkind = 'r' and relname not like 'batch\\_%'";
+        let drops = query(leftovers)
+            .fetch_all(&mut *self.connection)
+            .await?
+            .iter()
+            .map(|row| row.get::<String, _>(0))
+            .join("; ");
+        run(self.connection, format!("{drops}; set local squid.last = {last}")).await?;
+        for (_, table) in self.mapper.batched() {
+            let (batch, columns) = (ident(&table.batch_name()), column_list(table));
+            run(self.connection, format!("truncate {batch}")).await?;
+            let fill = format!(
+                "insert into {batch} select {columns} from {} where chain = $1 and block_number > $2 and block_number <= $3 order by {}",
+                home.table(&table.name),
+                idents(&table.key),
+            );
+            let fill =
+                query(fill).bind(&home.chain).bind(signed(done).unwrap_or(-1)).bind(last as i64).persistent(false);
+            rows += fill.execute(&mut *self.connection).await?.rows_affected();
+        }
+        if rows > 0 {
+            self.mapper.run(self.connection).await?;
+        }
+        Ok(())
+    }
+}
