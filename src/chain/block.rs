@@ -235,6 +235,7 @@ impl ItemWriter<'_> {
         match self.kind.fields[field].wire {
             Wire::Json | Wire::List => self.set(field, json),
             Wire::Text => self.set(field, &json::text_of(json)),
+            Wire::QuotedText => self.set(field, &json::text_of(&json::text_of(json))),
             _ => self.set(field, json::unquote(json)),
         }
     }

@@ -13,6 +13,11 @@ pub trait ItemDecoder: Debug + Send + Sync {
     /// Adds the fields that it reads, for each kind of item.
     fn reads(&self, fields: &mut [Fields]);
 
+    /// Whether an item that passed the request's filters is meant, where those cannot tell.
+    fn applies(&self, _block: &Block, _item: Item<'_>) -> bool {
+        true
+    }
+
     /// The columns that can announce contracts.
     fn address_columns(&self) -> Vec<usize> {
         vec![]

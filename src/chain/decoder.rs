@@ -102,6 +102,7 @@ impl Decoder {
         decoded.request.range.contains(block.id.number)
             && decoded.request.matches(&self.plan.dialect.kinds[decoded.request.kind], item)
             && decoded.follow.is_none_or(is_child)
+            && decoded.decoder.applies(block, item)
     }
 
     /// Notes the children that a block announces, and returns whether any was new.

@@ -55,6 +55,8 @@ pub struct ItemKind {
     pub path: Option<usize>,
     pub unbounded: Fields,
     pub filters: Vec<Filter>,
+    /// A request may have only one of these.
+    pub exclusive_filters: &'static [&'static str],
     pub relations: Vec<Relation>,
 }
 
@@ -86,6 +88,12 @@ impl ItemKind {
     /// The fields that place an item in its block.
     pub fn position(&self) -> Fields {
         self.key.iter().copied().chain(self.transaction).chain(self.path).collect()
+    }
+
+    /// The field that says which variant an item is, if any of these fields belongs to one.
+    pub fn tag_for(&self, fields: Fields) -> Fields {
+        let is_variant = |field: usize| matches!(self.fields[field].place, Place::Variant { .. });
+        self.find("type").filter(|_| fields.iter().any(is_variant)).into_iter().collect()
     }
 
     /// Declares fields by their names, separated by spaces. A trailing `?` marks one that may be null.
@@ -205,10 +213,12 @@ pub struct Filter {
 #[derive(Clone, Copy, Debug)]
 pub enum Test {
     OneOf(Format),
-    /// The field, as hex, starts with one of the values.
-    Prefix(Format),
-    /// One of the fields, each a JSON list or object of strings, holds one of the values.
-    Mentions(Format),
+    /// A list of values that `passes` tests an item against. `split` cuts it into the lists that a Portal takes.
+    Custom {
+        format: Format,
+        passes: fn(&Filter, Item<'_>, &[String]) -> bool,
+        split: fn(&[String]) -> Vec<Vec<String>>,
+    },
     Is,
     AtLeast,
     AtMost,
@@ -258,6 +268,7 @@ pub struct Relation {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Link {
     SameTransaction,
+    SameCall,
     Descendants,
     Ancestors,
 }

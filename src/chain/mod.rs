@@ -6,18 +6,22 @@ mod decoded;
 mod decoder;
 mod dialect;
 pub mod evm;
+pub mod fuel;
 mod line;
 mod plan;
 mod query;
 mod raw;
+pub mod solana;
 mod wire;
+
+use std::sync::LazyLock;
 
 pub use self::{
     block::{Block, BlockBuilder, BlockRef, Item, ItemWriter},
     coverage::{Coverage, READS, followers, plan_for_gaps, subtract},
     decoded::{Announcer, Decoded, Follow, ItemDecoder, Misfit},
     decoder::{Announced, Decoder},
-    dialect::{Dialect, Field, Fields, Filter, Format, HEADER, ItemKind, Link, Place, Relation, Test},
+    dialect::{Dialect, Fields, Filter, Format, HEADER, ItemKind, Link, Place, Test},
     line::parse_line,
     plan::Plan,
     query::{BlockRange, Condition, Query, Request},
@@ -25,4 +29,4 @@ pub use self::{
     wire::{Wire, parse_number},
 };
 
-pub static DIALECTS: std::sync::LazyLock<[&Dialect; 1]> = std::sync::LazyLock::new(|| [&evm::EVM]);
+pub static DIALECTS: LazyLock<[&Dialect; 3]> = LazyLock::new(|| [&evm::EVM, &solana::SOLANA, &fuel::FUEL]);

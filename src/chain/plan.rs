@@ -35,6 +35,9 @@ impl Plan {
             query.add(decoded.request.clone());
             decoded.decoder.reads(&mut query.fields);
         }
+        for (fields, kind) in query.fields.iter_mut().zip(&self.dialect.kinds) {
+            *fields |= kind.tag_for(*fields);
+        }
         query.stored_header = query.fields[HEADER];
         query.fields[HEADER] |= links;
         query

@@ -75,6 +75,8 @@ impl Request {
                 (Test::OneOf(_), Condition::OneOf(values)) => {
                     values.binary_search_by(|v| v.as_str().cmp(value)).is_ok()
                 }
+                (Test::Custom { passes, .. }, Condition::OneOf(values)) => passes(filter, item, values),
+                (Test::Is, Condition::Flag(flag)) => (value == "true") == *flag,
                 (Test::AtLeast, Condition::Bound(bound)) => number() >= U256::from(*bound),
                 (Test::AtMost, Condition::Bound(bound)) => number() <= U256::from(*bound),
                 (Test::NonZero, _) => !number().is_zero(),

@@ -10,6 +10,7 @@ use crate::{
 
 /// The last second of the year 9999.
 const LAST_SECOND: i64 = 253_402_300_799;
+const TAI64_EPOCH: i64 = (1 << 62) + 10;
 /// JSON with fewer brackets than this cannot be nested too deeply for Postgres.
 const FEW_BRACKETS: usize = 64;
 
@@ -20,13 +21,19 @@ pub enum Wire {
     Hex,
     /// ASCII that is kept as it came.
     Code,
+    /// Code that is empty where the source has none, so that it can be part of a key.
+    Label,
     Text,
+    /// Text that may come quoted twice.
+    QuotedText,
     Int,
     Long,
     Number,
     Float,
     Bool,
     UnixTime,
+    /// Seconds, counted as TAI64 does.
+    Tai64,
     Json,
     /// A JSON list, empty where the source has none.
     List,
@@ -36,14 +43,14 @@ impl Wire {
     pub fn column(self) -> ColumnType {
         match self {
             Self::Hex => ColumnType::Hex,
-            Self::Code => ColumnType::Code,
-            Self::Text => ColumnType::Text,
+            Self::Code | Self::Label => ColumnType::Code,
+            Self::Text | Self::QuotedText => ColumnType::Text,
             Self::Int => ColumnType::Integer,
             Self::Long => ColumnType::BigInt,
             Self::Number => ColumnType::Numeric,
             Self::Float => ColumnType::Float,
             Self::Bool => ColumnType::Bool,
-            Self::UnixTime => ColumnType::Time,
+            Self::UnixTime | Self::Tai64 => ColumnType::Time,
             Self::Json | Self::List => ColumnType::Json,
         }
     }
@@ -64,14 +71,17 @@ impl Wire {
                 text[start..].make_ascii_lowercase();
                 return digits.bytes().all(|b| b.is_ascii_hexdigit());
             }
-            Self::Code => value.bytes().fold(true, |all, b| all & (b.wrapping_sub(b' ') < 95)),
-            Self::Text => !value.contains('\0'),
+            Self::Code | Self::Label => value.bytes().fold(true, |all, b| all & (b.wrapping_sub(b' ') < 95)),
+            Self::Text | Self::QuotedText => !value.contains('\0'),
             Self::Int => parse_int(value).is_some_and(|number| i32::try_from(number).is_ok()),
             Self::Long => parse_int(value).is_some(),
             Self::Number => parse_number(value).is_some(),
             Self::Float => value.parse::<f64>().is_ok_and(f64::is_finite),
             Self::Bool => matches!(value, "true" | "false"),
             Self::UnixTime => parse_int(value).is_some_and(|seconds| (0..=LAST_SECOND).contains(&seconds)),
+            Self::Tai64 => {
+                parse_int(value).is_some_and(|time| (TAI64_EPOCH..=TAI64_EPOCH + LAST_SECOND).contains(&time))
+            }
             Self::List if !value.starts_with('[') => false,
             Self::Json | Self::List => return append_json(value, text),
         };
@@ -81,10 +91,15 @@ impl Wire {
 
     /// Writes a value that [`Self::append`] has passed.
     pub fn write(self, value: Option<&str>, row: &mut RowWriter<'_>) {
-        let Some(value) = value else { return if self == Self::List { row.json("[]") } else { row.null() } };
+        let value = match (value, self) {
+            (Some(value), _) => value,
+            (None, Self::List) => "[]",
+            (None, Self::Label) => "",
+            (None, _) => return row.null(),
+        };
         let int = || parse_int(value).unwrap_or_default();
         match self {
-            Self::Hex | Self::Code | Self::Text => row.text(value),
+            Self::Hex | Self::Code | Self::Label | Self::Text | Self::QuotedText => row.text(value),
             Self::Int => row.integer(int() as i32),
             Self::Long => row.big_int(int()),
             Self::Number => {
@@ -94,6 +109,7 @@ impl Wire {
             Self::Float => row.float(value.parse().unwrap_or_default()),
             Self::Bool => row.boolean(value == "true"),
             Self::UnixTime => row.time(int()),
+            Self::Tai64 => row.time(int() - TAI64_EPOCH),
             Self::Json | Self::List => row.json(value),
         }
     }

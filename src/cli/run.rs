@@ -47,12 +47,12 @@ pub async fn run(session: &Session<'_>) -> Result<()> {
         firsts.push(range.from);
         children.push(Child::new(session, chain.name.into(), "process", Some(chain.name)));
     }
-    for chain in session.manifest.served(only)? {
-        session.manifest.api(chain)?;
+    let apis = session.manifest.served(only)?;
+    session.manifest.check_ports(&chains, &apis)?;
+    for chain in apis {
         session.endless.set(true);
         children.push(Child::new(session, chain.map_or("api".into(), |chain| format!("{chain} api")), "serve", chain));
     }
-    session.manifest.check_ports(&chains)?;
     migrate(session).await?;
     session.grace.set(GRACE);
     tokio::select! {

@@ -38,6 +38,9 @@ pub struct Object {
     pub interfaces: Vec<String>,
     /// The fields of each index, and whether it is unique.
     pub indexes: Vec<(Vec<String>, bool)>,
+    /// Names that an entity chooses for its root fields.
+    pub query_name: Option<String>,
+    pub list_query_name: Option<String>,
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -17,8 +17,8 @@ use itertools::Itertools;
 use super::{Field, Kind, Object, Scalar, Schema, Shape, Type, sql_name};
 use crate::{graphql_text::check_nesting, table::check_name};
 
-/// The last three only tune the Squid SDK's own server.
-const DIRECTIVES: [&str; 9] = [
+/// The last four only tune the Squid SDK's own server.
+const DIRECTIVES: [&str; 10] = [
     "entity",
     "index",
     "unique",
@@ -27,6 +27,7 @@ const DIRECTIVES: [&str; 9] = [
     "query",
     "cardinality",
     "byteWeight",
+    "fulltext",
     "disableForeignKeyConstraint",
 ];
 
@@ -153,6 +154,11 @@ impl Reader<'_> {
 
     fn read_object(&self, ty: &Positioned<TypeDefinition>, fields: &[Positioned<FieldDefinition>]) -> Result<Object> {
         let (owner, mut object) = (ty.node.name.node.as_str(), Object::default());
+        let chosen = |name| match argument(find(&ty.node.directives, "entity").next()?, name)? {
+            Value::String(name) => Some(name.clone()),
+            _ => None,
+        };
+        (object.query_name, object.list_query_name) = (chosen("queryName"), chosen("listQueryName"));
         let id = Field { description: None, kind: Kind::Scalar(Scalar::Id), nullable: false };
         if self.is_entity(owner) {
             object.fields.insert("id".into(), id.clone());

@@ -1,12 +1,143 @@
-use super::*;
+//! `api`, at the top of the manifest or on a chain.
+
+use itertools::Itertools;
+
+use super::{
+    Chain, Destination, Manifest, OrAt, Place, Result,
+    spec::{ApiSpec, QuerySpec},
+    suggest,
+};
+use crate::{
+    api::{ApiSettings, CustomQuery, Limits, ServedChain},
+    listen::Address,
+    sql_text::tokens,
+};
+
+const DEFAULT_PORT: u16 = 4350;
+
 impl Manifest {
-    pub fn served(&self, _: Option<&str>) -> Result<Vec<Option<&str>>> {
-        Ok(vec![])
+    /// The APIs that `squid run` starts, each by the `--chain` that it takes.
+    pub fn served<'a>(&'a self, only: Option<&'a str>) -> Result<Vec<Option<&'a str>>> {
+        let own = self
+            .chains(only)?
+            .into_iter()
+            .filter(|chain| chain.place.key("api").exists())
+            .map(|chain| Some(chain.name))
+            .collect_vec();
+        let shared = self.root().key("api").exists() && (only.is_none() || own.is_empty());
+        let has_tables = self.chains(only)?.iter().any(|chain| !chain.place.key("files").exists());
+        Ok((shared && has_tables).then_some(only).into_iter().chain(own).collect())
     }
-    pub fn api(&self, _: Option<&str>) -> Result<()> {
-        Ok(())
+
+    fn api_place(&self, chain: Option<&str>) -> Place<'_> {
+        let own = chain.map(|name| self.root().key("chains").key(name).key("api"));
+        own.filter(Place::exists).unwrap_or_else(|| self.root().key("api"))
     }
-    pub fn check_ports(&self, _: &[Chain<'_>]) -> Result<()> {
-        Ok(())
+
+    /// The API of one chain, or of the chains that share a schema.
+    pub fn api(&self, chain: Option<&str>) -> Result<ApiSettings> {
+        let (place, mut chains) = (self.api_place(chain), vec![]);
+        let spec: ApiSpec = place.read()?;
+        for chain in self.chains(chain)? {
+            if let Destination::Postgres(home) = chain.destination()? {
+                chains.push(ServedChain { home, plan: chain.plan()? });
+            }
+        }
+        let schema = match chains.iter().map(|chain| &chain.home.schema).all_equal_value() {
+            Ok(only) => only.clone(),
+            Err(None) => {
+                return Err(self
+                    .root()
+                    .key("chains")
+                    .error("the API reads Postgres, and there are only `files`: remove them to serve"));
+            }
+            Err(Some(_)) => self.schema_of(None)?,
+        };
+        if chains.iter().all(|chain| chain.home.schema != schema) {
+            return Err(
+                place.error("each chain has a `schema` of its own: serve one with --chain, or give each its own `api`")
+            );
+        }
+        let Limits { body_kb, depth, cost, rows, response_mb, statement_ms, connections, .. } = spec.limits;
+        if [body_kb, depth, cost, rows, response_mb, statement_ms, connections].contains(&0) {
+            return Err(place.key("limits").error("a limit of 0 would refuse everything: use 1 or more"));
+        }
+        let origin = |origin: &String| {
+            origin
+                .trim()
+                .trim_end_matches('/')
+                .parse()
+                .map_err(|_| "an origin looks like https://app.example.org")
+                .or_at(&place.key("cors"))
+        };
+        Ok(ApiSettings {
+            address: Address::new(spec.host, spec.port.unwrap_or(DEFAULT_PORT)),
+            origins: if spec.cors.iter().any(|origin| origin == "*") {
+                vec![]
+            } else {
+                spec.cors.iter().map(origin).try_collect()?
+            },
+            limits: spec.limits,
+            queries: spec
+                .queries
+                .into_iter()
+                .map(|(name, query)| custom_query(&place.key("queries").key(&name), name, query))
+                .try_collect()?,
+            entities: self.entities()?.unwrap_or_default(),
+            schema,
+            chains,
+        })
     }
+
+    /// Processes on one machine cannot share a port.
+    pub fn check_ports(&self, chains: &[Chain<'_>], apis: &[Option<&str>]) -> Result<()> {
+        let mut listeners = vec![];
+        for chain in chains {
+            listeners.extend(chain.monitoring()?.address.map(|address| (address, chain.place.key("prometheus"))));
+        }
+        for &chain in apis {
+            listeners.push((self.api(chain)?.address, self.api_place(chain)));
+        }
+        match listeners
+            .iter()
+            .filter(|(address, _)| address.port != 0)
+            .duplicates_by(|(address, _)| (&address.host, address.port))
+            .next()
+        {
+            Some((address, place)) => Err(place.error(format!(
+                "something else in the manifest listens on port {}: give this its own `port`",
+                address.port
+            ))),
+            None => Ok(()),
+        }
+    }
+}
+
+fn custom_query(
+    place: &Place<'_>,
+    name: String,
+    QuerySpec { sql, args, description }: QuerySpec,
+) -> Result<CustomQuery> {
+    let place = place.key("sql");
+    let mut tokens = tokens(&sql).map_err(|(_, why)| why).or_at(&place)?;
+    tokens.retain(|token| !token.is_comment());
+    tokens.pop_if(|token| token.text == ";");
+    let (mut pieces, mut start) = (vec![], 0);
+    for token in &tokens {
+        match token.text.strip_prefix('$').filter(|name| !name.is_empty() && !name.contains('$')) {
+            Some(name) if args.contains_key(name) => pieces.extend([sql[start..token.at].to_owned(), name.to_owned()]),
+            Some(name) => {
+                return Err(
+                    place.error(format!("`args` has no `{name}`: {}", suggest(name, args.keys().map(String::as_str))))
+                );
+            }
+            None if token.text == ";" => return Err(place.error("this should be one `select`: remove the others")),
+            None => continue,
+        }
+        start = token.at + token.text.len();
+    }
+    let end =
+        tokens.last().ok_or("this is empty: write a `select`").or_at(&place).map(|last| last.at + last.text.len())?;
+    pieces.push(sql[start..end].into());
+    Ok(CustomQuery { name, description, pieces, args })
 }

@@ -81,9 +81,7 @@ fn filters(kind: &ItemKind, place: &Place<'_>) -> Result<BTreeMap<usize, Conditi
     for (key, place) in conditions(place)? {
         let at = choose(key, kind.filters.iter().map(|filter| filter.name.as_str()), "filter", &place)?;
         let condition = match kind.filters[at].test {
-            Test::OneOf(format) | Test::Prefix(format) | Test::Mentions(format) => {
-                one_of(&place, |text| format.normalize(text))?
-            }
+            Test::OneOf(format) | Test::Custom { format, .. } => one_of(&place, |text| format.normalize(text))?,
             Test::AtLeast | Test::AtMost => Condition::Bound(place.read()?),
             Test::Is => Condition::Flag(place.read()?),
             Test::NonZero if place.read()? => Condition::Flag(true),
@@ -92,6 +90,12 @@ fn filters(kind: &ItemKind, place: &Place<'_>) -> Result<BTreeMap<usize, Conditi
         if filters.insert(at, condition).is_some() {
             return Err(place.error("this filter is there twice: keep one"));
         }
+    }
+    if kind.exclusive_filters.iter().filter(|name| filters.contains_key(&kind.filter(name))).count() > 1 {
+        return Err(place.error(format!(
+            "a request takes only one of {}: keep one, or make two requests",
+            kind.exclusive_filters.join(", ")
+        )));
     }
     match contradiction(kind, &filters) {
         Some(why) => Err(place.error(format!("these filters can match nothing: {why}"))),

@@ -17,6 +17,7 @@ use crate::{
     },
     source::{
         Failure, NamedSource, Source,
+        fuel::FuelNode,
         http::Endpoint,
         portal::{Command, Portal, Remote},
         rpc::{Backfill, Methods, Overrides, Rpc, RpcSettings},
@@ -86,7 +87,7 @@ impl SourceSettings {
         let source: Arc<dyn Source> = match self.access {
             Access::Portal(endpoint) => Arc::new(Portal::new(Remote::new(&endpoint)?, self.dialect)),
             Access::EvmNode(settings) => Arc::new(Rpc::new(*settings, calls.clone())?),
-            Access::FuelNode(endpoint) => unimplemented!("{endpoint:?}"),
+            Access::FuelNode(endpoint) => Arc::new(FuelNode::new(&endpoint)?),
             Access::Custom { program, arguments, folder } => {
                 Arc::new(Portal::new(Command::new(program, arguments, folder), self.dialect))
             }

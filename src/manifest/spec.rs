@@ -126,7 +126,7 @@ pub struct ApiSpec {
     pub host: Option<String>,
     /// 4350 by default.
     pub port: Option<u16>,
-    /// The origins whose pages may call the API, or `*`. Pages on localhost by default.
+    /// The origins whose pages may call the API, like https://app.example.org. Any by default.
     pub cors: Vec<String>,
     pub limits: Limits,
     /// SQL queries to serve, each under its name.

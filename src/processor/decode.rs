@@ -114,7 +114,7 @@ impl Decoding {
                 count.inc();
                 if self.warned[table].is_none_or(|at| at.elapsed() > MISFIT_WARNING_INTERVAL) {
                     warn!(
-                        "an item of block {} does not fit table {name}, and is left out ({} so far): {why}",
+                        "an item of block {} does not fit its declaration for table {name}, and is left out ({} so far): {why}",
                         block.id.number,
                         count.get()
                     );

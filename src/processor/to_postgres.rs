@@ -22,8 +22,9 @@ use crate::{
     store::postgres::{self, Database, Definition, Home, Outdated, Risk, State, Watchdog, Writer, sql},
 };
 
+const BATCH_BYTES: usize = 6 << 20;
 /// Large, because a mapping pays once a batch for each row that it changes.
-const BATCH_BYTES: usize = 24 << 20;
+const MAPPED_BATCH_BYTES: usize = 24 << 20;
 /// Small, because the tip waits while one is written.
 const GAP_BATCH_BYTES: usize = 2 << 20;
 const HEARTBEAT: Duration = Duration::from_secs(1);
@@ -210,15 +211,9 @@ impl Run<'_> {
         let branch =
             Branch::new(writer.state.identity.clone(), writer.state.finalized.clone(), writer.unfinalized().await?);
         let known = Known { store_from: after_mark.unwrap_or(0), ..known(writer, plan, height, height).await? };
+        let batch_bytes = if self.definition.mappings.is_empty() { BATCH_BYTES } else { MAPPED_BATCH_BYTES };
         let range = BlockRange { from: after_mark.unwrap_or(plan.range.from), to: plan.range.to };
-        Ok(Some(self.processor.feed(Start {
-            plan: plan.clone(),
-            range,
-            branch,
-            known,
-            batch_bytes: BATCH_BYTES,
-            watched: true,
-        })))
+        Ok(Some(self.processor.feed(Start { plan: plan.clone(), range, branch, known, batch_bytes, watched: true })))
     }
 
     async fn gap_feed(&self, writer: &mut Writer) -> Result<Option<Feed>> {

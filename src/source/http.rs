@@ -50,6 +50,7 @@ impl Endpoint {
     }
 }
 
+#[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds with only a C compiler, and fast")]
 pub fn install_tls() {
     // Fails only when it has been done already.
     let _ = rustls::crypto::ring::default_provider().install_default();

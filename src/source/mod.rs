@@ -2,6 +2,7 @@
 //! supervisor's job.
 
 mod failure;
+pub mod fuel;
 pub mod http;
 pub mod portal;
 pub mod rpc;

@@ -1,11 +1,9 @@
 //! A query as a Portal takes it: requests merged where that changes nothing, and split to fit its limits.
 
-use std::collections::BTreeMap;
-
 use itertools::Itertools;
 use serde_json::{Map, Value, json};
 
-use crate::chain::{Condition, HEADER, Query, Request};
+use crate::chain::{Condition, HEADER, Query, Request, Test};
 
 const MAX_REQUESTS: usize = 100;
 /// A body may have 256 KiB. The rest is for the fields and the range.
@@ -14,7 +12,12 @@ const MAX_REQUEST_BYTES: usize = 240 << 10;
 /// One or more bodies, without their block range, whose answers add up to the query's.
 pub fn bodies(query: &Query) -> Vec<Map<String, Value>> {
     let mut parts: Vec<(Vec<Request>, usize)> = vec![(vec![], 0)];
-    for request in query.merged_requests().into_iter().flat_map(|request| fitted(query, request)) {
+    for request in query
+        .merged_requests()
+        .into_iter()
+        .flat_map(|request| split(query, request))
+        .flat_map(|request| fitted(query, request))
+    {
         let bytes = size(query, &request);
         match parts.last_mut() {
             Some((part, used)) if part.len() < MAX_REQUESTS && *used + bytes <= MAX_REQUEST_BYTES => {
@@ -48,18 +51,36 @@ fn body(query: &Query, requests: &[Request]) -> Map<String, Value> {
     body
 }
 
+/// Some filters take only a few values, or only alike ones.
+fn split(query: &Query, request: Request) -> Vec<Request> {
+    request.filters.iter().fold(vec![request.clone()], |requests, (&filter, condition)| {
+        let (Test::Custom { split, .. }, Some(values)) =
+            (query.dialect.kinds[request.kind].filters[filter].test, condition.values())
+        else {
+            return requests;
+        };
+        requests
+            .iter()
+            .cartesian_product(split(values))
+            .map(|(request, values)| with_values(request, filter, &values))
+            .collect()
+    })
+}
+
+fn with_values(request: &Request, filter: usize, values: &[String]) -> Request {
+    let mut request = request.clone();
+    request.filters.insert(filter, Condition::OneOf(values.into()));
+    request
+}
+
 /// Halves a request's longest list until each piece fits a body.
 fn fitted(query: &Query, request: Request) -> Vec<Request> {
     let lists = request.filters.iter().filter_map(|(&filter, condition)| Some((filter, condition.values()?)));
     match lists.max_by_key(|(_, values)| values.len()) {
-        Some((filter, values)) if values.len() > 1 && size(query, &request) > MAX_REQUEST_BYTES => {
-            let half = |values: &[String]| {
-                let mut filters: BTreeMap<_, _> = request.filters.clone();
-                filters.insert(filter, Condition::OneOf(values.into()));
-                fitted(query, Request { filters, ..request.clone() })
-            };
-            values.chunks(values.len().div_ceil(2)).flat_map(half).collect()
-        }
+        Some((filter, values)) if values.len() > 1 && size(query, &request) > MAX_REQUEST_BYTES => values
+            .chunks(values.len().div_ceil(2))
+            .flat_map(|half| fitted(query, with_values(&request, filter, half)))
+            .collect(),
         _ => vec![request],
     }
 }

@@ -94,7 +94,7 @@ impl RpcError {
             (_, Some(4444), _) => Action::Pruned,
             (_, Some(429 | -32007 | -32012 | -32016), _) | (.., 429 | 529) => Action::BackOff,
             (_, Some(-32601), _) => Action::Unsupported,
-            (.., 300..400 | 401..=405) => Action::Fatal,
+            (.., 300..=399 | 401..=405) => Action::Fatal,
             (.., 413) => Action::ShrinkBatch,
             (.., 408 | 500..) => Action::Retry,
             _ => Action::Unknown,

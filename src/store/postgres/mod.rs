@@ -25,12 +25,16 @@ pub use self::{
     definition::{Definition, Home},
     locks::{is_led, lead},
     mapping::Mapping,
-    migration::{Risk, Step, migrate, steps},
+    migration::{Risk, migrate, steps},
     rewind::roll_back_to,
     state::State,
     watchdog::Watchdog,
     writer::{Outdated, Writer},
 };
+
+/// The channel on which every change to the data is announced.
+pub const CHANGES: &str = "squid";
+const COMMIT: &str = "notify squid; commit";
 
 /// The slow work that a migration or a backfill leaves: rebuilding entities, and building or dropping indexes.
 pub async fn settle(database: &Database, schema: &str) -> anyhow::Result<()> {

@@ -8,7 +8,7 @@ use tokio::time::Instant;
 use tracing::info;
 
 use super::{
-    State, catalog, entity_ddl,
+    COMMIT, State, catalog, entity_ddl,
     locks::Lock,
     mapper::Mapper,
     sql::{ident, idents, literal, own_name, qualified, query, run},
@@ -63,7 +63,7 @@ async fn rebuild(connection: &mut PgConnection, schema: &str, staging: &str, sta
         Replay::new(connection, state, schema).await?.unfinalized().await?;
         run(connection, format!("update {} set frozen = false", state.home.state_table("squid_status"))).await?;
     }
-    run(connection, "commit").await?;
+    run(connection, COMMIT).await?;
     info!("the entities in schema {schema} are rebuilt");
     Ok(())
 }

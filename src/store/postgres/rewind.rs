@@ -5,7 +5,7 @@ use itertools::Itertools;
 use sqlx::PgConnection;
 
 use super::{
-    Home, State, catalog,
+    COMMIT, Home, State, catalog,
     locks::Lock,
     sql::{literal, run},
     state::signed,
@@ -52,7 +52,7 @@ pub async fn roll_back_to(connection: &mut PgConnection, home: &Home, block: u64
         finalized(connection, &mut state, block).await?;
     }
     state.save(connection).await?;
-    run(connection, "commit").await?;
+    run(connection, COMMIT).await?;
     lock.release(connection).await
 }
 

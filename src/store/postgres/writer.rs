@@ -14,7 +14,7 @@ use prometheus::IntCounter;
 use sqlx::{PgConnection, Row, types::Json};
 
 use super::{
-    Isolation, State, Watchdog,
+    COMMIT, Isolation, State, Watchdog,
     copy::{copy, has_rows},
     gaps,
     mapper::Mapper,
@@ -224,7 +224,7 @@ impl Writer {
                 gaps::end(&mut self.connection, state).await?;
             }
         }
-        Ok(run(&mut self.connection, "commit").await?)
+        Ok(run(&mut self.connection, COMMIT).await?)
     }
 
     async fn fence(&mut self, gap_height: Option<u64>) -> Result<()> {

@@ -94,7 +94,6 @@ pub struct Transaction<'a> {
 #[derive(Debug)]
 pub struct NodeBlock<'a> {
     pub family: Family,
-    pub number: u64,
     pub header: Object<'a>,
     pub transactions: Vec<Transaction<'a>>,
     pub has_receipts: bool,
@@ -147,7 +146,6 @@ impl<'a> NodeBlock<'a> {
         }
         Ok(Self {
             family,
-            number,
             header,
             transactions,
             has_receipts: receipts.is_some(),

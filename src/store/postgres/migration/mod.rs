@@ -10,7 +10,7 @@ use sqlx::PgConnection;
 use tracing::info;
 
 use super::{
-    Definition, Home, State,
+    COMMIT, Definition, Home, State,
     catalog::{self, Catalog},
     locks::Lock,
     mapper::Mapper,
@@ -88,7 +88,7 @@ pub async fn migrate(
     let draft = Draft::new(connection, home, wanted, stored).await?;
     draft.check_risk(allowed)?;
     let steps = draft.apply(connection, allowed).await?;
-    run(connection, "commit").await?;
+    run(connection, COMMIT).await?;
     lock.release(connection).await.map(|()| steps)
 }
 

@@ -1,0 +1,75 @@
+//! The manifest's own SQL queries. Postgres says what columns each returns.
+
+use anyhow::{Context, Result, bail};
+use heck::ToUpperCamelCase;
+use sqlx::{AssertSqlSafe, Column, Executor, PgPool, SqlSafeStr, Statement, TypeInfo};
+
+use super::{
+    CustomQuery,
+    model::{Field, Model, Type, Value, add_field},
+    names,
+};
+
+pub struct Custom {
+    pub query: CustomQuery,
+    /// The name of its rows' type.
+    pub row: String,
+}
+
+impl CustomQuery {
+    /// `parameter` gives the SQL for an argument.
+    pub(super) fn sql<E>(&self, mut parameter: impl FnMut(&str) -> Result<String, E>) -> Result<String, E> {
+        self.pieces
+            .iter()
+            .enumerate()
+            .map(|(at, piece)| if at % 2 == 0 { Ok(piece.clone()) } else { parameter(piece) })
+            .collect()
+    }
+
+    pub(super) async fn describe(self, pool: &PgPool, model: &mut Model) -> Result<Custom> {
+        let context = || format!("api.queries.{}", self.name);
+        let is_taken = |ty: &Type| {
+            ty.roots.as_ref().is_some_and(|roots| {
+                [&roots.list, &roots.by_id, &roots.connection, &roots.aggregate].contains(&&self.name)
+            })
+        };
+        if !names::is_valid(&self.name) || self.name == "squidStatus" || model.types.values().any(is_taken) {
+            bail!("{}: the API has that name already, or GraphQL does not allow it: choose another", context());
+        }
+        let Ok(sql) =
+            self.sql::<std::convert::Infallible>(|name| Ok(format!("null::{}", self.args[name].value.sql_type())));
+        let statement = pool
+            .prepare(AssertSqlSafe(format!("select * from ({sql}) rows")).into_sql_str())
+            .await
+            .with_context(context)?;
+        let mut ty =
+            Type { name: model.free_name(format!("{}Row", self.name.to_upper_camel_case()), "_"), ..Type::default() };
+        for column in statement.columns() {
+            if ty.fields.values().any(|field| field.source == column.name()) {
+                bail!("{}: two columns are named `{}`: rename one with `as`", context(), column.name());
+            }
+            add_field(
+                &mut ty.fields,
+                names::field_of_column(column.name()),
+                Field::value(column.name(), value(column.type_info().name()), true),
+            );
+        }
+        let row = ty.name.clone();
+        model.types.insert(row.clone(), ty);
+        Ok(Custom { query: self, row })
+    }
+}
+
+fn value(postgres_type: &str) -> Value {
+    match postgres_type {
+        "TEXT" | "VARCHAR" | "CHAR" | "NAME" => Value::Text,
+        "INT2" | "INT4" => Value::Int,
+        "INT8" => Value::Long,
+        "NUMERIC" => Value::Decimal,
+        "FLOAT4" | "FLOAT8" => Value::Double,
+        "BOOL" => Value::Bool,
+        "TIMESTAMPTZ" => Value::Time,
+        "BYTEA" => Value::Bytes,
+        _ => Value::Json,
+    }
+}

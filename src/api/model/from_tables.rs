@@ -1,0 +1,131 @@
+//! The types of the tables that squid fills.
+
+use indexmap::IndexMap;
+use itertools::Itertools;
+
+use super::{Field, Kind, Model, Role, Roots, Stored, Type, Value};
+use crate::{
+    api::{ServedChain, names},
+    chain::{Dialect, HEADER},
+    entities::Scalar,
+    table::Table,
+};
+
+const TAKEN: [&str; 5] = ["Query", "Subscription", "PageInfo", "SquidStatus", "ChainStatus"];
+
+impl Model {
+    pub(super) fn add_tables(&mut self, chains: &[ServedChain]) {
+        let chains = chains.iter().filter(|chain| chain.home.schema == self.schema).collect_vec();
+        let mut tables: IndexMap<&str, (Table, Vec<String>)> = IndexMap::new();
+        for (chain, table) in chains.iter().flat_map(|chain| chain.plan.tables.iter().map(move |table| (chain, table)))
+        {
+            let (shared, fillers) = tables.entry(&table.name).or_insert_with(|| (table.clone(), vec![]));
+            let more =
+                table.columns.iter().filter(|column| shared.column(&column.name).is_none()).cloned().collect_vec();
+            shared.columns.extend(more);
+            fillers.push(chain.home.chain.clone());
+        }
+        for (table, fillers) in tables.into_values() {
+            self.add_table(&table, fillers);
+        }
+        for dialect in chains.iter().map(|chain| chain.plan.dialect).unique_by(|dialect| dialect.name) {
+            self.link_raw_tables(dialect);
+        }
+    }
+
+    /// `wanted`, with as many suffixes as it takes to clash with nothing.
+    pub fn free_name(&self, mut wanted: String, suffix: &str) -> String {
+        let is_taken = |name: &str| {
+            let ours = Roots::of(name);
+            let clashes = |theirs: &Roots| {
+                theirs.list == ours.list || theirs.by_id == ours.by_id || theirs.connection == ours.connection
+            };
+            TAKEN.contains(&name)
+                || Scalar::named(name).is_some()
+                || self.enums.contains_key(name)
+                || self.types.values().any(|ty| ty.name == name || ty.roots.as_ref().is_some_and(clashes))
+        };
+        while is_taken(&wanted) {
+            wanted += suffix;
+        }
+        wanted
+    }
+
+    fn add_table(&mut self, table: &Table, chains: Vec<String>) {
+        let name = self.free_name(
+            names::type_of_table(&table.name),
+            if table.meaning.starts_with("event ") { "Event" } else { "Row" },
+        );
+        let (mut fields, mut key) = (IndexMap::new(), vec![]);
+        for column in &table.columns {
+            let value = if column.name == "block_number" { Value::BlockNumber } else { column.ty.into() };
+            let field = add_field(
+                &mut fields,
+                names::field_of_column(&column.name),
+                Field::value(&column.name, value, column.nullable),
+            );
+            key.extend(table.key.contains(&column.name).then_some(field));
+        }
+        let id = Field {
+            description: Some(format!("{}, joined by dashes", key.join(", "))),
+            source: String::new(),
+            nullable: false,
+            kind: Kind::RowId,
+        };
+        let id_name = if fields.contains_key("id") { "rowId" } else { "id" };
+        add_field(&mut fields, id_name.into(), id);
+        let (role, roots) = (Role::Stored(Stored { table: table.name.clone(), key, chains }), Some(Roots::of(&name)));
+        self.types.insert(
+            name.clone(),
+            Type { name, description: Some(table.meaning.clone()), fields, interfaces: vec![], role, roots },
+        );
+    }
+
+    /// Each item to its block and its transaction, and back.
+    fn link_raw_tables(&mut self, dialect: &Dialect) {
+        let type_of = |kind: usize| {
+            let raw = Table::raw(dialect.table_name(kind), dialect.name, dialect.kinds[kind].list);
+            self.types
+                .values()
+                .find(|ty| ty.stored().is_some() && ty.description.as_ref() == Some(&raw.meaning))
+                .map(|ty| ty.name.clone())
+        };
+        let types = (0..dialect.kinds.len()).map(type_of).collect_vec();
+        let transaction_of =
+            |kind: usize| Some(dialect.kinds[kind].fields[dialect.kinds[kind].transaction?].name.clone());
+        let owners = std::iter::once(HEADER).chain(dialect.list("transactions"));
+        for (owner, (item, declared)) in
+            owners.cartesian_product(dialect.lists().collect_vec()).filter(|(owner, (item, _))| owner != item)
+        {
+            let (Some(owner_type), Some(item_type)) = (&types[owner], &types[item]) else { continue };
+            let mut on = ["chain", "blockNumber"].map(|field| (field.to_owned(), field.to_owned())).to_vec();
+            match transaction_of(item).zip(transaction_of(owner)) {
+                Some(pair) => on.push(pair),
+                None if owner != HEADER => continue,
+                None => {}
+            }
+            let back = on.iter().map(|(ours, theirs)| (theirs.clone(), ours.clone())).collect();
+            let link = |target: &String, on, many: bool| Field {
+                description: None,
+                source: String::new(),
+                nullable: !many,
+                kind: Kind::Related { target: target.clone(), on, many },
+            };
+            add_field(
+                &mut self.types[item_type].fields,
+                dialect.kinds[owner].selector.into(),
+                link(owner_type, on, false),
+            );
+            add_field(&mut self.types[owner_type].fields, declared.list.into(), link(item_type, back, true));
+        }
+    }
+}
+
+/// Returns the name that it got.
+pub fn add_field(fields: &mut IndexMap<String, Field>, mut name: String, field: Field) -> String {
+    while fields.contains_key(&name) {
+        name.push('_');
+    }
+    fields.insert(name.clone(), field);
+    name
+}

@@ -1,0 +1,12 @@
+//! Solana and the chains like it. A block's number is its slot.
+
+mod borsh;
+mod decoder;
+mod fields;
+mod idl;
+
+pub use self::{
+    decoder::{Carrier, ProgramDecoder, Unknown},
+    fields::{INSTRUCTIONS, LOGS, PUBLIC_KEY, SOLANA},
+    idl::{Definition, Idl},
+};

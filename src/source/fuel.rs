@@ -1,0 +1,118 @@
+//! A Fuel node as a source, over fuel-core's GraphQL API.
+
+use std::{sync::Arc, time::Duration};
+
+use async_stream::try_stream;
+use async_trait::async_trait;
+use futures_util::{StreamExt, TryStreamExt, stream};
+use reqwest::{Client, header::CONTENT_TYPE};
+use serde_json::{Value, json};
+use url::Url;
+
+use super::{
+    Batch, BlockStream, Failure, MAX_REPLY_BYTES, Reason, Source, StreamRange,
+    http::{self, Endpoint, SILENCE, within},
+};
+use crate::{
+    chain::{
+        Block, BlockRef, Query,
+        fuel::{FUEL, node},
+    },
+    json::excerpt,
+};
+
+/// A request takes one block, because a node limits what each may cost.
+const REQUESTS_IN_FLIGHT: usize = 10;
+const POLL_INTERVAL: Duration = Duration::from_millis(250);
+
+pub struct FuelNode {
+    client: Client,
+    url: Url,
+}
+
+impl FuelNode {
+    pub fn new(endpoint: &Endpoint) -> Result<Self, Failure> {
+        Ok(Self { client: endpoint.client()?, url: endpoint.url.clone() })
+    }
+
+    async fn ask(&self, request: Value) -> Result<Value, Failure> {
+        let request =
+            self.client.post(self.url.clone()).header(CONTENT_TYPE, "application/json").body(request.to_string());
+        let (status, pause, body) = within(SILENCE, async {
+            let response = request.send().await.map_err(http::transport)?;
+            Ok((
+                response.status(),
+                http::retry_after(response.headers()),
+                http::read_body(response, MAX_REPLY_BYTES).await?,
+            ))
+        })
+        .await?;
+        let body = body.ok_or_else(|| {
+            Failure::invalid(format!("its reply is larger than the limit of {} MB", MAX_REPLY_BYTES >> 20))
+        })?;
+        if !status.is_success() {
+            return Err(http::bad_status(status, pause, &body));
+        }
+        let not_graphql =
+            || Failure::invalid(format!("the reply is not GraphQL: `{}`", excerpt(&String::from_utf8_lossy(&body))));
+        let mut reply: Value = serde_json::from_slice(&body).map_err(|_| not_graphql())?;
+        if let Some(message) = reply["errors"][0]["message"].as_str() {
+            return Err(Failure::new(Reason::Rpc, excerpt(message)));
+        }
+        reply.get_mut("data").map(Value::take).filter(Value::is_object).ok_or_else(not_graphql)
+    }
+
+    async fn block(&self, query: &Query, height: u64) -> Result<Block, Failure> {
+        let sent = self.ask(node::block_request(query, height)).await?["block"].take();
+        if sent.is_null() {
+            return Err(Failure::lacks_block(height));
+        }
+        match node::read_block(query, sent) {
+            Ok(block) if block.id.number == height => Ok(block),
+            Ok(block) => {
+                Err(Failure::invalid(format!("it sent block {} where block {height} was due", block.id.number)))
+            }
+            Err(why) => Err(Failure::invalid(format!("block {height} is invalid: {why}"))),
+        }
+    }
+
+    async fn latest(&self) -> Result<BlockRef, Failure> {
+        node::read_head(&self.ask(json!({"query": node::HEAD_QUERY})).await?)
+            .ok_or_else(|| Failure::invalid("its reply names no latest block"))
+    }
+}
+
+#[async_trait]
+impl Source for FuelNode {
+    async fn head(&self) -> Result<Option<BlockRef>, Failure> {
+        self.latest().await.map(Some)
+    }
+
+    async fn finalized_head(&self) -> Result<Option<BlockRef>, Failure> {
+        self.head().await
+    }
+
+    async fn hash_at(&self, number: u64) -> Result<Option<String>, Failure> {
+        Ok(Some(self.block(&Query::new(&FUEL), number).await?.id.hash))
+    }
+
+    fn stream(self: Arc<Self>, mut range: StreamRange) -> BlockStream {
+        Box::pin(try_stream! {
+            while !range.is_done() {
+                let head = self.latest().await?;
+                let batch = |blocks| Batch { blocks, head: Some(head.number), finalized: Some(head.clone()) };
+                if range.from > head.number {
+                    yield batch(vec![]);
+                    tokio::time::sleep(POLL_INTERVAL).await;
+                    continue;
+                }
+                let (heights, query) = (range.from..=head.number.min(range.to.unwrap_or(u64::MAX)), range.query.clone());
+                let mut blocks = stream::iter(heights).map(|height| self.block(&query, height)).buffered(REQUESTS_IN_FLIGHT);
+                while let Some(block) = blocks.try_next().await? {
+                    range.advance_past(&block.id);
+                    yield batch(vec![block]);
+                }
+            }
+        })
+    }
+}
