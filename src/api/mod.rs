@@ -30,7 +30,7 @@ type Refusal = String;
 pub async fn serve(settings: ApiSettings, database: &Database) -> Result<()> {
     let listener = settings.address.bind("api").await?;
     let api = Arc::new(execute::Api::new(settings, database).await?);
-    info!("serving GraphQL at http://{}/graphql, from the {}", listener.local_addr()?, database.describe());
+    info!("serving GraphQL at http://{}/graphql, from {}", listener.local_addr()?, database.describe());
     let listener = axum::serve::ListenerExt::tap_io(listener, |socket| drop(socket.set_nodelay(true)));
     tokio::select! {
         served = axum::serve(listener, http::routes(api.clone())?) => Ok(served?),

@@ -52,7 +52,7 @@ pub async fn run(session: &Session<'_>, Arguments { shard }: Arguments) -> Resul
             Destination::Postgres(home) => {
                 let (definition, database) = (chain.definition(&processor.plan, home)?, session.database()?);
                 let _server = serve().await?;
-                info!("the database is the {}", database.describe());
+                info!("database: {}", database.describe());
                 processor.index_to_postgres(database, home, &definition).await
             }
             Destination::Files(settings) => {

@@ -66,7 +66,7 @@ async fn migrate(session: &Session<'_>) -> Result<()> {
     let definitions = definitions(session)?;
     if !definitions.is_empty() {
         let database = session.database()?;
-        info!("the database is the {}", database.describe());
+        info!("database: {}", database.describe());
         let mut connection = database.connect().await?;
         for (home, definition) in &definitions {
             postgres::migrate(&mut connection, home, definition, Risk::Safe).await?;

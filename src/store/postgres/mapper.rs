@@ -17,7 +17,8 @@ const FOOTPRINT: &str = "
     select c.oid::regclass::text, relname::text, mode,
         pg_stat_get_xact_tuples_inserted(c.oid) + pg_stat_get_xact_tuples_updated(c.oid) + pg_stat_get_xact_tuples_deleted(c.oid)
     from pg_locks join pg_class c on c.oid = relation
-    where pid = pg_backend_pid() and mode not in ('AccessShareLock', 'RowShareLock', 'ShareUpdateExclusiveLock')
+    where pid = pg_backend_pid() and locktype = 'relation'
+        and mode not in ('AccessShareLock', 'RowShareLock', 'ShareUpdateExclusiveLock', 'SIReadLock')
         and relkind in ('r', 'p', 'S', 'f', 'm') and relpersistence <> 't' and relname not like 'squid\\_undo%'
         and relnamespace <> 'pg_catalog'::regnamespace and (mode <> 'RowExclusiveLock' or not exists (select from unnest($1::text[]) name where to_regclass(name) = c.oid))";
 
@@ -105,6 +106,19 @@ impl<'a> Mapper<'a> {
         (!routines.is_empty()).then_some(setting).into_iter().chain(routines).collect()
     }
 
+    /// Leaves room beside the rows of entities that are updated, so that an update touches no index. It halves their cost.
+    pub fn tuning(&self) -> String {
+        let is_updated = |name: &str| {
+            self.statements().iter().any(|(_, statement)| statement.mentions("update") && statement.writes(name))
+        };
+        let updated = self.definition.entities.iter().flatten().filter(|entity| is_updated(&entity.name));
+        updated
+            .map(|entity| {
+                format!("alter table if exists {} set (fillfactor = 50)", qualified(self.entity_schema, &entity.name))
+            })
+            .join("; ")
+    }
+
     fn statements(&self) -> Vec<(&'a str, &'a Statement)> {
         let mappings = self.definition.mappings.iter();
         mappings
@@ -115,12 +129,8 @@ impl<'a> Mapper<'a> {
     /// The statement that most likely touched a table. Only for mappings that have one.
     fn suspect(&self, table: &str) -> (&'a str, &'a Statement) {
         let statements = self.statements();
-        let writes = |statement: &Statement| {
-            ["into", "update", "delete from", "truncate"]
-                .iter()
-                .any(|verb| statement.mentions(&format!("{verb} {table}")))
-        };
-        let ranked = statements.iter().min_by_key(|(_, statement)| (!writes(statement), !statement.mentions(table)));
+        let ranked =
+            statements.iter().min_by_key(|(_, statement)| (!statement.writes(table), !statement.mentions(table)));
         *ranked.expect("only a statement can touch a table")
     }
 

@@ -71,6 +71,15 @@ impl Statement {
         self.find(name).next().is_some()
     }
 
+    /// A guess, for messages and tuning.
+    pub fn writes(&self, table: &str) -> bool {
+        let follows_verb = |at: usize| {
+            let before = self.text[..at].trim_end_matches('"').trim_end().to_ascii_lowercase();
+            ["into", "update", "delete from", "truncate"].iter().any(|verb| before.ends_with(verb))
+        };
+        self.find(table).any(follows_verb)
+    }
+
     /// Whether it names a table together with its schema.
     pub fn qualifies(&self, schema: &str, name: &str) -> bool {
         let after_schema = |at: usize| {

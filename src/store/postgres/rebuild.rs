@@ -58,7 +58,8 @@ async fn rebuild(connection: &mut PgConnection, schema: &str, staging: &str, sta
     for (before, now) in states.iter().zip(&latest) {
         Replay::new(connection, now, staging).await?.finalized(before.finalized_height, false).await?;
     }
-    install(connection, schema, staging, entities).await?;
+    let tuning = latest.iter().map(|state| Mapper::new(&state.home, &state.build.definition).tuning()).collect();
+    install(connection, schema, staging, entities, tuning).await?;
     for state in &latest {
         Replay::new(connection, state, schema).await?.unfinalized().await?;
         run(connection, format!("update {} set frozen = false", state.home.state_table("squid_status"))).await?;
@@ -68,7 +69,13 @@ async fn rebuild(connection: &mut PgConnection, schema: &str, staging: &str, sta
     Ok(())
 }
 
-async fn install(connection: &mut PgConnection, schema: &str, staging: &str, entities: &[EntityTable]) -> Result<()> {
+async fn install(
+    connection: &mut PgConnection,
+    schema: &str,
+    staging: &str,
+    entities: &[EntityTable],
+    tuning: Vec<String>,
+) -> Result<()> {
     let catalog = catalog::read(connection, schema).await?;
     let copies = entities.iter().map(|entity| {
         let columns = idents(entity.columns.iter().map(|column| &column.name));
@@ -81,8 +88,11 @@ async fn install(connection: &mut PgConnection, schema: &str, staging: &str, ent
     let statements = entity_ddl::reshape(schema, entities, &catalog)
         .into_iter()
         .chain(entity_ddl::track(schema, entities, &catalog));
-    let statements =
-        statements.chain(copies).chain([format!("delete from {}", qualified(schema, "squid_undo"))]).join("; ");
+    let statements = statements
+        .chain(tuning)
+        .chain(copies)
+        .chain([format!("delete from {}", qualified(schema, "squid_undo"))])
+        .join("; ");
     Ok(run(connection, statements).await?)
 }
 
@@ -109,6 +119,7 @@ impl<'a> Replay<'a> {
         run(connection, format!("discard temp; {views}")).await?;
         let mapper = Mapper { home, definition, entity_schema };
         mapper.prepare(connection).await?;
+        run(connection, mapper.tuning()).await?;
         Ok(Self { connection, state, mapper })
     }
 

@@ -209,7 +209,7 @@ impl<'a> Draft<'a> {
         if !self.wanted.mappings.is_empty() {
             let mapper = Mapper::new(&self.state.home, self.wanted);
             mapper.check(connection).await?;
-            run(connection, mapper.routines().join("; ")).await?;
+            run(connection, mapper.routines().into_iter().chain([mapper.tuning()]).join("; ")).await?;
         }
         if allowed > Risk::Safe && !self.steps.is_empty() && self.before.revision > 0 {
             self.state.build.superseded = Some(self.before.build.definition);
