@@ -284,6 +284,7 @@ impl Judge {
 
     /// Benches the source being read if it trails another, or has brought nothing for too long while another is ahead.
     fn judge_freshness(&mut self) {
+        self.at_tip |= !self.is_backfill();
         let (reading, waited, best) = (self.reading, self.staleness(), self.best_other());
         let source = &self.sources[reading];
         let position = self.position.or(self.first_block.checked_sub(1));
@@ -298,11 +299,12 @@ impl Judge {
         if source.is_benched() {
             return;
         }
-        let outrun_since = *self.outrun_since.get_or_insert(self.now);
+        // The delay lets it deliver the blocks that end a stall of the whole chain.
+        let outrun = self.now >= *self.outrun_since.get_or_insert(self.now) + ms(self.policy.freshness_tick_ms);
         let behind = best - position.unwrap_or(0);
         let lagging = self.policy.max_lag_blocks.is_some_and(|limit| behind > limit);
         let has_more = source.head.is_none_or(|(head, _)| Some(head) > position);
-        let silent = self.at_tip && waited >= ms(self.policy.head_ttl_ms.max(self.policy.freshness_tick_ms));
+        let silent = outrun && self.at_tip && waited >= ms(self.policy.head_ttl_ms.max(self.policy.freshness_tick_ms));
         // A head that is older than the other's says nothing: we may be the slow ones.
         let confirmed = source.head.is_some_and(|(_, asked)| asked >= seen_at);
         if lagging && (silent || (!has_more && confirmed)) {
@@ -311,8 +313,7 @@ impl Judge {
                 Check::Stream,
                 Failure::new(Reason::Lag, format!("it is {behind} blocks behind another source")),
             );
-        } else if stale && self.now >= outrun_since + ms(self.policy.freshness_tick_ms) {
-            // The delay lets it deliver the block that ends a stall of the whole chain.
+        } else if stale && outrun {
             let message = format!("it has brought nothing for {} s while another source is ahead", waited.as_secs());
             self.bench(reading, Check::Stream, Failure::new(Reason::Stale, message));
         } else if lagging && !has_more && source.fails == 0 {

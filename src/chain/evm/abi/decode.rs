@@ -204,7 +204,7 @@ mod tests {
     fn decode(declaration: &str, digits: &str) -> Result<String, Misfit> {
         let param = Entry::parse(EntryKind::Event, &format!("E({declaration})")).unwrap().inputs.remove(0);
         let (mut table, mut rows) = (Table::new("t", ""), Rows::default());
-        table.push_parameter("x", 0, param.column(), false);
+        table.push_parameter(0, param.column());
         let row = rows.push(&table, "", 0, |row| Reader::new(digits).write(&param.ty, row))?;
         Ok(row.cells(&table).last().unwrap().to_string())
     }

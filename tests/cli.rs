@@ -1,0 +1,51 @@
+//! The commands that a newcomer meets first.
+
+use crate::{
+    sim::{Chain, Server, TOKEN},
+    support::{Project, TRANSFERS, manifest},
+};
+
+const ABI: &str = r#"["event Transfer(address indexed from, address indexed to, uint256 value)", "event Paused()"]"#;
+
+#[test]
+fn init_writes_a_manifest_that_runs_and_overwrites_nothing() {
+    let chain = Chain::new(1);
+    let portal = Server::portal(chain.mine(20));
+    for (events, table) in [("--template erc20", "transfers"), ("--abi MyToken.json", "my_token_transfer")] {
+        let project = Project::new("");
+        let init = format!("init --manifest new/squid.yaml --address {TOKEN} --network base-mainnet {events}");
+        assert!(project.write("MyToken.json", ABI).run(&init).succeeds().stdout.contains(table));
+        let _squid = project.set("PORTAL_URL", &portal.url).start("process --manifest new/squid.yaml");
+        project.wait_for_head("base", &chain);
+        assert_eq!(project.rows(&Project::TRANSFER_ROWS.replace("transfers", table)), chain.transfers());
+        project.write("new/squid.yaml", "mine").run(&init).fails(1, &["exists"]);
+        assert_eq!(std::fs::read_to_string(project.path("new/squid.yaml")).unwrap(), "mine");
+    }
+}
+
+#[test]
+fn sql_keeps_a_chains_text_harmless() {
+    let project = Project::new(&manifest(&[TRANSFERS]));
+    let sql = |arguments: &[&str]| String::from_utf8(project.command(arguments).output().unwrap().stdout).unwrap();
+    assert_eq!(
+        sql(&["sql", "--csv", "select '=1+1' as a, -1 as b, 'x,y' as c, null as d"]),
+        "a,b,c,d\n'=1+1,-1,\"x,y\",\n"
+    );
+    assert!(sql(&["sql", r"select E'\x1b[2J'"]).contains(r"\u{1b}[2J"));
+    project.run("sql nonsense").fails(1, &["syntax error"]);
+}
+
+#[test]
+fn a_wrong_command_line_exits_with_2() {
+    let project = Project::without_database("chains: {eth: {}, base: {}}");
+    project.run("process").fails(2, &["--chain", "eth, base"]);
+    project.run("process --chain bsae").fails(2, &["base"]);
+    project.run("process --manifest absent.yaml").fails(2, &["absent.yaml", "squid init"]);
+    project.run("init --template erc20 --address 0x12").fails(2, &["0x12"]);
+}
+
+#[test]
+fn completions_know_the_commands() {
+    let script = Project::without_database("").run("completions bash").succeeds().stdout;
+    assert!(script.contains("rollback") && script.contains("--allow-data-loss"));
+}

@@ -1,0 +1,73 @@
+//! Runs the real binary in a folder of its own, against a real Postgres.
+#![allow(dead_code, unused_imports, reason = "tests and benchmarks each need a part")]
+
+mod database;
+mod process;
+mod project;
+
+use std::{
+    fmt::Debug,
+    net::TcpListener,
+    sync::LazyLock,
+    thread::sleep,
+    time::{Duration, Instant},
+};
+
+pub use self::{
+    database::{Connection, Database},
+    process::{Outcome, Process},
+    project::{BALANCES, Project, STANDBY, TRANSFERS, manifest},
+};
+use crate::sim::RUNTIME;
+
+/// Only a hang takes this long, however busy the machine is.
+const PATIENCE: Duration = Duration::from_secs(90);
+
+#[allow(deprecated, reason = "the provider that squid itself is built with")]
+pub static HTTP: LazyLock<reqwest::Client> = LazyLock::new(|| {
+    let _ = rustls::crypto::ring::default_provider().install_default();
+    reqwest::Client::builder().no_proxy().tls_certs_only([]).build().unwrap()
+});
+
+/// Waits until `actual` gives `expected`.
+#[track_caller]
+pub fn eventually<T: PartialEq<U> + Debug, U: Debug>(mut actual: impl FnMut() -> T, expected: U) {
+    let deadline = Instant::now() + PATIENCE;
+    loop {
+        let found = actual();
+        if found == expected || Instant::now() > deadline {
+            return assert_eq!(found, expected);
+        }
+        sleep(Duration::from_millis(20));
+    }
+}
+
+/// A port that nothing listens on.
+pub fn free_port() -> u16 {
+    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
+}
+
+/// The status and the body, or 0 where nothing answers.
+pub fn get(url: &str) -> (u16, String) {
+    let response = async {
+        let response = HTTP.get(url).send().await?;
+        reqwest::Result::Ok((response.status().as_u16(), response.text().await?))
+    };
+    RUNTIME.block_on(response).unwrap_or_default()
+}
+
+/// The value of the first series at `/metrics` whose name and labels start so.
+pub fn metric(port: u16, series: &str) -> Option<f64> {
+    let (_, page) = get(&format!("http://127.0.0.1:{port}/metrics"));
+    page.lines().find(|line| line.starts_with(series))?.rsplit(' ').next()?.parse().ok()
+}
+
+/// A file of the optional material beside the checkout.
+pub fn shared(path: &str) -> Option<std::path::PathBuf> {
+    let found = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("../shared").join(path);
+    if !found.exists() {
+        // Past the test harness, which would hide a passing test's output.
+        let _ = std::io::Write::write_all(&mut std::io::stderr(), format!("skipped: no ../shared/{path}\n").as_bytes());
+    }
+    found.exists().then_some(found)
+}
