@@ -11,7 +11,7 @@ use crate::{
 
 /// `0x` and four bytes.
 const SIGHASH_LENGTH: usize = 10;
-/// In a table of transactions. Caller, value and success follow, then the parameters.
+/// In a table of transactions; a trace has two more columns before it. Caller, value and success follow, then the parameters.
 const CALLEE_COLUMN: usize = 5;
 
 #[derive(Debug)]
@@ -22,6 +22,8 @@ pub struct CallDecoder {
     kind: usize,
     /// Where the item's fields are: transaction index, callee, caller, value, input, and what tells its success.
     fields: [usize; 6],
+    /// Tells a call from the `delegatecall` by which a proxy repeats it.
+    call_type: Option<usize>,
     timestamp: usize,
     hash: usize,
 }
@@ -33,7 +35,16 @@ impl CallDecoder {
             false => (TRANSACTIONS, ["transactionIndex", "to", "from", "value", "input", "status"]),
         };
         let (timestamp, hash) = (EVM.header().field("timestamp"), EVM.kinds[TRANSACTIONS].field("hash"));
-        Self { function, included, kind, fields: names.map(|name| EVM.kinds[kind].field(name)), timestamp, hash }
+        let call_type = internal.then(|| EVM.kinds[TRACES].field("callCallType"));
+        Self {
+            function,
+            included,
+            kind,
+            fields: names.map(|name| EVM.kinds[kind].field(name)),
+            call_type,
+            timestamp,
+            hash,
+        }
     }
 
     pub fn table(&self, name: &str) -> Result<Table, String> {
@@ -45,6 +56,7 @@ impl CallDecoder {
         table.push_key("transaction_index", ColumnType::Integer);
         if self.kind == TRACES {
             table.push_key("trace_address", ColumnType::Json);
+            table.columns.push(Column::nullable("call_type", ColumnType::Code));
         }
         table.columns.extend([
             Column::nullable("address", ColumnType::Hex),
@@ -72,12 +84,12 @@ impl ItemDecoder for CallDecoder {
     fn reads(&self, fields: &mut [Fields]) {
         fields[HEADER] |= Fields::from_iter([self.timestamp]);
         fields[TRANSACTIONS] |= Fields::from_iter([self.hash]);
-        fields[self.kind] |= Fields::from_iter(self.fields);
+        fields[self.kind] |= Fields::from_iter(self.fields.into_iter().chain(self.call_type));
         self.included.reads(fields);
     }
 
     fn address_columns(&self) -> Vec<usize> {
-        let callee = CALLEE_COLUMN + usize::from(self.kind == TRACES);
+        let callee = CALLEE_COLUMN + 2 * usize::from(self.kind == TRACES);
         [callee, callee + 1].into_iter().chain(self.function.address_columns(callee + 4)).collect()
     }
 
@@ -86,8 +98,9 @@ impl ItemDecoder for CallDecoder {
         Wire::UnixTime.write(block.header().get(self.timestamp), row);
         Wire::Hex.write(block.in_transaction_of(TRANSACTIONS, self.kind, call).and_then(|tx| tx.get(self.hash)), row);
         Wire::Int.write(call.get(index), row);
-        if let Some(path) = EVM.kinds[self.kind].path {
+        if let Some((path, call_type)) = EVM.kinds[self.kind].path.zip(self.call_type) {
             Wire::List.write(call.get(path), row);
+            Wire::Code.write(call.get(call_type), row);
         }
         Wire::Hex.write(call.get(callee), row);
         Wire::Hex.write(call.get(caller), row);
