@@ -170,7 +170,7 @@ begin
 end $$;
 
 -- Undoes what a chain's mappings did above a block, last change first.
-create or replace function squid_roll_back(me text, kept bigint) returns void
+create or replace function squid_unwind(me text, kept bigint) returns void
 language plpgsql set search_path from current set enable_seqscan = off set jit = off as $$
 declare
     entry squid_undo;
@@ -214,4 +214,31 @@ begin
         end if;
     end loop;
     perform squid_sweep();
+end $$;
+
+-- A row that is still referred to may hold a unique value that an earlier step needs back. The end is unique again,
+-- so the way there is then taken without the unique indexes, at the price of building them anew.
+create or replace function squid_roll_back(me text, kept bigint) returns void
+language plpgsql set search_path from current as $$
+declare
+    drops text;
+    creations text;
+begin
+    perform squid_unwind(me, kept);
+exception when unique_violation then
+    select string_agg('drop index ' || indexrelid::regclass, '; '), string_agg(pg_get_indexdef(indexrelid), '; ')
+    into drops, creations
+    from pg_index join pg_class on oid = indrelid
+    where indisunique and relnamespace = (select oid from pg_namespace where nspname = current_schema())
+        and relname in (select entity from squid_undo where chain = me and block > kept)
+        and not exists (select from pg_constraint where conindid = indexrelid);
+    if drops is null then
+        raise;
+    end if;
+    execute drops;
+    perform squid_unwind(me, kept);
+    -- An index cannot be built while checks of its table's rows are pending.
+    set constraints all immediate;
+    set constraints all deferred;
+    execute creations;
 end $$;

@@ -70,6 +70,15 @@ pub fn definitions(session: &Session<'_>) -> Result<Vec<(Home, Definition)>> {
         if let Destination::Postgres(home) = chain.destination()? {
             let definition = chain.definition(&plan, &home)?;
             chain.check_sharing(&definition, &found)?;
+            if let Some((other, name)) =
+                found.iter().find_map(|(other, theirs)| Some((other, definition.rival_routine(theirs)?)))
+            {
+                bail!(
+                    "the mappings of chains {} and {} define `{name}` differently in one schema: rename one",
+                    other.chain,
+                    home.chain
+                );
+            }
             found.push((home, definition));
         }
     }

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Mapping, sql::qualified};
+use super::{Mapping, mapping::Statement, sql::qualified};
 use crate::{
     chain::{Coverage, Plan},
     entities::EntityTable,
@@ -50,8 +50,20 @@ impl Definition {
         Self { kind, schema, tables: plan.tables.clone(), coverage: Coverage::of(plan), indexes, mappings, entities }
     }
 
+    /// Of the chain's own tables and the entities.
+    pub(super) fn table_names(&self) -> Vec<&str> {
+        let entities = self.entities.iter().flatten().map(|entity| entity.name.as_str());
+        self.tables.iter().map(|table| table.name.as_str()).chain(entities).collect()
+    }
+
+    /// Those of all mappings, in order, each with its file.
+    pub(super) fn statements(&self) -> impl Iterator<Item = (&str, &Statement)> {
+        let mappings = self.mappings.iter();
+        mappings.flat_map(|mapping| mapping.statements.iter().map(|statement| (mapping.file.as_str(), statement)))
+    }
+
     pub fn mentions(&self, name: &str) -> bool {
-        self.mappings.iter().any(|mapping| mapping.mentions(name))
+        self.statements().any(|(_, statement)| statement.mentions(name))
     }
 
     /// Whether a mapping reads the table's batch.

@@ -75,6 +75,11 @@ pub fn create_journal(schema: &str) -> String {
     )
 }
 
+/// Whether the tables have the entities' columns.
+pub fn is_shaped(entities: &[EntityTable], catalog: &Catalog) -> bool {
+    entities.iter().all(|entity| shape_columns("", entity, catalog).is_empty())
+}
+
 fn has_column(columns: &std::collections::BTreeMap<String, (String, bool)>, column: &EntityColumn) -> bool {
     columns.get(&column.name).is_some_and(|(ty, _)| *ty == column.sql_type)
 }

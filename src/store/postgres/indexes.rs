@@ -7,6 +7,7 @@ use tracing::info;
 
 use super::{
     State, catalog,
+    deadlock::unless_deadlocked,
     locks::Lock,
     sql::{qualified, run},
     table_ddl::{create_index, index_name},
@@ -16,6 +17,11 @@ use crate::table::Index;
 pub(super) async fn sync(connection: &mut PgConnection, schema: &str) -> Result<()> {
     let lock = Lock::Indexing(schema);
     lock.take(connection, || ()).await?;
+    while unless_deadlocked(match_states(connection, schema).await, connection).await?.is_none() {}
+    lock.release(connection).await
+}
+
+async fn match_states(connection: &mut PgConnection, schema: &str) -> Result<()> {
     // In this order, so that an index that a migration creates in between is not taken for an unwanted one.
     let catalog = catalog::read(connection, schema).await?;
     let states = State::sharing(connection, schema).await?;
@@ -41,7 +47,7 @@ pub(super) async fn sync(connection: &mut PgConnection, schema: &str) -> Result<
                 .with_context(|| format!("cannot build {what}"))?;
         }
     }
-    lock.release(connection).await
+    Ok(())
 }
 
 /// Each index, and whether it is time for it. One that no mapping needs would only slow a backfill.

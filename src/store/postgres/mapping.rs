@@ -1,6 +1,6 @@
 //! A mapping file, cut into statements so that an error can name its line.
 
-use std::sync::LazyLock;
+use std::{borrow::Cow, sync::LazyLock};
 
 use regex::Regex;
 use serde::{Deserialize, Serialize};
@@ -53,19 +53,15 @@ impl Mapping {
         }
         Ok(Self { file: file.into(), statements })
     }
-
-    pub fn mentions(&self, name: &str) -> bool {
-        self.statements.iter().any(|statement| statement.mentions(name))
-    }
-
-    /// What it does, whatever its file's name, its spacing and its comments.
-    pub fn essence(&self) -> Vec<&str> {
-        let tokens = self.statements.iter().flat_map(|statement| tokens(&statement.text).unwrap_or_default());
-        tokens.filter(|token| !token.is_comment()).map(|Token { text, .. }| text).collect()
-    }
 }
 
 impl Statement {
+    /// What it does, whatever its spacing and its comments.
+    pub fn essence(&self) -> impl Iterator<Item = &str> {
+        let tokens = tokens(&self.text).unwrap_or_default();
+        tokens.into_iter().filter(|token| !token.is_comment()).map(|Token { text, .. }| text)
+    }
+
     /// Also inside quotes, where PL/pgSQL and dynamic SQL are.
     pub fn mentions(&self, name: &str) -> bool {
         self.find(name).next().is_some()
@@ -75,7 +71,7 @@ impl Statement {
     pub fn writes(&self, table: &str) -> bool {
         let follows_verb = |at: usize| {
             let before = self.text[..at].trim_end_matches('"').trim_end().to_ascii_lowercase();
-            ["into", "update", "delete from", "truncate"].iter().any(|verb| before.ends_with(verb))
+            ["into", "update", "delete from", "truncate", "table"].iter().any(|verb| before.ends_with(verb))
         };
         self.find(table).any(follows_verb)
     }
@@ -97,9 +93,16 @@ impl Statement {
         text.match_indices(&name).map(|(at, _)| at).filter(stands_alone).collect::<Vec<_>>().into_iter()
     }
 
-    /// A function or procedure, in a form that can be run again. These are created once, not for each batch.
-    pub fn routine(&self) -> Option<String> {
-        ROUTINE.is_match(&self.text).then(|| ROUTINE.replace(&self.text, "create or replace $1").into_owned())
+    /// The function or procedure that it defines, as Postgres stores its name.
+    pub fn routine_name(&self) -> Option<String> {
+        ROUTINE.find(&self.text)?;
+        let name = self.essence().take_while(|&token| token != "(").last()?;
+        Some(if name.starts_with('"') { name.trim_matches('"').into() } else { name.to_ascii_lowercase() })
+    }
+
+    /// In a form that can be run again.
+    pub fn runnable(&self) -> Cow<'_, str> {
+        ROUTINE.replace(&self.text, "create or replace $1")
     }
 }
 
@@ -124,6 +127,14 @@ mod tests {
     fn refuses_what_would_end_the_transaction() {
         assert_eq!(Mapping::parse("m.sql", "select 1;\nCOMMIT;").unwrap_err().0, 2);
         assert_eq!(Mapping::parse("m.sql", "select 1;\n\nselect 'open").unwrap_err().0, 3);
+    }
+
+    #[test]
+    fn routines_are_named_as_postgres_names_them() {
+        let name = |text: &str| Statement { line: 1, text: text.into() }.routine_name();
+        assert_eq!(name("CREATE FUNCTION app.Price (a int) returns int").as_deref(), Some("price"));
+        assert_eq!(name("create or replace procedure \"Fill\"()").as_deref(), Some("Fill"));
+        assert_eq!(name("select price(1)"), None);
     }
 
     #[test]

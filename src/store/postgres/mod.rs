@@ -1,8 +1,10 @@
 //! The Postgres store.
 
+mod blame;
 mod catalog;
 mod copy;
 mod database;
+mod deadlock;
 mod definition;
 mod embedded;
 mod entity_ddl;
@@ -14,6 +16,7 @@ mod mapping;
 mod migration;
 mod rebuild;
 mod rewind;
+mod routines;
 pub mod sql;
 mod state;
 mod table_ddl;

@@ -8,9 +8,12 @@ use tokio::time::Instant;
 use tracing::info;
 
 use super::{
-    COMMIT, State, catalog, entity_ddl,
+    COMMIT, State, catalog,
+    deadlock::unless_deadlocked,
+    entity_ddl,
     locks::Lock,
     mapper::Mapper,
+    routines,
     sql::{ident, idents, literal, own_name, qualified, query, run},
     state::signed,
     table_ddl::column_list,
@@ -28,7 +31,9 @@ pub(super) async fn if_due(connection: &mut PgConnection, schema: &str) -> Resul
     if let Some(states) = due(connection, schema).await? {
         let staging = own_name("rebuild", schema);
         let outcome = rebuild(connection, schema, &staging, &states).await;
-        let cleaned = run(connection, format!("rollback; discard temp; drop schema if exists {staging} cascade")).await;
+        let rollback = if outcome.is_err() { "rollback" } else { "" };
+        let cleaned =
+            run(connection, format!("{rollback}; discard temp; drop schema if exists {staging} cascade")).await;
         outcome.context("the entities were not rebuilt, and stay as they were")?;
         cleaned?;
     }
@@ -43,13 +48,20 @@ async fn due(connection: &mut PgConnection, schema: &str) -> Result<Option<Vec<S
 }
 
 async fn rebuild(connection: &mut PgConnection, schema: &str, staging: &str, states: &[State]) -> Result<()> {
-    let entities = states[0].build.definition.entities.as_deref().unwrap_or_default();
     info!("rebuilding the entities in schema {schema} from the stored rows");
-    let tables = entity_ddl::reshape(staging, entities, &Default::default()).join("; ");
+    let tables = entity_ddl::reshape(staging, entities(states), &Default::default()).join("; ");
     run(connection, format!("drop schema if exists {staging} cascade; create schema {staging}; {tables}")).await?;
+    run(connection, tuning(states, staging)).await?;
     for state in states {
         Replay::new(connection, state, staging).await?.finalized(None, true).await?;
     }
+    while unless_deadlocked(swap(connection, schema, staging, states).await, connection).await?.is_none() {}
+    info!("the entities in schema {schema} are rebuilt");
+    Ok(())
+}
+
+/// Holds the writers back, catches up with them, and puts the result in place. `states` is how far it has come.
+async fn swap(connection: &mut PgConnection, schema: &str, staging: &str, states: &[State]) -> Result<()> {
     run(connection, format!("begin; lock table {} in exclusive mode", qualified(schema, "squid_undo"))).await?;
     let mut latest = vec![];
     for state in states {
@@ -58,24 +70,27 @@ async fn rebuild(connection: &mut PgConnection, schema: &str, staging: &str, sta
     for (before, now) in states.iter().zip(&latest) {
         Replay::new(connection, now, staging).await?.finalized(before.finalized_height, false).await?;
     }
-    let tuning = latest.iter().map(|state| Mapper::new(&state.home, &state.build.definition).tuning()).collect();
-    install(connection, schema, staging, entities, tuning).await?;
+    install(connection, schema, staging, &latest).await?;
     for state in &latest {
         Replay::new(connection, state, schema).await?.unfinalized().await?;
         run(connection, format!("update {} set frozen = false", state.home.state_table("squid_status"))).await?;
     }
-    run(connection, COMMIT).await?;
-    info!("the entities in schema {schema} are rebuilt");
-    Ok(())
+    Ok(run(connection, COMMIT).await?)
 }
 
-async fn install(
-    connection: &mut PgConnection,
-    schema: &str,
-    staging: &str,
-    entities: &[EntityTable],
-    tuning: Vec<String>,
-) -> Result<()> {
+/// Those of any chain: a migration gives all the same.
+fn entities(states: &[State]) -> &[EntityTable] {
+    states.iter().find_map(|state| state.build.definition.entities.as_deref()).unwrap_or_default()
+}
+
+fn tuning(states: &[State], entity_schema: &str) -> String {
+    let mappers =
+        states.iter().map(|state| Mapper { home: &state.home, definition: &state.build.definition, entity_schema });
+    mappers.map(|mapper| mapper.tuning()).join("; ")
+}
+
+async fn install(connection: &mut PgConnection, schema: &str, staging: &str, states: &[State]) -> Result<()> {
+    let entities = entities(states);
     let catalog = catalog::read(connection, schema).await?;
     let copies = entities.iter().map(|entity| {
         let columns = idents(entity.columns.iter().map(|column| &column.name));
@@ -89,7 +104,7 @@ async fn install(
         .into_iter()
         .chain(entity_ddl::track(schema, entities, &catalog));
     let statements = statements
-        .chain(tuning)
+        .chain([tuning(states, schema)])
         .chain(copies)
         .chain([format!("delete from {}", qualified(schema, "squid_undo"))])
         .join("; ");
@@ -119,7 +134,10 @@ impl<'a> Replay<'a> {
         run(connection, format!("discard temp; {views}")).await?;
         let mapper = Mapper { home, definition, entity_schema };
         mapper.prepare(connection).await?;
-        run(connection, mapper.tuning()).await?;
+        if entity_schema != home.schema {
+            // A routine's arguments and result may be rows of an entity, which are another type here.
+            routines::create(connection, definition).await?;
+        }
         Ok(Self { connection, state, mapper })
     }
 
@@ -167,15 +185,7 @@ impl<'a> Replay<'a> {
 
     async fn batch(&mut self, done: Option<u64>, last: u64) -> Result<()> {
         let (home, mut rows) = (&self.state.home, 0);
-        // What a mapping made `on commit drop` is still there if there was no commit.
-        let leftovers = "select 'drop table ' || oid::regclass from pg_class where relnamespace = pg_my_temp_schema() and relkind = 'r' and relname not like 'batch\\_%'";
-        let drops = query(leftovers)
-            .fetch_all(&mut *self.connection)
-            .await?
-            .iter()
-            .map(|row| row.get::<String, _>(0))
-            .join("; ");
-        run(self.connection, format!("{drops}; set local squid.last = {last}")).await?;
+        run(self.connection, format!("set local squid.last = {last}")).await?;
         for (_, table) in self.mapper.batched() {
             let (batch, columns) = (ident(&table.batch_name()), column_list(table));
             run(self.connection, format!("truncate {batch}")).await?;

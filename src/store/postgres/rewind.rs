@@ -6,6 +6,7 @@ use sqlx::PgConnection;
 
 use super::{
     COMMIT, Home, State, catalog,
+    deadlock::unless_deadlocked,
     locks::Lock,
     sql::{literal, run},
     state::signed,
@@ -42,6 +43,11 @@ fn deletion(home: &Home, table: &Table, above: i64) -> String {
 pub async fn roll_back_to(connection: &mut PgConnection, home: &Home, block: u64) -> Result<()> {
     let lock = Lock::Migration(&home.schema);
     lock.take(connection, || tracing::info!("waiting for a migration to end")).await?;
+    while unless_deadlocked(drop_above(connection, home, block).await, connection).await?.is_none() {}
+    lock.release(connection).await
+}
+
+async fn drop_above(connection: &mut PgConnection, home: &Home, block: u64) -> Result<()> {
     let state = State::load(connection, home).await?.context("nothing is stored yet")?;
     run(connection, format!("begin; {}", lock_journal(&state).unwrap_or_default())).await?;
     let mut state = State::lock(connection, home).await?;
@@ -52,8 +58,7 @@ pub async fn roll_back_to(connection: &mut PgConnection, home: &Home, block: u64
         finalized(connection, &mut state, block).await?;
     }
     state.save(connection).await?;
-    run(connection, COMMIT).await?;
-    lock.release(connection).await
+    Ok(run(connection, COMMIT).await?)
 }
 
 async fn finalized(connection: &mut PgConnection, state: &mut State, block: u64) -> Result<()> {

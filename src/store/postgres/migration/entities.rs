@@ -7,7 +7,7 @@ use sqlx::PgConnection;
 use super::{Draft, Risk};
 use crate::{
     entities::EntityTable,
-    store::postgres::{Definition, Mapping, catalog::Catalog, entity_ddl, sql::query},
+    store::postgres::{Definition, catalog::Catalog, entity_ddl, sql::query},
     table::IndexKind,
 };
 
@@ -46,31 +46,56 @@ impl Draft<'_> {
                 self.create_entities(wanted);
             }
             Some(shared)
-                if shapes(&shared) == shapes(wanted) && (is_pending || are_whole(self.wanted, &self.catalog)) => {}
-            _ => {
-                let sql = vec![entity_ddl::create_journal(&self.wanted.schema)];
-                self.step(
-                    Risk::Deliberate,
-                    "give the entity tables their new shape, for every chain that shares them".into(),
-                    sql,
-                );
-                (self.reshapes_entities, self.state.frozen) = (true, true);
+                if shapes(&shared) == shapes(wanted) && (is_pending || are_whole(self.wanted, &self.catalog)) =>
+            {
+                // A chain that joins while the new shape is pending has to wait for it too.
+                self.state.frozen |= is_pending && !entity_ddl::is_shaped(wanted, &self.catalog);
             }
+            shared => self.reshape_entities(&shared.unwrap_or_default(), wanted),
         }
-        if essence(&old.mappings) != essence(&self.wanted.mappings) && self.before.height.is_some() {
+        if essence(&old) != essence(self.wanted) && self.before.height.is_some() {
             let (risk, how) = if old.mappings.is_empty() { (Risk::Safe, "new") } else { (Risk::Deliberate, "changed") };
             self.step(risk, format!("use the {how} mappings"), vec![]);
             self.state.frozen = true;
         }
-        if self.state.frozen && !self.steps.is_empty() {
-            let when = if self.state.build.gaps.iter().any(|gap| self.wanted.maps(gap)) {
-                ", once those are fetched"
-            } else {
-                ""
-            };
-            self.step(Risk::Safe, format!("rebuild the entities from the stored rows{when}"), vec![]);
+        if !self.steps.is_empty() {
+            self.announce_rebuild();
         }
         Ok(())
+    }
+
+    pub(super) fn announce_rebuild(&mut self) {
+        if !self.state.frozen {
+            return;
+        }
+        let awaits_rows = self.state.build.gaps.iter().any(|gap| self.wanted.maps(gap));
+        let when = match self.peers.iter().find(|peer| peer.awaits_rows()) {
+            _ if awaits_rows => ", once those are fetched".into(),
+            Some(peer) => format!(", once chain {} has fetched what it lacks", peer.home.chain),
+            None => String::new(),
+        };
+        self.step(Risk::Safe, format!("rebuild the entities from the stored rows{when}"), vec![]);
+    }
+
+    /// The statements in comments are for show: the rebuild runs them when it ends.
+    fn reshape_entities(&mut self, old: &[EntityTable], wanted: &[EntityTable]) {
+        let schema = &self.wanted.schema;
+        let journal = (!self.catalog.contains_key("squid_undo")).then(|| entity_ddl::create_journal(schema));
+        let later = entity_ddl::reshape(schema, wanted, &self.catalog).into_iter().map(|sql| format!("-- {sql}"));
+        let (old, new) = (shapes(old), shapes(wanted));
+        let changed = new.iter().filter(|entity| !old.contains(entity) || !self.catalog.contains_key(&entity.name));
+        let changed = changed.map(|entity| {
+            format!("{} {}", if self.catalog.contains_key(&entity.name) { "reshape" } else { "create" }, entity.name)
+        });
+        let gone = old.iter().filter(|entity| new.iter().all(|kept| kept.name != entity.name));
+        let changes = changed.chain(gone.map(|entity| format!("stop filling {}, which stays", entity.name))).join("; ");
+        let whose = if self.peers.is_empty() { "" } else { " of every chain that shares them" };
+        self.step(
+            Risk::Deliberate,
+            format!("change the entities{whose}: {changes}"),
+            journal.into_iter().chain(later).collect(),
+        );
+        (self.reshapes_entities, self.state.frozen) = (true, true);
     }
 
     fn create_entities(&mut self, entities: &[EntityTable]) {
@@ -103,6 +128,6 @@ fn shapes(entities: &[EntityTable]) -> Vec<EntityTable> {
     shapes
 }
 
-fn essence(mappings: &[Mapping]) -> Vec<&str> {
-    mappings.iter().flat_map(Mapping::essence).collect()
+fn essence(definition: &Definition) -> Vec<&str> {
+    definition.statements().flat_map(|(_, statement)| statement.essence()).collect()
 }

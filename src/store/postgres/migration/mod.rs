@@ -1,6 +1,7 @@
 //! Brings the database from what it was built from to what the manifest says.
 
 mod entities;
+mod indexes;
 mod rows;
 mod tables;
 
@@ -12,11 +13,11 @@ use tracing::info;
 use super::{
     COMMIT, Definition, Home, State,
     catalog::{self, Catalog},
+    deadlock::unless_deadlocked,
     locks::Lock,
     mapper::Mapper,
-    rewind,
-    sql::run,
-    table_ddl::{create_index, index_name},
+    rewind, routines,
+    sql::{ident, run},
 };
 use crate::table::Table;
 
@@ -56,10 +57,24 @@ struct Draft<'a> {
     rewinds: bool,
 }
 
-/// What a migration would do.
+/// What a migration would do, and what an earlier one has left to do. Fails if a mapping would.
 pub async fn steps(connection: &mut PgConnection, home: &Home, wanted: &Definition) -> Result<Vec<Step>> {
     let stored = State::load(connection, home).await?;
-    Ok(Draft::new(connection, home, wanted, stored).await?.steps)
+    let mut draft = Draft::new(connection, home, wanted, stored).await?;
+    if draft.before.build.definition != *wanted {
+        // The trial replaces the mappings' routines for a moment, as a migration does.
+        let lock = Lock::Migration(&home.schema);
+        lock.take(connection, || info!("waiting for another migration to end")).await?;
+        let schema = catalog::schema_creation(connection, &home.schema).await?;
+        run(connection, format!("begin; {}", schema.unwrap_or_default())).await?;
+        draft.try_mappings(connection).await?;
+        run(connection, "rollback").await?;
+        lock.release(connection).await?;
+    }
+    if draft.steps.is_empty() {
+        draft.recall_unfinished();
+    }
+    Ok(draft.steps)
 }
 
 /// Takes all steps, or none if one is riskier than `allowed`. Rebuilding entities is left to `settle`.
@@ -77,6 +92,23 @@ pub async fn migrate(
     }
     let lock = Lock::Migration(&home.schema);
     lock.take(connection, || tracing::debug!("waiting for another migration to end")).await?;
+    // Queued behind an index build, a change to its table would hold all that table's readers and writers back.
+    let indexing = first_look.alters_tables().then_some(Lock::Indexing(&home.schema));
+    if let Some(indexing) = indexing {
+        indexing.take(connection, || info!("waiting for an index to be built")).await?;
+    }
+    let steps = loop {
+        if let Some(steps) = unless_deadlocked(transact(connection, home, wanted, allowed).await, connection).await? {
+            break steps;
+        }
+    };
+    for held in indexing.into_iter().chain([lock]) {
+        held.release(connection).await?;
+    }
+    Ok(steps)
+}
+
+async fn transact(connection: &mut PgConnection, home: &Home, wanted: &Definition, allowed: Risk) -> Result<Vec<Step>> {
     let stored = State::load(connection, home).await?;
     // Only a rewind needs the journal, but a writer takes this lock before its state's, and so must we.
     let journal = stored.as_ref().and_then(rewind::lock_journal).unwrap_or_default();
@@ -89,7 +121,7 @@ pub async fn migrate(
     draft.check_risk(allowed)?;
     let steps = draft.apply(connection, allowed).await?;
     run(connection, COMMIT).await?;
-    lock.release(connection).await.map(|()| steps)
+    Ok(steps)
 }
 
 impl<'a> Draft<'a> {
@@ -148,30 +180,28 @@ impl<'a> Draft<'a> {
         });
     }
 
-    /// The statements are for show: `settle` builds and drops indexes beside the writers.
-    fn compare_indexes(&mut self) {
-        let all = |definition: &Definition| {
-            let of_entities = definition.entities.iter().flatten().flat_map(|entity| &entity.indexes);
-            definition
-                .indexes
-                .iter()
-                .chain(of_entities.filter(|_| !self.state.frozen && self.before.revision > 0))
-                .cloned()
-                .collect_vec()
-        };
-        let (old, new, schema) = (all(&self.before.build.definition), all(self.wanted), &self.wanted.schema);
-        for index in new.iter().filter(|index| !old.contains(index)) {
-            let words = format!("index {} ({}), once its backfill has ended", index.table, index.columns.join(", "));
-            self.step(Risk::Safe, words, vec![format!("-- {}", create_index(schema, index, "concurrently"))]);
-        }
-        for index in old.iter().filter(|index| !new.contains(index)) {
-            let words = format!(
-                "drop the index on {} ({}), unless another chain wants it",
-                index.table,
-                index.columns.join(", ")
+    fn recall_unfinished(&mut self) {
+        if let Some((from, to)) = self.state.gap_span() {
+            self.step(
+                Risk::Safe,
+                format!("let `squid process` fetch what is still missing from block {from} to {to}"),
+                vec![],
             );
-            self.step(Risk::Deliberate, words, vec![format!("-- drop index concurrently {}", index_name(index))]);
         }
+        self.announce_rebuild();
+    }
+
+    fn alters_tables(&self) -> bool {
+        let mut statements = self.steps.iter().flat_map(|step| &step.sql);
+        statements.any(|sql| sql.starts_with("alter table") || sql.starts_with("drop table"))
+    }
+
+    async fn try_mappings(&self, connection: &mut PgConnection) -> Result<()> {
+        routines::drop_outdated(connection, &self.before.build.definition, self.wanted, &self.peers).await?;
+        if self.wanted.mappings.is_empty() {
+            return Ok(());
+        }
+        Mapper::new(&self.state.home, self.wanted).check(connection).await
     }
 
     fn check_risk(&self, allowed: Risk) -> Result<()> {
@@ -206,11 +236,12 @@ impl<'a> Draft<'a> {
         for statement in self.steps.iter().flat_map(|step| &step.sql).collect_vec() {
             run(connection, statement).await?;
         }
-        if !self.wanted.mappings.is_empty() {
-            let mapper = Mapper::new(&self.state.home, self.wanted);
-            mapper.check(connection).await?;
-            run(connection, mapper.routines().into_iter().chain([mapper.tuning()]).join("; ")).await?;
-        }
+        self.try_mappings(connection).await?;
+        // The routines have been tried, and the entities that they name may wait for a rebuild.
+        let (schema, tuning) = (ident(&self.wanted.schema), Mapper::new(&self.state.home, self.wanted).tuning());
+        let settings = format!("set local check_function_bodies = off; set local search_path = {schema}, public");
+        run(connection, format!("set constraints all immediate; {tuning}; {settings}")).await?;
+        routines::create(connection, self.wanted).await?;
         if allowed > Risk::Safe && !self.steps.is_empty() && self.before.revision > 0 {
             self.state.build.superseded = Some(self.before.build.definition);
         }

@@ -9,7 +9,7 @@ use crate::{
     chain::{BlockRange, Coverage, followers, subtract},
     json::excerpt,
     store::postgres::{gaps, sql::literal},
-    table::Table,
+    table::{Column, Table},
 };
 
 impl Draft<'_> {
@@ -37,7 +37,10 @@ impl Draft<'_> {
     /// A raw table may be missing while the requests that fill it, and others, are held.
     fn lacks_columns(&self, table: &Table) -> bool {
         let held = self.state.build.tables().find(|held| held.name == table.name);
-        held.map_or(table.is_raw(), |held| table.columns.iter().any(|column| held.column(&column.name).is_none()))
+        // By type too: a read's `bytes32` and its `string` are both text.
+        let has =
+            |held: &Table, column: &Column| held.columns.iter().any(|c| c.name == column.name && c.ty == column.ty);
+        held.map_or(table.is_raw(), |held| !table.columns.iter().all(|column| has(held, column)))
     }
 
     /// Rows that are no longer selected go, with what their factories announced. What goes with them is fetched again.

@@ -48,6 +48,16 @@ impl Draft<'_> {
                     held.columns.retain(|column| existing.columns.contains_key(&column.name));
                 }
             }
+            let held = self.before.build.definition.tables.iter().filter(|held| held.name == table.name);
+            let left = held.flat_map(|held| &held.columns).filter(|column| table.column(&column.name).is_none());
+            let left = left.map(|column| &column.name).join(", ");
+            if !left.is_empty() {
+                self.step(
+                    Risk::Deliberate,
+                    format!("stop filling {left} in table {}; the stored values stay", table.name),
+                    vec![],
+                );
+            }
             if self.state.build.tables().all(|held| held.name != table.name) {
                 let own_rows = format!("from {target} where chain = {}", literal(&self.state.home.chain));
                 if query(format!("select {own_rows} limit 1"))
