@@ -376,16 +376,14 @@ impl Judge {
         if let Some(verdict) = verdict {
             return self.actions.push(Action::GiveUp(verdict));
         }
-        let ready = (0..self.sources.len()).filter(|&at| self.sources[at].not_before <= self.now);
-        let others = ready.filter(|&at| self.stream != Stream::Open || at != self.reading);
-        let Some(next) = others.min_by_key(|&at| (self.sources[at].fails > 0, self.sources[at].not_before)) else {
-            return;
-        };
         // A try that hangs, or has nothing to give, makes way for a source that has.
-        let candidate = &self.sources[next];
         let overdue = self.now >= reading.not_before + ms(self.policy.all_down_poll_ms.max(self.policy.head_ttl_ms));
-        let outdone = candidate.fails == 0 && (reading.fails > 0 || (overdue && candidate.head() > self.position));
-        if self.stream != Stream::Open || outdone {
+        let outdoes =
+            |other: &Watched| other.fails == 0 && (reading.fails > 0 || (overdue && other.head() > self.position));
+        let candidates = self.sources.iter().enumerate().filter(|&(at, source)| {
+            source.not_before <= self.now && (self.stream != Stream::Open || (at != self.reading && outdoes(source)))
+        });
+        if let Some((next, _)) = candidates.min_by_key(|(_, source)| (source.fails > 0, source.not_before)) {
             self.sources[next].not_before = self.now;
             self.open(next);
         }
