@@ -1,6 +1,6 @@
 //! The manifest's own SQL queries. Postgres says what columns each returns.
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Result, anyhow, bail};
 use heck::ToUpperCamelCase;
 use sqlx::{AssertSqlSafe, Column, Executor, PgPool, SqlSafeStr, Statement, TypeInfo};
 
@@ -9,6 +9,7 @@ use super::{
     model::{Field, Model, Type, Value, add_field},
     names,
 };
+use crate::store::postgres::sql;
 
 pub struct Custom {
     pub query: CustomQuery,
@@ -36,12 +37,18 @@ impl CustomQuery {
         if !names::is_valid(&self.name) || self.name == "squidStatus" || model.types.values().any(is_taken) {
             bail!("{}: the API has that name already, or GraphQL does not allow it: choose another", context());
         }
-        let Ok(sql) =
+        let Ok(text) =
             self.sql::<std::convert::Infallible>(|name| Ok(format!("null::{}", self.args[name].value.sql_type())));
         let statement = pool
-            .prepare(AssertSqlSafe(format!("select * from ({sql}) rows")).into_sql_str())
+            .prepare(AssertSqlSafe(format!("select * from ({text}) rows")).into_sql_str())
             .await
-            .with_context(context)?;
+            .map_err(|error| {
+                let is_missing =
+                    sql::server_error(&error).is_some_and(|error| matches!(error.code(), "42P01" | "42703"));
+                let remedy =
+                    if is_missing { "correct the SQL, or run `squid migrate` first" } else { "correct the SQL" };
+                anyhow!("{}: {}: {remedy}", context(), sql::explain(&error))
+            })?;
         let mut ty =
             Type { name: model.free_name(format!("{}Row", self.name.to_upper_camel_case()), "_"), ..Type::default() };
         for column in statement.columns() {

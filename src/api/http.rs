@@ -4,36 +4,29 @@ use std::{sync::Arc, time::Duration};
 
 use anyhow::Result;
 use async_graphql::{
-    BatchRequest, Request, ServerError,
-    http::{ALL_WEBSOCKET_PROTOCOLS, WebSocket, WebSocketProtocols, WsMessage, parse_query_string},
+    BatchRequest, Request,
+    http::{ALL_WEBSOCKET_PROTOCOLS, parse_query_string},
 };
 use axum::{
     Router,
     body::{Body, to_bytes},
-    extract::{
-        RawQuery, State, WebSocketUpgrade,
-        ws::{self, CloseFrame, Message, rejection::WebSocketUpgradeRejection},
-    },
+    extract::{RawQuery, State, WebSocketUpgrade, ws::rejection::WebSocketUpgradeRejection},
     http::{HeaderMap, Method, StatusCode, header},
     response::{IntoResponse, Redirect, Response},
     routing::get,
 };
-use futures_util::{SinkExt, StreamExt};
+use futures_util::StreamExt;
 use prometheus::{Histogram, HistogramOpts, IntCounterVec, IntGauge, Opts, Registry};
 use tokio::time::timeout;
 use tower_http::cors::{AllowHeaders, AllowOrigin, CorsLayer};
 
-use super::{
-    execute::{Api, Failed},
-    graphiql,
-    subscribe::Live,
-};
+use super::{compile::Statement, execute::Api, failed::Failed, graphiql, socket::converse, subscribe::Live};
 use crate::metrics::{self, registered};
 
 const MAX_BATCH: usize = 20;
 const HEALTH_TIMEOUT: Duration = Duration::from_secs(2);
 /// How long a client may take to send a body, or to take a message.
-const CLIENT_TIMEOUT: Duration = Duration::from_secs(30);
+pub const CLIENT_TIMEOUT: Duration = Duration::from_secs(30);
 
 struct Served {
     api: Arc<Api>,
@@ -65,16 +58,19 @@ pub fn routes(api: Arc<Api>) -> Result<Router> {
         registry,
         api,
     };
+    let graphql = get(by_get).post(by_post).layer(cors.max_age(Duration::from_secs(3600)));
     let router = Router::new()
         .route("/", get(Redirect::temporary("graphql")))
-        .route("/graphql", get(by_get).post(by_post).layer(cors.max_age(Duration::from_secs(3600))))
+        .route("/graphql", graphql.clone())
+        .route("/graphql/", graphql)
         .route("/health", get(health))
         .route("/metrics", get(show_metrics));
     Ok(router.with_state(served.into()))
 }
 
 async fn health(State(served): Shared) -> (StatusCode, &'static str) {
-    match timeout(HEALTH_TIMEOUT, sqlx::query("select").execute(&served.api.pool)).await {
+    let probe = Statement { sql: "select ''::text".into(), parameters: vec![] };
+    match timeout(HEALTH_TIMEOUT, served.api.fetch(&probe)).await {
         Ok(Ok(_)) => (StatusCode::OK, "ok\n"),
         _ => (StatusCode::SERVICE_UNAVAILABLE, "the database does not answer\n"),
     }
@@ -90,12 +86,16 @@ async fn show_metrics(State(served): Shared) -> impl IntoResponse {
 async fn by_post(State(served): Shared, body: Body) -> Response {
     let limit = served.api.limits.body_kb;
     let Ok(Ok(body)) = timeout(CLIENT_TIMEOUT, to_bytes(body, limit as usize * 1024)).await else {
-        return refuse(
+        return served.refuse(
             StatusCode::PAYLOAD_TOO_LARGE,
-            format!("the request's body is not complete within the limit of {limit} kB (api.limits.bodyKb)"),
+            format!("the body is over the limit of {limit} kB (api.limits.bodyKb), or did not all arrive"),
         );
     };
-    match serde_json::from_slice(&body) {
+    let requests = match body.trim_ascii_start().starts_with(b"[") {
+        true => serde_json::from_slice(&body).map(BatchRequest::Batch),
+        false => serde_json::from_slice(&body).map(BatchRequest::Single),
+    };
+    match requests {
         Ok(BatchRequest::Single(request)) => json(served.answer(request).await),
         Ok(BatchRequest::Batch(requests)) if requests.len() <= MAX_BATCH => {
             let answers: Vec<_> = futures_util::stream::iter(requests)
@@ -104,10 +104,15 @@ async fn by_post(State(served): Shared, body: Body) -> Response {
                 .await;
             json((StatusCode::OK, format!("[{}]", answers.join(","))))
         }
-        Ok(_) => refuse(StatusCode::BAD_REQUEST, format!("the batch has more than the limit of {MAX_BATCH} requests")),
-        Err(_) => refuse(
+        Ok(_) => {
+            served.refuse(StatusCode::BAD_REQUEST, format!("the batch has more than the limit of {MAX_BATCH} requests"))
+        }
+        Err(error) if error.to_string().starts_with("recursion limit") => {
+            served.refuse(StatusCode::BAD_REQUEST, "the body is nested more than the limit of 128 deep".into())
+        }
+        Err(error) => served.refuse(
             StatusCode::BAD_REQUEST,
-            "the body should be JSON like {\"query\": \"…\", \"variables\": {…}}".into(),
+            format!("the body should be JSON like {{\"query\": \"…\", \"variables\": {{…}}}}: {error}"),
         ),
     }
 }
@@ -126,7 +131,7 @@ async fn by_get(
             origins.is_empty() || origins.contains(origin) || origin.as_bytes().ends_with(&[b"//", host].concat())
         };
         if !headers.get(header::ORIGIN).is_none_or(is_allowed) {
-            return refuse(StatusCode::FORBIDDEN, "this origin is not in api.cors".into());
+            return served.refuse(StatusCode::FORBIDDEN, "this origin is not in api.cors".into());
         }
         let upgrade =
             upgrade.protocols(ALL_WEBSOCKET_PROTOCOLS).max_message_size(served.api.limits.body_kb as usize * 1024);
@@ -140,33 +145,7 @@ async fn by_get(
         (Some(asset), _) => asset,
         _ if wants_page || query.is_empty() => graphiql::page(),
         (_, Ok(request)) => json(served.answer(request).await),
-        (_, Err(error)) => refuse(StatusCode::BAD_REQUEST, error.to_string()),
-    }
-}
-
-async fn converse(socket: ws::WebSocket, live: Live) {
-    let protocol =
-        socket.protocol().and_then(|name| name.to_str().ok()?.parse().ok()).unwrap_or(WebSocketProtocols::GraphQLWS);
-    let (mut sink, received) = socket.split();
-    let texts = received.take_while(|message| std::future::ready(message.is_ok())).filter_map(|message| {
-        std::future::ready(
-            message
-                .ok()
-                .filter(|message| matches!(message, Message::Text(_) | Message::Binary(_)))
-                .map(Message::into_data),
-        )
-    });
-    let mut answers = std::pin::pin!(WebSocket::new(live, texts, protocol));
-    while let Some(answer) = answers.next().await {
-        let message = match answer {
-            WsMessage::Text(text) => Message::text(text),
-            WsMessage::Close(code, reason) => {
-                Message::Close(Some(CloseFrame { code, reason: reason[..reason.floor_char_boundary(120)].into() }))
-            }
-        };
-        if !matches!(timeout(CLIENT_TIMEOUT, sink.send(message)).await, Ok(Ok(()))) {
-            break;
-        }
+        (_, Err(error)) => served.refuse(StatusCode::BAD_REQUEST, error.to_string()),
     }
 }
 
@@ -192,13 +171,14 @@ impl Served {
         self.requests.with_label_values(&[label]).inc();
         (status, body)
     }
+
+    fn refuse(&self, status: StatusCode, message: String) -> Response {
+        self.requests.with_label_values(&["invalid"]).inc();
+        json((status, serde_json::json!({"errors": Failed::invalid(message).errors()}).to_string()))
+    }
 }
 
 fn json((status, body): (StatusCode, String)) -> Response {
     (status, [(header::CONTENT_TYPE, "application/json"), (header::X_CONTENT_TYPE_OPTIONS, "nosniff")], body)
         .into_response()
-}
-
-fn refuse(status: StatusCode, message: String) -> Response {
-    json((status, serde_json::json!({"errors": [ServerError::new(message, None)]}).to_string()))
 }

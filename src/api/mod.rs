@@ -7,12 +7,15 @@ mod compile;
 mod custom;
 mod document;
 mod execute;
+mod failed;
 mod graphiql;
 mod http;
 mod model;
 mod names;
+mod parse;
 mod schema;
 mod settings;
+mod socket;
 mod subscribe;
 
 use std::sync::Arc;

@@ -2,9 +2,13 @@
 
 use heck::{ToLowerCamelCase, ToUpperCamelCase};
 
-const UNCOUNTABLE: [&str; 7] = ["equipment", "information", "rice", "money", "fish", "sheep", "police"];
+const UNCOUNTABLE: [&str; 10] =
+    ["equipment", "information", "rice", "money", "fish", "sheep", "police", "mice", "lice", "oxen"];
+/// Like the endings below, for whole words only.
+const IRREGULAR: [(&str, usize, &str); 5] =
+    [("axis", 2, "es"), ("testis", 2, "es"), ("mouse", 4, "ice"), ("louse", 4, "ice"), ("ox", 0, "en")];
 /// A word's ending, how many of its letters go, and what comes instead. The first that fits counts.
-const ENDINGS: [(&str, usize, &str); 27] = [
+const ENDINGS: [(&str, usize, &str); 33] = [
     ("person", 5, "eople"),
     ("people", 0, ""),
     ("children", 0, ""),
@@ -31,6 +35,12 @@ const ENDINGS: [(&str, usize, &str); 27] = [
     ("bus", 0, "es"),
     ("alias", 0, "es"),
     ("status", 0, "es"),
+    ("tomato", 0, "es"),
+    ("buffalo", 0, "es"),
+    ("virus", 2, "i"),
+    ("viri", 0, ""),
+    ("octopus", 2, "i"),
+    ("octopi", 0, ""),
     ("s", 0, ""),
 ];
 
@@ -39,9 +49,10 @@ pub fn plural(word: &str) -> String {
     let (cut, added) = match lower.strip_suffix('y') {
         _ if UNCOUNTABLE.contains(&lower.as_str()) => (0, ""),
         Some(stem) if stem.ends_with("qu") || stem.ends_with(|c| !"aeiouy".contains(c)) => (1, "ies"),
-        _ => ENDINGS
+        _ => IRREGULAR
             .iter()
-            .find(|(ending, ..)| lower.ends_with(ending))
+            .find(|(word, ..)| lower == *word)
+            .or_else(|| ENDINGS.iter().find(|(ending, ..)| lower.ends_with(ending)))
             .map_or((0, "s"), |&(_, cut, added)| (cut, added)),
     };
     format!("{}{added}", &word[..word.len() - cut])
@@ -96,6 +107,7 @@ mod tests {
         let expected =
             ["erc20Transfers", "nftOwners", "activities", "poolDayData", "addresses", "days", "salesPeople", "stats"];
         assert_eq!(lists.map(|name| plural(&query_of_type(name))), expected);
+        assert_eq!(["Axis", "Mouse", "Virus", "Box", "Safe"].map(plural), ["Axes", "Mice", "Viri", "Boxes", "Saves"]);
     }
 
     #[test]

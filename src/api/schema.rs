@@ -96,6 +96,9 @@ pub fn build(model: &Model, customs: &[Custom]) -> Result<Schema> {
     if let Some(twice) = roots.iter().map(|root| &root.name).duplicates().next() {
         return Err(anyhow!("two types would both be queried as `{twice}`: rename one"));
     }
+    if let Some(twice) = types.iter().map(name_of).chain(["Query", "Subscription"]).duplicates().next() {
+        return Err(anyhow!("the API needs the name `{twice}` for a type of its own: rename yours"));
+    }
     let idle = |name, ty| {
         SubscriptionField::new(name, ty, |_| {
             SubscriptionFieldFuture::new(async {
@@ -117,6 +120,19 @@ pub fn build(model: &Model, customs: &[Custom]) -> Result<Schema> {
         .extension(OnlyValidate)
         .finish()
         .map_err(|error| anyhow!("the entities make no valid GraphQL schema: {error}"))
+}
+
+fn name_of(ty: &dynamic::Type) -> &str {
+    match ty {
+        dynamic::Type::Scalar(ty) => ty.type_name(),
+        dynamic::Type::Object(ty) => ty.type_name(),
+        dynamic::Type::InputObject(ty) => ty.type_name(),
+        dynamic::Type::Enum(ty) => ty.type_name(),
+        dynamic::Type::Interface(ty) => ty.type_name(),
+        dynamic::Type::Union(ty) => ty.type_name(),
+        dynamic::Type::Subscription(ty) => ty.type_name(),
+        dynamic::Type::Upload => "Upload",
+    }
 }
 
 fn wrapped(ty: TypeRef, nullable: bool) -> TypeRef {
@@ -163,7 +179,9 @@ impl<'a> Builder<'a> {
             ("JSON", "Any JSON value"),
         ];
         scalars.into_iter().for_each(|(name, description)| self.add(Scalar::new(name).description(description)));
-        self.model.enums.iter().for_each(|(name, values)| self.add(Enum::new(name).items(values)));
+        for (name, (description, values)) in &self.model.enums {
+            self.add(description.iter().fold(Enum::new(name).items(values), Enum::description));
+        }
         let page = [
             ("hasNextPage", "Boolean"),
             ("hasPreviousPage", "Boolean"),
@@ -173,9 +191,9 @@ impl<'a> Builder<'a> {
         self.add(object("PageInfo", page.map(|(name, ty)| output(name, TypeRef::named_nn(ty)))));
         let status =
             || STATUS_FIELDS.iter().map(|(name, _, value)| output(*name, TypeRef::named(value.graphql_name())));
-        self.add(object("ChainStatus", status()));
+        self.add(object("SquidChainStatus", status()));
         self.add(
-            object("SquidStatus", status().chain([output("chains", TypeRef::named_nn_list_nn("ChainStatus"))]))
+            object("SquidStatus", status().chain([output("chains", TypeRef::named_nn_list_nn("SquidChainStatus"))]))
                 .description("The first chain's position, and that of every chain"),
         );
         self.roots.push(output("squidStatus", TypeRef::named_nn("SquidStatus")));
@@ -241,7 +259,7 @@ impl<'a> Builder<'a> {
     }
 
     fn add_aggregate(&mut self, ty: &Type, root: &str) {
-        let name = format!("{}Aggregate", ty.name);
+        let name = self.model.aggregate_name(ty);
         self.add(object(
             format!("{name}_key"),
             ty.group_keys().map(|(key, _, value)| output(key, TypeRef::named(value.graphql_name()))),

@@ -32,7 +32,7 @@ pub struct Limits {
     pub body_kb: u32,
     /// Of nested fields. 20 by default.
     pub depth: u32,
-    /// Fields and filters in one request, with fragments spelt out. 5000 by default.
+    /// Fields, filters and kB of values in one request, with fragments spelt out. 5000 by default.
     pub cost: u32,
     /// In one response, over all its lists. 100000 by default.
     pub rows: u32,

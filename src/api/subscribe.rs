@@ -1,15 +1,18 @@
 //! Subscriptions: a query that runs again when a writer commits, and is sent again when its answer has changed.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{Arc, atomic::Ordering::Relaxed},
+    time::Duration,
+};
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use async_graphql::{Data, Executor, Request, Response};
 use futures_util::{StreamExt, stream::BoxStream};
 use sqlx::postgres::{PgListener, PgPoolOptions};
 use tokio::time::{sleep, timeout};
 use tracing::{debug, warn};
 
-use super::execute::{Api, Failed};
+use super::{execute::Api, failed::Failed};
 use crate::{
     failure::describe,
     store::postgres::{CHANGES, Database},
@@ -27,26 +30,34 @@ pub async fn listen(api: &Api, database: &Database) {
     loop {
         let Err(error) = relay(api, database, &mut warned).await;
         match std::mem::replace(&mut warned, true) {
-            false => warn!("the database failed, and will be tried again: {}", describe(&error)),
-            true => debug!("the database failed again: {}", describe(&error)),
+            false => warn!("cannot listen for commits, and will try again: {}", describe(&error)),
+            true => debug!("cannot listen for commits: {}", describe(&error)),
         }
         sleep(RECONNECT_PAUSE).await;
     }
 }
 
 async fn relay(api: &Api, database: &Database, warned: &mut bool) -> Result<std::convert::Infallible> {
+    api.is_down.store(true, Relaxed);
     // Also starts an embedded server that has died, perhaps on another port.
     let options = database.options().await?.application_name("squid serve");
     api.pool.set_connect_options(options.clone());
     let own = PgPoolOptions::new().max_connections(1).acquire_timeout(RECONNECT_PAUSE * 5).connect_lazy_with(options);
     let mut listener = PgListener::connect_with(&own).await?;
-    listener.listen(CHANGES).await?;
+    listener.eager_reconnect(false);
+    api.is_down.store(false, Relaxed);
+    let listening = listener.listen(CHANGES).await;
+    // For the commits that were missed. A read replica refuses to listen, so there each try wakes the subscriptions.
+    api.changed.send_replace(());
+    listening?;
     *warned = false;
     loop {
-        api.changed.send_replace(());
-        // Without a notification the connection was lost, and so may one have been.
-        while timeout(CHECK_INTERVAL, listener.try_recv()).await.ok().transpose()?.is_none() {
-            timeout(CHECK_INTERVAL, sqlx::Executor::execute(&mut listener, "select")).await??;
+        match timeout(CHECK_INTERVAL, listener.try_recv()).await {
+            Ok(received) => {
+                received?.context("the connection was lost")?;
+                api.changed.send_replace(());
+            }
+            Err(_) => drop(timeout(CHECK_INTERVAL, sqlx::Executor::execute(&mut listener, "select")).await??),
         }
     }
 }
@@ -90,7 +101,12 @@ impl Executor for Live {
             };
             let (mut changed, mut last) = (api.changed.subscribe(), None);
             while let Ok(outcome) = run(api.clone(), prepared.clone()).await {
-                let ends = !prepared.is_subscription() || matches!(outcome, Err(Failed::Invalid(_)));
+                // Clients give a subscription up at its first error, so it waits out an outage in silence.
+                if prepared.is_subscription() && matches!(outcome, Err(Failed::Unavailable)) {
+                    sleep(RECONNECT_PAUSE).await;
+                    continue;
+                }
+                let ends = !prepared.is_subscription() || outcome.is_err();
                 let digest = outcome.as_ref().ok().map(alloy_primitives::keccak256);
                 if last.replace(digest) != Some(digest) {
                     yield response(outcome);

@@ -17,8 +17,8 @@ use itertools::Itertools;
 use super::{Field, Kind, Object, Scalar, Schema, Shape, Type, sql_name};
 use crate::{graphql_text::check_nesting, table::check_name};
 
-/// The last four only tune the Squid SDK's own server.
-const DIRECTIVES: [&str; 10] = [
+/// Those after `query` mean nothing here, but the Squid SDK's schemas have them.
+const DIRECTIVES: [&str; 12] = [
     "entity",
     "index",
     "unique",
@@ -29,6 +29,8 @@ const DIRECTIVES: [&str; 10] = [
     "byteWeight",
     "fulltext",
     "disableForeignKeyConstraint",
+    "variant",
+    "jsonField",
 ];
 
 #[derive(Debug)]

@@ -1,6 +1,7 @@
 //! `api`, at the top of the manifest or on a chain.
 
 use itertools::Itertools;
+use url::{Position, Url};
 
 use super::{
     Chain, Destination, Manifest, OrAt, Place, Result,
@@ -59,15 +60,18 @@ impl Manifest {
             );
         }
         let Limits { body_kb, depth, cost, rows, response_mb, statement_ms, connections, .. } = spec.limits;
+        if i32::try_from(statement_ms).is_err() {
+            return Err(place.key("limits").key("statementMs").error("Postgres takes 2147483647 at most: use less"));
+        }
         if [body_kb, depth, cost, rows, response_mb, statement_ms, connections].contains(&0) {
             return Err(place.key("limits").error("a limit of 0 would refuse everything: use 1 or more"));
         }
         let origin = |origin: &String| {
-            origin
-                .trim()
-                .trim_end_matches('/')
-                .parse()
-                .map_err(|_| "an origin looks like https://app.example.org")
+            // As a browser sends it: in lower case, with no path and no default port.
+            let url = Url::parse(origin.trim()).ok().filter(|url| url.has_host() && matches!(url.path(), "" | "/"));
+            url.filter(|_| !origin.contains('*'))
+                .and_then(|url| url[..Position::AfterPort].parse().ok())
+                .ok_or_else(|| format!("`{origin}` is no origin: write it like https://app.example.org"))
                 .or_at(&place.key("cors"))
         };
         Ok(ApiSettings {

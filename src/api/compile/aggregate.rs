@@ -44,8 +44,9 @@ impl<'a> Compiler<'a> {
             let (key, field, value) = ty.group_keys().find(|(key, ..)| key == name).ok_or_else(|| unknown(name))?;
             Ok::<_, String>((key, at.native(at.field(field)?), value))
         };
-        let keys = wanted.arg("groupBy").map(items).unwrap_or_default().iter().map(word).map(key).try_collect()?;
-        let (groups, name) = (Groups { at, keys }, format!("{}Aggregate", ty.name));
+        let keys =
+            wanted.arg("groupBy").map(items).unwrap_or_default().iter().map(word).unique().map(key).try_collect()?;
+        let (groups, name) = (Groups { at, keys }, self.model.aggregate_name(ty));
         let json = self.object(&name, &wanted.children, |this, part| match part.name {
             "count" => Ok(Json::value(&Value::Int, "count(*)", false)),
             function => this.object(&format!("{name}_{function}"), &part.children, |_, field| {

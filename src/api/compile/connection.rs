@@ -3,7 +3,7 @@
 use itertools::Itertools;
 
 use super::{
-    Compiler, Result, Wanted,
+    Compiler, Result, Wanted, items,
     json::Json,
     list::{Branch, Window},
     unknown, word,
@@ -23,8 +23,8 @@ enum Start {
 }
 
 impl Start {
-    fn parse(cursor: &str) -> Option<Self> {
-        match cursor.strip_prefix('k') {
+    fn parse(cursor: &str, prefix: &str) -> Option<Self> {
+        match cursor.strip_prefix(prefix) {
             Some(hex) => serde_json::from_slice(&const_hex::decode(hex).ok()?).ok().map(Self::After),
             None if cursor.is_empty() => Some(Self::Offset(0)),
             None => cursor.parse::<u32>().ok().map(|offset| Self::Offset(offset.into())),
@@ -32,9 +32,15 @@ impl Start {
     }
 }
 
-fn cursor(branch: &Branch<'_>) -> String {
+/// How the cursors of one list and order start. In another order their values would mean something else.
+fn prefix(ty: &Type, wanted: &Wanted<'_>) -> String {
+    let order = wanted.arg("orderBy").map(items).unwrap_or_default().iter().map(word).join(" ");
+    format!("k{}", const_hex::encode(&alloy_primitives::keccak256(format!("{} {order}", ty.name))[..3]))
+}
+
+fn cursor(branch: &Branch<'_>, prefix: &str) -> String {
     let values = branch.terms.iter().map(|term| format!("({})::text", term.sql)).join(", ");
-    format!("'k' || encode(convert_to(to_json(array[{values}])::text, 'UTF8'), 'hex')")
+    format!("'{prefix}' || encode(convert_to(to_json(array[{values}])::text, 'UTF8'), 'hex')")
 }
 
 /// What is selected of one page, whose rows have their cursor in `c0` and their edges after it.
@@ -49,8 +55,9 @@ struct Page<'s> {
 
 impl<'a> Compiler<'a> {
     pub fn connection(&mut self, ty: &'a Type, wanted: &Wanted<'_>) -> Result<Json> {
-        let invalid = || "`after` is no cursor of this list and order".to_owned();
-        let start = Start::parse(wanted.arg("after").map_or("", word)).ok_or_else(invalid)?;
+        let invalid = || "`after` is no cursor of this list and order: start again without it".to_owned();
+        let prefix = prefix(ty, wanted);
+        let start = Start::parse(wanted.arg("after").map_or("", word), &prefix).ok_or_else(invalid)?;
         let size = if wanted.arg("first").is_some() {
             self.window(wanted, "first")?.limit
         } else {
@@ -77,27 +84,31 @@ impl<'a> Compiler<'a> {
         for member in self.model.members(ty) {
             let mut branch = self.branch(member, wanted, true)?;
             Self::make_total(&mut branch.terms, &branch.scope.root, ty.stored().is_none());
-            if let Start::After(values) = &start {
-                let fits =
-                    values.len() == branch.terms.len() && !values.iter().flatten().any(|value| value.contains('\0'));
-                branch.conditions.push(fits.then(|| self.after(&branch.terms, values)).ok_or_else(invalid)?);
-            }
-            let mut columns = vec![if page.needs_cursor { cursor(&branch) } else { "''::text".into() }];
+            let mut columns = vec![if page.needs_cursor { cursor(&branch, &prefix) } else { "''::text".into() }];
             for selections in &page.edges {
                 let edge = self.object(&format!("{}Edge", ty.name), selections, |this, part| match part.name {
-                    "cursor" => Ok(Json::value(&Value::Hex, &cursor(&branch), false)),
+                    "cursor" => Ok(Json::value(&Value::Hex, &cursor(&branch, &prefix), false)),
                     _ => this.row(&branch.scope.root, &part.children),
                 });
                 columns.push(edge?.into_sql());
             }
-            branches.push((branch, columns));
+            let stretches = match &start {
+                Start::Offset(_) => vec!["true".into()],
+                Start::After(values) if values.len() == branch.terms.len() => {
+                    self.stretches_after(&branch.terms, values)
+                }
+                Start::After(_) => return Err(invalid()),
+            };
+            for stretch in stretches {
+                let mut branch = branch.clone();
+                branch.conditions.push(stretch);
+                branches.push((branch, columns.clone()));
+            }
         }
         let offset = if let Start::Offset(offset) = start { offset } else { 0 };
         let rows = self.select(branches, Window { offset, limit: page.size + 1 });
-        Ok(Json::sql(format!(
-            "(select {} from (select *, row_number() over () as n from ({rows}) rows) page)",
-            json.into_sql()
-        )))
+        let json = self.within_budget(&format!("least(count(*), {})", page.size_parameter), &json.into_sql());
+        Ok(Json::sql(format!("(select {json} from (select *, row_number() over () as n from ({rows}) rows) page)")))
     }
 
     fn page_part<'s>(&mut self, page: &mut Page<'s>, part: &Wanted<'s>) -> Result<Json> {
@@ -109,9 +120,7 @@ impl<'a> Compiler<'a> {
             page.edges.push(part.children.clone());
             page.is_read = true;
             let items = format!("array_to_string((array_agg(c{} order by n))[1:{size}], ',')", page.edges.len());
-            return Ok(Json::list(
-                self.within_budget(&format!("least(count(*), {size})"), &format!("coalesce({items}, '')")),
-            ));
+            return Ok(Json::list(format!("coalesce({items}, '')")));
         }
         self.object("PageInfo", &part.children, |_, info| {
             page.is_read = true;

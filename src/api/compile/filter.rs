@@ -27,10 +27,21 @@ fn joined(conditions: impl IntoIterator<Item = String>, word: &str) -> Option<St
     Some(conditions.into_iter().join(word)).filter(|sql| !sql.is_empty()).map(|sql| format!("({sql})"))
 }
 
+/// A checksummed address also matches the lowercase one that chains and mappings store.
+fn spellings(value: &Value, text: String) -> impl Iterator<Item = String> + use<> {
+    let lowered = matches!(value, Value::Text | Value::Json)
+        .then(|| ADDRESS.replace_all(&text, |found: &Captures<'_>| found[0].to_lowercase()).into_owned());
+    lowered.filter(|lowered| *lowered != text).into_iter().chain([text])
+}
+
 impl<'a> Compiler<'a> {
     /// `None` for a filter that asks nothing. As in OpenReader, `OR` offers alternatives to the keys beside it.
     pub fn filter(&mut self, scope: &mut Scope<'a>, at: &At<'a>, given: Option<&Given>) -> Result<Option<String>> {
-        let Some(Given::Object(entries)) = given else { return Ok(None) };
+        let entries = match given {
+            Some(Given::Object(entries)) => entries,
+            None | Some(Given::Null) => return Ok(None),
+            Some(other) => return Err(format!("a filter looks like {{field_eq: …}}, and not like {other}")),
+        };
         let (mut required, mut alternatives) = (vec![], vec![]);
         for (key, given) in entries {
             match key.as_str() {
@@ -84,8 +95,7 @@ impl<'a> Compiler<'a> {
             (_, Some(test)) => format!("{} {test}", at.stored(field)),
             (Kind::Value(value), _) => self.comparison(value, &at.native(field), operator, given)?,
             (Kind::RowId, _) => {
-                let matches: Vec<_> = items(given).iter().map(|id| self.has_id(at, id)).try_collect()?;
-                format!("{}{}", if operator.starts_with("not_") { "not " } else { "" }, any(matches))
+                format!("{}{}", if operator.starts_with("not_") { "not " } else { "" }, self.has_id(at, items(given))?)
             }
             (Kind::List(item), _) => self.list_comparison(at, field, item, operator, given)?,
             (Kind::Related { target, .. }, _) => {
@@ -106,30 +116,36 @@ impl<'a> Compiler<'a> {
         }))
     }
 
-    /// That a row has an id: an entity's own, or the parts of a table's key.
-    pub fn has_id(&mut self, at: &At<'a>, id: &Given) -> Result<String> {
-        let (key, text) = (at.key().collect_vec(), Value::Text.parse(id)?);
-        // From the right, because only a chain's name can have a dash.
-        let parts = text.rsplitn(key.len(), '-').collect_vec();
-        let value_of = |field: &Field| if let Kind::Value(value) = &field.kind { value.clone() } else { Value::Text };
-        let read = |(field, part): (&&Field, &&str)| {
-            let given =
-                if value_of(field) == Value::Json { serde_json::from_str(part).ok()? } else { Given::from(*part) };
-            value_of(field).parse(&given).is_ok().then_some(given)
-        };
-        let Some(parts) = key
-            .iter()
-            .zip(parts.iter().rev())
-            .map(read)
-            .collect::<Option<Vec<_>>>()
-            .filter(|parts| parts.len() == key.len())
-        else {
-            return Ok("false".into());
-        };
-        key.iter()
-            .zip(parts)
-            .map(|(field, part)| self.comparison(&value_of(field), &at.stored(field), "eq", &part))
-            .process_results(|equal| all(equal))
+    /// That a row has one of these ids: an entity's own, or the parts of a table's key.
+    pub fn has_id(&mut self, at: &At<'a>, ids: &[Given]) -> Result<String> {
+        let key = at.key().map(|field| (at.stored(field), field.compared_as())).collect_vec();
+        if let [(sql, value)] = key.as_slice() {
+            return self.comparison(value, sql, "in", &Given::List(ids.into()));
+        }
+        let mut rows = vec![];
+        for id in ids {
+            let text = Value::Text.parse(id)?;
+            // From the right, because only a chain's name can have a dash.
+            let parts = text.rsplitn(key.len(), '-').collect_vec();
+            let read = |((_, value), part): (&(String, Value), &&str)| match value {
+                Value::Json => value.parse(&serde_json::from_str(part).ok()?).ok(),
+                _ => value.parse(&Given::from(*part)).ok(),
+            };
+            rows.push(key.iter().zip(parts.iter().rev()).map_while(read).collect_vec());
+        }
+        rows.retain(|row| row.len() == key.len());
+        let (ours, parts) = (key.iter().map(|(sql, _)| sql).join(", "), key.iter().map(|(_, value)| value).enumerate());
+        Ok(match rows.as_slice() {
+            [row] => {
+                let theirs = parts.map(|(at, value)| self.typed(value, Some(row[at].clone()))).join(", ");
+                format!("(({ours}) = ({theirs}))")
+            }
+            _ => {
+                let column = |at: usize| rows.iter().map(|row| Some(row[at].clone())).collect();
+                let arrays = parts.map(|(at, value)| self.array(value, column(at))).join(", ");
+                format!("(({ours}) in (select * from unnest({arrays})))")
+            }
+        })
     }
 
     fn comparison(&mut self, value: &Value, sql: &str, operator: &str, given: &Given) -> Result<String> {
@@ -138,24 +154,24 @@ impl<'a> Compiler<'a> {
         }
         if operator == "in" || operator == "eq" {
             let listed = if operator == "in" { items(given) } else { std::slice::from_ref(given) };
-            let mut texts: Vec<_> = listed.iter().map(|item| value.parse(item)).try_collect()?;
-            // A checksummed address matches the lowercase one that chains and mappings store.
-            let lowered = texts
-                .iter()
-                .filter(|_| *value == Value::Text)
-                .map(|text| ADDRESS.replace_all(text, |found: &Captures<'_>| found[0].to_lowercase()));
-            let lowered = lowered
-                .zip(&texts)
-                .filter(|(lowered, text)| lowered != *text)
-                .map(|(lowered, _)| lowered.into_owned())
-                .collect_vec();
-            texts.extend(lowered);
+            let texts: Vec<_> = listed.iter().map(|item| value.parse(item)).try_collect()?;
+            let mut texts = texts.into_iter().flat_map(|text| spellings(value, text)).collect_vec();
             return Ok(match texts.len() {
                 1 => format!("{sql} = {}", self.typed(value, texts.pop())),
                 _ => format!("{sql} = any ({})", self.array(value, texts.into_iter().map(Some).collect())),
             });
         }
-        let parameter = self.given(if operator == "jsonHasKey" { &Value::Text } else { value }, given)?;
+        let value = if operator == "jsonHasKey" { &Value::Text } else { value };
+        let parameters = match given {
+            _ if *given == Given::Null || matches!(operator, "gt" | "gte" | "lt" | "lte") => {
+                vec![self.given(value, given)?]
+            }
+            _ => spellings(value, value.parse(given)?).map(|text| self.typed(value, Some(text))).collect(),
+        };
+        parameters.iter().map(|parameter| Self::operation(sql, operator, parameter)).process_results(|tests| any(tests))
+    }
+
+    fn operation(sql: &str, operator: &str, parameter: &str) -> Result<String> {
         Ok(match operator {
             "gt" => format!("{sql} > {parameter}"),
             "gte" => format!("{sql} >= {parameter}"),

@@ -16,6 +16,7 @@ use crate::api::{
 };
 
 /// The rows of one stored type that a list takes.
+#[derive(Clone)]
 pub struct Branch<'a> {
     pub scope: Scope<'a>,
     pub conditions: Vec<String>,
@@ -48,8 +49,8 @@ impl<'a> Compiler<'a> {
     }
 
     pub fn by_id(&mut self, ty: &'a Type, wanted: &Wanted<'_>) -> Result<Json> {
-        let mut branch = self.branch(ty, wanted, false)?;
-        branch.conditions.push(self.has_id(&branch.scope.root, wanted.arg("id").ok_or("`id` is required")?)?);
+        let (mut branch, id) = (self.branch(ty, wanted, false)?, wanted.arg("id").ok_or("`id` is required")?);
+        branch.conditions.push(self.has_id(&branch.scope.root, std::slice::from_ref(id))?);
         let json = self.row(&branch.scope.root, &wanted.children)?.into_sql();
         Ok(Json::or_null(format!("(select {json} {} limit 1)", self.unordered(&branch))))
     }

@@ -29,6 +29,12 @@ type Result<T> = std::result::Result<T, Refusal>;
 pub const TOO_MANY_ROWS: &str = "squid: too many rows ";
 pub const TOO_MANY_BYTES: &str = "squid: too many bytes ";
 
+/// Postgres takes no more.
+const MAX_PARAMETERS: usize = 65_535;
+/// Unions and interfaces repeat a selection for each of their members.
+const MAX_FIELDS: usize = 100_000;
+const TOO_LARGE: &str = "the request is too large for one statement: split it";
+
 pub struct Statement {
     pub sql: String,
     pub parameters: Vec<Parameter>,
@@ -55,6 +61,7 @@ struct Compiler<'a> {
     model: &'a Model,
     parameters: Vec<Parameter>,
     aliases: usize,
+    fields: usize,
 }
 
 /// The selections of one key, joined.
@@ -73,12 +80,15 @@ impl Wanted<'_> {
 
 /// `root` is `Query` or `Subscription`.
 pub fn compile(context: &Context<'_>, root: &str, fields: &[Selected]) -> Result<Statement> {
-    let mut compiler = Compiler { context, model: context.model, parameters: vec![], aliases: 0 };
+    let mut compiler = Compiler { context, model: context.model, parameters: vec![], aliases: 0, fields: 0 };
     let data = compiler.object(root, &fields.iter().collect::<Vec<_>>(), Compiler::root)?.into_sql();
     let limit = u64::from(context.limits.response_mb) << 20;
     let checked = format!(
         "case when octet_length(json) > {limit} then ('{TOO_MANY_BYTES}' || octet_length(json))::int::text else json end"
     );
+    if compiler.parameters.len() > MAX_PARAMETERS {
+        return Err(TOO_LARGE.into());
+    }
     Ok(Statement {
         sql: format!("select {checked} from (select {data} as json offset 0) data"),
         parameters: compiler.parameters,
@@ -146,7 +156,15 @@ impl<'a> Compiler<'a> {
             .filter(|selected| selected.conditions.iter().all(|condition| self.model.is_a(ty, condition)))
         {
             let first = || Wanted { key: &selected.key, name: &selected.name, args: &selected.args, children: vec![] };
-            joined.entry(&selected.key).or_insert_with(first).children.extend(&selected.children);
+            let wanted = joined.entry(&selected.key).or_insert_with(first);
+            if selected.name != wanted.name || selected.args != *wanted.args {
+                return Err(format!("`{}` stands for two fields, or two sets of arguments: use an alias", wanted.key));
+            }
+            wanted.children.extend(&selected.children);
+        }
+        self.fields += joined.len();
+        if self.fields > MAX_FIELDS {
+            return Err(TOO_LARGE.into());
         }
         let mut json = Json::text("{");
         for (at, wanted) in joined.values().enumerate() {

@@ -42,7 +42,7 @@ impl Term {
     }
 
     fn on(at: &At<'_>, field: &Field, descending: bool, nulls_first: bool) -> Self {
-        let value = if let Kind::Value(value) = &field.kind { value.clone() } else { Value::Text };
+        let value = field.compared_as();
         Self { sql: at.native(field), value, nullable: field.nullable || at.optional, descending, nulls_first }
     }
 
@@ -78,7 +78,7 @@ pub fn orderings(given: Option<&Given>) -> impl Iterator<Item = Result<(&str, bo
 impl<'a> Compiler<'a> {
     pub fn terms(&mut self, scope: &mut Scope<'a>, given: Option<&Given>) -> Result<Vec<Term>> {
         let (root, mut terms) = (scope.root.clone(), vec![]);
-        for ordering in orderings(given) {
+        for ordering in orderings(given).unique_by(|ordering| ordering.clone().map(|(name, ..)| name)) {
             let (name, descending, nulls_first) = ordering?;
             let (at, field) = match root.ty.fields.get(name) {
                 Some(field) => (root.clone(), field),
@@ -113,8 +113,25 @@ impl<'a> Compiler<'a> {
         terms.extend(key.into_iter().chain(among_types.then(|| Term::type_name(at, descending))));
     }
 
-    /// The condition that a row comes after the one with these values.
-    pub fn after(&mut self, terms: &[Term], values: &[Option<String>]) -> String {
+    /// The rows after the one with these values, as one or two conditions. Nulls get their own, because an index
+    /// cannot start from "greater, or null".
+    pub fn stretches_after(&mut self, terms: &[Term], values: &[Option<String>]) -> Vec<String> {
+        let (first, rest) = match terms.split_first() {
+            Some((first, rest)) if first.nullable => (first, rest),
+            _ => return vec![self.after(terms, values)],
+        };
+        let (is_null, not_null) = (format!("{} is null", first.sql), format!("{} is not null", first.sql));
+        let (own, next) = match values[0] {
+            Some(_) => {
+                let terms = [&[Term { nullable: false, ..first.clone() }], rest].concat();
+                (self.after(&terms, values), (!first.nulls_first).then_some(is_null))
+            }
+            None => (all([is_null, self.after(rest, &values[1..])]), first.nulls_first.then_some(not_null)),
+        };
+        [own].into_iter().chain(next).collect()
+    }
+
+    fn after(&mut self, terms: &[Term], values: &[Option<String>]) -> String {
         let parameters = terms
             .iter()
             .zip(values)

@@ -21,6 +21,7 @@ pub struct At<'a> {
 }
 
 /// One `select`'s table, and the joins that its filters and order have asked for.
+#[derive(Clone)]
 pub struct Scope<'a> {
     pub root: At<'a>,
     pub table: String,

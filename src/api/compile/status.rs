@@ -24,7 +24,9 @@ impl Compiler<'_> {
             for (at, home) in homes.iter().enumerate() {
                 list = list
                     + Json::text(if at == 0 { "" } else { "," })
-                    + this.object("ChainStatus", &part.children, |this, field| this.status_field(home, field.name))?;
+                    + this.object("SquidChainStatus", &part.children, |this, field| {
+                        this.status_field(home, field.name)
+                    })?;
             }
             Ok(list + Json::text("]"))
         })

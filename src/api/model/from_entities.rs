@@ -35,7 +35,7 @@ impl Model {
                     Type { fields, role: Role::Union(members.clone()), ..named }
                 }
                 Shape::Enum(values) => {
-                    self.enums.insert(name.clone(), values.clone());
+                    self.enums.insert(name.clone(), (named.description, values.clone()));
                     continue;
                 }
             };

@@ -11,7 +11,7 @@ use crate::{
     table::Table,
 };
 
-const TAKEN: [&str; 5] = ["Query", "Subscription", "PageInfo", "SquidStatus", "ChainStatus"];
+const TAKEN: [&str; 5] = ["Query", "Subscription", "PageInfo", "SquidStatus", "SquidChainStatus"];
 
 impl Model {
     pub(super) fn add_tables(&mut self, chains: &[ServedChain]) {
@@ -40,7 +40,9 @@ impl Model {
             let clashes = |theirs: &Roots| {
                 theirs.list == ours.list || theirs.by_id == ours.by_id || theirs.connection == ours.connection
             };
+            let is_edge = |edge: &str, of: &str| edge.strip_suffix("Edge") == Some(of);
             TAKEN.contains(&name)
+                || self.types.keys().any(|other| is_edge(name, other) || is_edge(other, name))
                 || Scalar::named(name).is_some()
                 || self.enums.contains_key(name)
                 || self.types.values().any(|ty| ty.name == name || ty.roots.as_ref().is_some_and(clashes))

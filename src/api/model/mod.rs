@@ -13,7 +13,8 @@ use super::{ApiSettings, names};
 pub struct Model {
     pub schema: String,
     pub types: IndexMap<String, Type>,
-    pub enums: IndexMap<String, Vec<String>>,
+    /// Each one's description and values.
+    pub enums: IndexMap<String, (Option<String>, Vec<String>)>,
 }
 
 #[derive(Clone, Default)]
@@ -94,6 +95,11 @@ impl Field {
         }
     }
 
+    /// Ids and references are text.
+    pub fn compared_as(&self) -> Value {
+        if let Kind::Value(value) = &self.kind { value.clone() } else { Value::Text }
+    }
+
     pub fn is_orderable(&self) -> bool {
         matches!(&self.kind, Kind::Value(value) if *value != Value::Json) || matches!(self.kind, Kind::RowId)
     }
@@ -145,6 +151,15 @@ impl Model {
         model.add_entities(&settings.entities);
         model.add_tables(&settings.chains);
         model
+    }
+
+    /// The type of a group of rows. It gives way to a type of the user's.
+    pub fn aggregate_name(&self, ty: &Type) -> String {
+        let mut name = format!("{}Aggregate", ty.name);
+        while self.types.contains_key(&name) || self.enums.contains_key(&name) {
+            name.push('_');
+        }
+        name
     }
 
     /// The stored types that make up a type's list.

@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use async_graphql::Value as Given;
 use regex::Regex;
 
-use crate::{api::Refusal, entities::Scalar, json::excerpt, table::ColumnType};
+use crate::{api::Refusal, entities::Scalar, graphql_text::NUMBER_MARK, json::excerpt, table::ColumnType};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Value {
@@ -63,6 +63,9 @@ impl From<ColumnType> for Value {
 
 static DECIMAL: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"^[+-]?[0-9]+\.?[0-9]*([eE][+-]?[0-9]{1,4})?$").expect("a valid pattern"));
+
+static MARKED_NUMBER: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r#""\\u0000([0-9.eE+-]+)""#).expect("a valid pattern"));
 
 impl Value {
     pub fn graphql_name(&self) -> &str {
@@ -130,7 +133,13 @@ impl Value {
     /// A client's value as the text of a parameter.
     pub fn parse(&self, given: &Given) -> Result<String, Refusal> {
         let text = match given {
-            _ if *self == Self::Json => serde_json::to_string(given).ok().filter(|json| !json.contains("\\u0000")),
+            _ if *self == Self::Json => serde_json::to_string(given)
+                .ok()
+                .map(|json| MARKED_NUMBER.replace_all(&json, "$1").into_owned())
+                .filter(|json| !json.replace("\\\\", "").contains("\\u0000")),
+            Given::String(text) if text.starts_with(NUMBER_MARK) && matches!(self.sql_type(), "numeric" | "float8") => {
+                Some(text[1..].into())
+            }
             Given::String(text) if !text.contains('\0') => Some(text.clone()),
             Given::Enum(name) => Some(name.to_string()),
             Given::Boolean(flag) => Some(flag.to_string()),
