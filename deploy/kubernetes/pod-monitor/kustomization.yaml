@@ -1,0 +1,6 @@
+# Scraping, for a cluster with the Prometheus Operator.
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+
+resources:
+  - pod-monitor.yaml

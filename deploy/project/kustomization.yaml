@@ -1,0 +1,8 @@
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+
+# The name gets a hash of the files, so that a change rolls the pods.
+configMapGenerator:
+  - name: squid-project
+    files: # list ABIs, mappings and schema.graphql too: all land side by side
+      - squid.yaml
