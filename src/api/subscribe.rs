@@ -57,7 +57,7 @@ async fn relay(api: &Api, database: &Database, warned: &mut bool) -> Result<std:
                 received?.context("the connection was lost")?;
                 api.changed.send_replace(());
             }
-            Err(_) => drop(timeout(CHECK_INTERVAL, sqlx::Executor::execute(&mut listener, "select")).await??),
+            Err(_) => _ = timeout(CHECK_INTERVAL, sqlx::Executor::execute(&mut listener, "select")).await??,
         }
     }
 }

@@ -129,7 +129,7 @@ impl<'a> Item<'a> {
             match kind.fields[field].wire {
                 Wire::Int => numbers.extend(self.int(field)),
                 Wire::List => {
-                    numbers.extend(self.get(field).unwrap_or_default().split(['[', ',', ']']).filter_map(parse_int))
+                    numbers.extend(self.get(field).unwrap_or_default().split(['[', ',', ']']).filter_map(parse_int));
                 }
                 _ => texts.push(self.get(field)),
             }

@@ -53,7 +53,8 @@ fn render(Report { chain, sources, parity, .. }: &Report) -> String {
     fn yes(answer: Option<bool>) -> String {
         or_dash(answer.map(|yes| if yes { "yes" } else { "NO" }))
     }
-    let fixed: [(&str, fn(&Diagnosis) -> String); 8] = [
+    type Reading = fn(&Diagnosis) -> String;
+    let fixed: [(&str, Reading); 8] = [
         ("reachable", |found| yes(Some(found.reachable))),
         ("latency", |found| or_dash(found.latency_ms.map(|ms| format!("{ms} ms")))),
         ("chain id", |found| or_dash(found.chain_id)),

@@ -243,7 +243,7 @@ impl Judge {
                 }
             }
             Err(Failure { outlook: Outlook::Wait { pause, throttled: true }, .. }) => {
-                source.next_poll = source.next_poll.max(now + pause)
+                source.next_poll = source.next_poll.max(now + pause);
             }
             Err(failure) => {
                 (source.passes, source.fails) = (0, source.fails.saturating_add(1));
@@ -365,12 +365,10 @@ impl Judge {
         let reading = &self.sources[self.reading];
         let promising = self.stream == Stream::Open && reading.fails == 0 && reading.passes > 0;
         let verdict = match self.policy.all_down_timeout_ms {
-            _ if all(&[Outlook::ContradictsFinal]) => Some(Verdict::AllContradictFinal),
+            _ if all(&[Outlook::ContradictsFinal]) => Some(Verdict::FinalityContradicted),
             // Once it has worked, a refusal may be a gateway's passing mood.
-            _ if !self.ever_delivered && all(&[Outlook::Refused, Outlook::ContradictsFinal]) => {
-                Some(Verdict::AllRefuse)
-            }
-            Some(limit) if self.now >= since + ms(limit) && !promising => Some(Verdict::AllDown),
+            _ if !self.ever_delivered && all(&[Outlook::Refused, Outlook::ContradictsFinal]) => Some(Verdict::Refused),
+            Some(limit) if self.now >= since + ms(limit) && !promising => Some(Verdict::DownTooLong),
             _ => None,
         };
         if let Some(verdict) = verdict {

@@ -171,9 +171,9 @@ async fn common_ancestor(
             false => source.hash_at(block.number).await?.as_ref() == Some(&block.hash),
         };
         if is_shared {
-            shared = at + 1
+            shared = at + 1;
         } else {
-            orphaned = at
+            orphaned = at;
         }
         step = step.saturating_mul(2);
     }

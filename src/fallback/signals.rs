@@ -65,11 +65,12 @@ pub enum Notice {
     Stalled(bool),
 }
 
+/// Why to stop: what holds for every source.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Verdict {
-    AllDown,
-    AllRefuse,
-    AllContradictFinal,
+    DownTooLong,
+    Refused,
+    FinalityContradicted,
 }
 
 #[derive(Clone, Debug, PartialEq)]

@@ -228,7 +228,7 @@ fn with_all_down_it_waits_or_gives_up() {
         let mut world = World::at_tip(Policy { all_down_timeout_ms: limit, ..Policy::default() });
         world.faults = vec![Fault::Down, Fault::Hang];
         world.run(100);
-        assert_eq!(world.verdict, limit.map(|_| Verdict::AllDown));
+        assert_eq!(world.verdict, limit.map(|_| Verdict::DownTooLong));
         world.faults[0] = Fault::None;
         assert!(limit.is_some() || world.run(10) <= seconds(2.5));
     }

@@ -172,22 +172,20 @@ impl Supervisor {
     }
 
     fn causes(&self) -> Option<Vec<(&str, &Failure)>> {
-        let cause = |(named, watched)| match (named, watched) {
-            (&NamedSource { ref name, .. }, &super::judge::Watched { health: Health::Unhealthy(_, ref cause), .. }) => {
-                Some((name.as_str(), cause))
-            }
+        let causes = self.sources.iter().zip(&self.judge.sources).map(|(named, watched)| match &watched.health {
+            Health::Unhealthy(_, cause) => Some((named.name.as_str(), cause)),
             _ => None,
-        };
-        self.sources.iter().zip(&self.judge.sources).map(cause).collect()
+        });
+        causes.collect()
     }
 
     fn explain(&self, verdict: Verdict) -> anyhow::Error {
         let causes = self.causes().unwrap_or_default();
         let list = causes.iter().map(|(name, cause)| format!("\n  {name}: {cause} ({})", cause.remedy())).join("");
         match verdict {
-            Verdict::AllDown => anyhow!("every source has been down for allDownTimeoutMs:{list}"),
-            Verdict::AllRefuse => anyhow!("no source will serve this manifest:{list}"),
-            Verdict::AllContradictFinal => anyhow!(
+            Verdict::DownTooLong => anyhow!("every source has been down for allDownTimeoutMs:{list}"),
+            Verdict::Refused => anyhow!("no source will serve this manifest:{list}"),
+            Verdict::FinalityContradicted => anyhow!(
                 "the chain has changed below the finalized mark, so nothing more is stored:{list}\nIf the sources are \
                  right, run `squid rollback --to BLOCK` with a block below the fork, and start again."
             ),

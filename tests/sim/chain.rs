@@ -72,7 +72,7 @@ impl State {
 impl Chain {
     /// Ethereum's chain id and a genesis block. A block is final once it is 10 deep.
     pub fn new(seed: u64) -> Self {
-        let mined = seed % (1 << 16) << 24;
+        let mined = (seed % (1 << 16)) << 24;
         Self(watch::Sender::new(State {
             blocks: vec![Block::new(None, mined, vec![], true).into()],
             finalized: 0,

@@ -106,9 +106,9 @@ fn flatten(accounts: &Value, group: &str, names: &mut Vec<String>) {
     for account in list(accounts) {
         let name = format!("{group}{}", name_of(account));
         if account["accounts"].is_array() {
-            flatten(&account["accounts"], &format!("{name}_"), names)
+            flatten(&account["accounts"], &format!("{name}_"), names);
         } else {
-            names.push(name)
+            names.push(name);
         }
     }
 }

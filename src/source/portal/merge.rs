@@ -54,7 +54,7 @@ impl Part {
     async fn fill(&mut self) -> Result<(), StreamError> {
         match self.stream.try_next().await? {
             Some(batch) => {
-                (self.blocks, self.head, self.finalized) = (batch.blocks.into(), batch.head, batch.finalized)
+                (self.blocks, self.head, self.finalized) = (batch.blocks.into(), batch.head, batch.finalized);
             }
             None => self.ended = true,
         }

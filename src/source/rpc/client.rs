@@ -273,7 +273,7 @@ fn read_answers(methods: &[&str], status: u16, pause: Option<Duration>, body: Ve
             id.as_u64().or_else(|| id.as_str()?.parse().ok()).map(|id| id as usize).filter(|&id| id < methods.len());
         match (at, error) {
             (Some(at), Some(error)) if !is_lone => {
-                answers[at] = Some(Err(RpcError::new(methods[at], status, &error, pause)))
+                answers[at] = Some(Err(RpcError::new(methods[at], status, &error, pause)));
             }
             (_, Some(error)) => general = Some(error),
             (Some(at), None) if status == 200 => {

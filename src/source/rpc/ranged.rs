@@ -113,10 +113,10 @@ impl Ranged {
             .min(most_addresses);
         match error.action {
             Action::ShrinkBatch if longest > 1 && !error.says("response") => {
-                self.rpc.limits.get().most_addresses = longest / 2
+                self.rpc.limits.get().most_addresses = longest / 2;
             }
             Action::ShrinkRange | Action::ShrinkBatch | Action::Unknown if asked > 1 => {
-                self.rpc.limits.get().shrink(asked, error.suggestion())
+                self.rpc.limits.get().shrink(asked, error.suggestion());
             }
             Action::Retry if asked > 1 && error.says("time") => self.rpc.limits.get().shrink(asked, None),
             // One block has more logs than the node gives in a reply.

@@ -43,7 +43,7 @@ impl TextFile {
         match (cell, ty) {
             (Cell::Null, _) if self.is_csv => {}
             (Cell::Text(text), ColumnType::Hex | ColumnType::Numeric) => {
-                [quote, &text, quote].iter().try_for_each(|part| out.write_all(part.as_bytes()))?
+                [quote, &text, quote].iter().try_for_each(|part| out.write_all(part.as_bytes()))?;
             }
             (Cell::Text(text), _) if self.is_csv => out.write_all(csv_field(&text, true).as_bytes())?,
             (Cell::Text(text), ColumnType::Text | ColumnType::Code) => serde_json::to_writer(out, &text)?,

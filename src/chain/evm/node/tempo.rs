@@ -27,7 +27,7 @@ pub fn write(rlp: &mut Rlp, transaction: &Object<'_>, for_signing: bool) -> Outc
         // The sender leaves the token to the fee payer, and marks that there is one.
         Some(_) if for_signing => rlp.0.extend([alloy_rlp::EMPTY_STRING_CODE, 0]),
         Some(payer) => {
-            rlp.fields(transaction, "feeToken").and_then(|()| rlp.list(|rlp| rlp.fields(&payer, "v r s")))?
+            rlp.fields(transaction, "feeToken").and_then(|()| rlp.list(|rlp| rlp.fields(&payer, "v r s")))?;
         }
         None => rlp.fields(transaction, "feeToken feePayerSignature")?,
     }

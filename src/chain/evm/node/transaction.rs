@@ -65,9 +65,9 @@ pub fn encode(transaction: &Object<'_>) -> Result<Vec<u8>, String> {
         write_fields(rlp, transaction, before)?;
         let Some(after) = after else { return Ok(()) };
         if kind == LEGACY {
-            rlp.fields(transaction, "v")?
+            rlp.fields(transaction, "v")?;
         } else {
-            rlp.value(parity(transaction)?)?
+            rlp.value(parity(transaction)?)?;
         }
         rlp.fields(transaction, "r s")?;
         rlp.fields(transaction, after)

@@ -91,7 +91,7 @@ fn block_hash(family: Family, header: &Object<'_>) -> Outcome {
         match header.plain("mixHash") {
             // Gnosis before the merge.
             None if header.raw("step").is_some() => {
-                rlp.fields(header, "step").and_then(|()| rlp.bytes(header.need("signature")?))?
+                rlp.fields(header, "step").and_then(|()| rlp.bytes(header.need("signature")?))?;
             }
             _ => rlp.bytes(header.need("mixHash")?).and_then(|()| rlp.bytes(header.need("nonce")?))?,
         }

@@ -1,0 +1,26 @@
+# List the recipes
+default:
+    @just --list
+
+# Index USDC transfers into an embedded Postgres
+example:
+    cargo run --release -- process --manifest squid.example.yaml
+
+# Watch an outage, a failover and a reorg, with no internet
+demo:
+    cargo run --release --example demo
+
+test *filter:
+    cargo test {{ filter }}
+
+# Run the fault simulation on more seeds
+soak seeds="0..100":
+    SOAK_SEEDS={{ seeds }} cargo test --test integration soak -- --nocapture
+
+# Run the named workloads of docs/benchmarks.md, or all of them
+bench *workloads:
+    cargo bench --bench suite -- {{ workloads }}
+
+# Everything that CI checks
+ci:
+    bash .ci/run
