@@ -144,7 +144,7 @@ impl Child {
         let stopping = async {
             session.stop.cancelled().await;
             drop(stdin);
-            std::future::pending().await;
+            std::future::pending::<()>().await;
         };
         let relaying = async {
             while let Some(line) = lines.next_segment().await? {
