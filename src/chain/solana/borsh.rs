@@ -12,7 +12,7 @@ use crate::{
 
 const MAX_DEPTH: usize = 64;
 /// Values that take no bytes could otherwise go on for ever.
-const MAX_VALUES: usize = 100_000;
+pub const MAX_JSON_BYTES: usize = 4 << 20;
 /// Numbers up to this width are exact in JavaScript.
 const JSON_NUMBER_BITS: usize = 48;
 
@@ -44,10 +44,7 @@ pub enum Type {
     Defined(usize),
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Fields {
-    pub named: Vec<(String, Type)>,
-}
+pub type Fields = Vec<(String, Type)>;
 
 /// The structs and enums that a definition uses.
 #[derive(Clone, Debug, Default)]
@@ -68,10 +65,18 @@ impl Type {
         Column::required(name, ty).unbounded(*self == Self::Bytes)
     }
 
+    /// How many options and lists lie around the innermost type.
+    pub fn nesting(&self) -> usize {
+        match self {
+            Self::Option { inner, .. } | Self::List(inner, _) => 1 + inner.nesting(),
+            _ => 0,
+        }
+    }
+
     /// A form that changes whenever the same bytes would read otherwise.
     pub fn describe(&self) -> String {
         let fields = |fields: &Fields| {
-            fields.named.iter().map(|(name, ty)| format!("{name}: {}", ty.describe())).collect::<Vec<_>>().join(", ")
+            fields.iter().map(|(name, ty)| format!("{name}: {}", ty.describe())).collect::<Vec<_>>().join(", ")
         };
         match self {
             Self::Bool => "bool".into(),
@@ -98,12 +103,11 @@ impl Type {
 pub struct Reader<'a> {
     bytes: &'a [u8],
     layout: &'a Layout,
-    values: usize,
 }
 
 impl<'a> Reader<'a> {
     pub fn new(bytes: &'a [u8], layout: &'a Layout) -> Self {
-        Self { bytes, layout, values: 0 }
+        Self { bytes, layout }
     }
 
     /// Writes the next value as a column.
@@ -130,8 +134,7 @@ impl<'a> Reader<'a> {
     }
 
     fn json(&mut self, ty: &Type, depth: usize, out: &mut String) -> Result<(), Misfit> {
-        self.values += 1;
-        if depth > MAX_DEPTH || self.values > MAX_VALUES {
+        if depth > MAX_DEPTH || out.len() > MAX_JSON_BYTES {
             return Err(Misfit("its values are too many, or nested too deeply"));
         }
         let _ = match ty {
@@ -169,7 +172,7 @@ impl<'a> Reader<'a> {
 
     fn object(&mut self, fields: &Fields, depth: usize, out: &mut String) -> Result<(), Misfit> {
         out.push('{');
-        for (at, (name, ty)) in fields.named.iter().enumerate() {
+        for (at, (name, ty)) in fields.iter().enumerate() {
             let _ = write!(out, "{}{}:", if at == 0 { "" } else { "," }, key(name));
             self.json(ty, depth + 1, out)?;
         }

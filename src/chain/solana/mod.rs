@@ -4,6 +4,9 @@ mod borsh;
 mod decoder;
 mod fields;
 mod idl;
+mod resolver;
+#[cfg(test)]
+mod tests;
 
 pub use self::{
     decoder::{Carrier, ProgramDecoder, Unknown},
