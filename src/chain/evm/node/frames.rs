@@ -68,8 +68,9 @@ pub fn add_call_frames(
         with_tree(&entry, &mut add).map_err(|why| format!("the trace of {}: {why}", transaction.hash))?;
     }
     let message = format!(
-        "the call frames of {} transactions contradict them: {}",
+        "call frames contradict {} of the {} transactions: {}",
         suspects.len(),
+        sent.len(),
         suspects.iter().take(SAMPLES).join(", ")
     );
     match validation {
@@ -264,9 +265,7 @@ mod tests {
     fn a_stray_frame_is_ignored_reported_or_refused() {
         let tree = call(1, &call(2, ""));
         assert_eq!(add(&tree, FrameValidation::Off), Ok(None));
-        assert!(
-            add(&tree, FrameValidation::Observe).unwrap().unwrap().contains("of 1 transactions contradict them: 0xaa")
-        );
+        assert!(add(&tree, FrameValidation::Observe).unwrap().unwrap().contains("1 of the 1 transactions: 0xaa"));
         assert!(add(&tree, FrameValidation::Reject).unwrap_err().contains("callFrameValidation"));
         assert!(add(&tree.replace("CALL", "JUMP"), FrameValidation::Off).unwrap_err().contains("JUMP"));
     }

@@ -11,6 +11,8 @@ use super::{
 use crate::{chain::parse_number, json::Object};
 
 const LEGACY: u64 = 0;
+/// The last of Ethereum's own types.
+const SET_CODE: u64 = 4;
 const DYNAMIC_FEE: &str = "chainId nonce maxPriorityFeePerGas maxFeePerGas gas to value input accessList";
 
 /// A type's fields: those before the signature, and those after it if it has one.
@@ -20,7 +22,7 @@ fn layout(kind: u64) -> Result<(&'static [&'static str], Option<&'static str>), 
         0x01 => (&["chainId nonce gasPrice gas to value input accessList"], Some("")),
         0x02 => (&[DYNAMIC_FEE], Some("")),
         0x03 => (&[DYNAMIC_FEE, "maxFeePerBlobGas blobVersionedHashes"], Some("")),
-        0x04 => (&[DYNAMIC_FEE, "authorizationList"], Some("")),
+        SET_CODE => (&[DYNAMIC_FEE, "authorizationList"], Some("")),
         // Stable
         0x3f => (&[DYNAMIC_FEE], Some("nonceKey timeoutTimestamp")),
         // Arbitrum
@@ -84,7 +86,7 @@ pub fn sender(transaction: &Object<'_>) -> Result<Option<Address>, String> {
         return tempo::sender(&transaction.get("signature")?, keccak256(rlp.0)).map(Some);
     }
     let (before, Some(after)) = layout(kind)? else { return Ok(None) };
-    if number(transaction, "r").is_zero() && number(transaction, "s").is_zero() {
+    if is_unsigned(transaction) {
         return Ok(None);
     }
     rlp.list(|rlp| {
@@ -96,6 +98,18 @@ pub fn sender(transaction: &Object<'_>) -> Result<Option<Address>, String> {
         }
     })?;
     recover(transaction, keccak256(rlp.0)).map(Some)
+}
+
+fn is_unsigned(transaction: &Object<'_>) -> bool {
+    number(transaction, "r").is_zero() && number(transaction, "s").is_zero()
+}
+
+/// Anvil signs nothing for an account that it impersonates, and hashes the sender along with the transaction.
+pub fn impersonated_hash(transaction: &Object<'_>, encoded: &[u8]) -> Option<B256> {
+    let kind = type_of(transaction).ok().filter(|&kind| kind <= SET_CODE && is_unsigned(transaction))?;
+    let sender: Address = transaction.plain("from")?.parse().ok()?;
+    let wrapped = if kind == LEGACY { encoded.to_vec() } else { alloy_rlp::encode(encoded) };
+    Some(keccak256([&wrapped, sender.as_slice()].concat()))
 }
 
 pub fn recover(signed: &Object<'_>, hash: B256) -> Result<Address, String> {
@@ -168,4 +182,35 @@ pub fn authorizations(transaction: &Object<'_>) -> Result<Vec<Value>, String> {
         }))
     };
     transaction.get::<Vec<Object<'_>>>("authorizationList")?.into_iter().map(one).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// As anvil 1.7.1 reported them.
+    #[test]
+    fn knows_the_hash_of_an_impersonated_transaction() {
+        let who = format!("0x{}", "ab".repeat(20));
+        let shared =
+            json!({"from": who, "to": who, "gas": "0x5208", "value": "0x5", "input": "0x", "r": "0x0", "s": "0x0"});
+        let typed = json!({
+            "type": "0x2", "chainId": "0xbdb29", "nonce": "0x0", "maxFeePerGas": "0x3f493437",
+            "maxPriorityFeePerGas": "0x3b9aca00", "v": "0x0",
+        });
+        let legacy = json!({"nonce": "0x1", "gasPrice": "0xffffffff", "v": "0x17b675"});
+        for (mut own, hash) in [
+            (typed, "0xcf6793d81ca6cb0f654ba8e40eca95c1c366c19ae0021d0345babe80fb403244"),
+            (legacy, "0xc11b0d1d683e990ace6cf051bfa3eeac89cb76ffbac83dd4cb601de6e9d705f6"),
+        ] {
+            own.as_object_mut().unwrap().extend(shared.as_object().unwrap().clone());
+            let hash_of = |text: String| {
+                let transaction = Object::parse(&text).unwrap();
+                impersonated_hash(&transaction, &encode(&transaction).unwrap())
+            };
+            assert_eq!(hash_of(own.to_string()), hash.parse().ok());
+            own["r"] = "0x1".into();
+            assert_eq!(hash_of(own.to_string()), None);
+        }
+    }
 }

@@ -139,7 +139,10 @@ fn transactions_root(block: &NodeBlock<'_>) -> Outcome {
     let mut encoded = vec![];
     for transaction in block.rooted().filter(|transaction| !is_state_sync(block, &transaction.fields)) {
         let bytes = transaction::encode(&transaction.fields)?;
-        compare(&transaction.fields, "hash", keccak256(&bytes))?;
+        compare(&transaction.fields, "hash", keccak256(&bytes)).or_else(|why| {
+            let other = transaction::impersonated_hash(&transaction.fields, &bytes);
+            other.and_then(|hash| compare(&transaction.fields, "hash", hash).ok()).ok_or(why)
+        })?;
         encoded.push(bytes);
     }
     if encoded.len() < block.rooted().count() {
