@@ -120,6 +120,12 @@ impl RpcError {
         Self { action, words, failure, retry_after }
     }
 
+    pub fn advised(self, advice: &str) -> Failure {
+        let mut advised = Failure::new(self.failure.reason, format!("{}. {advice}", self.failure));
+        (advised.code, advised.outlook) = (self.failure.code, self.failure.outlook);
+        advised
+    }
+
     pub fn says(&self, word: &str) -> bool {
         self.words.contains(word)
     }

@@ -8,8 +8,10 @@ use std::{
     time::Duration,
 };
 
+use anyhow::{Context, ensure};
 use futures_util::{SinkExt, StreamExt};
 use reqwest::header::HeaderMap;
+use serde_json::Value;
 use tokio::{
     sync::Notify,
     time::{sleep, timeout},
@@ -22,7 +24,7 @@ use tokio_util::task::AbortOnDropHandle;
 use tracing::warn;
 use url::Url;
 
-use crate::{secrets, source::http::SILENCE};
+use crate::{json::excerpt, secrets, source::http::SILENCE};
 
 const SUBSCRIBE: &str = r#"{"jsonrpc":"2.0","id":1,"method":"eth_subscribe","params":["newHeads"]}"#;
 /// A subscription can go quiet without closing.
@@ -74,11 +76,25 @@ async fn listen(url: &Url, headers: &HeaderMap, signal: &Signal) -> anyhow::Resu
     request.headers_mut().extend(headers.clone());
     let (mut socket, _) = timeout(SILENCE, connect_async_with_config(request, None, true)).await??;
     socket.send(Message::text(SUBSCRIBE)).await?;
-    while let Some(message) = timeout(SILENCE, socket.next()).await? {
-        if message?.to_text().is_ok_and(|text| text.contains("eth_subscription")) {
+    let mut pinged = false;
+    loop {
+        // A chain may make no block for minutes, so silence alone is no failure.
+        let Ok(message) = timeout(SILENCE / 2, socket.next()).await else {
+            ensure!(!std::mem::replace(&mut pinged, true), "it does not answer");
+            socket.send(Message::Ping(Default::default())).await?;
+            continue;
+        };
+        pinged = false;
+        let message = message.context("the node closed it")??;
+        let said: Value = serde_json::from_slice(&message.into_data()).unwrap_or_default();
+        ensure!(
+            said["error"].is_null(),
+            "eth_subscribe gave {}",
+            excerpt(&secrets::scrub_foreign(&said["error"].to_string()))
+        );
+        if said["method"] == "eth_subscription" {
             signal.live.store(true, Relaxed);
             signal.announced.notify_one();
         }
     }
-    anyhow::bail!("the node closed it")
 }

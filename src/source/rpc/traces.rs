@@ -1,6 +1,7 @@
 //! Fetches traces and state diffs, for the blocks that need them.
 
 use futures_util::future::try_join_all;
+use itertools::Itertools;
 use serde_json::{Value, json};
 use tracing::warn;
 
@@ -8,6 +9,7 @@ use super::{
     Rpc,
     bodies::block_call,
     client::{Call, Json, Manner},
+    errors::{Action, RpcError},
     hex, invalid, offload,
 };
 use crate::{
@@ -34,6 +36,24 @@ enum Method {
     Header,
 }
 
+impl Method {
+    /// Few nodes have both APIs, so the failure names the setting that picks the other.
+    fn refused(self, error: RpcError) -> Failure {
+        let other = match self {
+            Self::CallTracer => "useTraceApi: true",
+            Self::TraceBlock => "useTraceApi: false",
+            Self::PrestateTracer => "useDebugApiForStateDiffs: false",
+            Self::Replay { with_traces: false } => "useDebugApiForStateDiffs: true",
+            Self::Replay { with_traces: true } => "useTraceApi: false, useDebugApiForStateDiffs: true",
+            Self::Header => return error.into(),
+        };
+        match error.action {
+            Action::Unsupported => error.advised(&format!("If the node has the other API, set `method: {{{other}}}`")),
+            _ => error.into(),
+        }
+    }
+}
+
 /// Returns the blocks with their traces and state diffs, and the bytes that those took.
 pub async fn add(
     rpc: &Rpc,
@@ -48,7 +68,9 @@ pub async fn add(
             return Ok((block, 0));
         }
         let calls: Vec<_> = methods.iter().map(|&method| call(rpc, method, &block)).collect();
-        let replies = rpc.client.all(&calls, manner).await?;
+        let answers = rpc.client.send(&calls, manner).await?.into_iter().zip(&methods);
+        let replies: Vec<_> =
+            answers.map(|(answer, method)| answer.map_err(|error| method.refused(error))).try_collect()?;
         let number = block.id.number;
         if replies.iter().any(|reply| reply.get().is_none()) {
             return Err(Failure::new(Reason::Stale, format!("it does not have the traces of block {number}")));
