@@ -13,6 +13,7 @@ use crate::{
     chain::BlockRange,
     metrics,
     probe::{Diagnosis, Parity, Report, probe},
+    source::rpc::Overrides,
 };
 
 #[derive(clap::Args)]
@@ -67,7 +68,9 @@ fn render(Report { chain, sources, parity, .. }: &Report) -> String {
     let mut rows = fixed
         .map(|(label, value)| std::iter::once(label.into()).chain(sources.iter().map(value)).collect_vec())
         .to_vec();
-    for label in sources.iter().flat_map(|found| found.details.keys()).unique() {
+    for label in
+        sources.iter().flat_map(|found| found.details.keys()).unique().filter(|label| *label != Overrides::PROPOSED)
+    {
         // A list takes a line for each item, so that the columns stay narrow.
         let values = sources
             .iter()
@@ -89,10 +92,17 @@ fn render(Report { chain, sources, parity, .. }: &Report) -> String {
             format!("{} failed {}: {}\n  Remedy: {}.\n", found.name, problem.during, problem.cause, problem.remedy)
         })
     });
-    format!("{table}\n\n{}Parity: {}.", problems.format(""), verdict(parity))
+    // Outside the table, whose borders would be copied too.
+    let overrides = sources.iter().filter_map(|found| {
+        let settings = found.details.get(Overrides::PROPOSED)?;
+        Some(format!("{} has no preset. To pin its checks, paste this into the source:\n  {settings}\n", found.name))
+    });
+    let misfits = parity.misfits.iter().map(|(table, count)| format!("{count} for {table}")).join(", ");
+    let misfits = (!misfits.is_empty()).then(|| format!("Items that do not fit their ABI or IDL: {misfits}.\n"));
+    format!("{table}\n\n{}Parity: {}.", problems.chain(overrides).chain(misfits).format(""), verdict(parity))
 }
 
-fn verdict(Parity { sample, compared, rows, difference }: &Parity) -> String {
+fn verdict(Parity { sample, compared, rows, difference, .. }: &Parity) -> String {
     let blocks = sample.iter().map(|range| [range.from, range.last()].iter().dedup().join("..")).join(", ");
     match (difference, compared.as_slice()) {
         (Some(difference), _) => format!("the sources DIFFER at {difference}"),

@@ -89,10 +89,7 @@ async fn diagnose(named: &NamedSource, plan: &Plan, query: &Arc<Query>) -> Diagn
     found.finalized_head = finalized.flatten().map(|block| block.number);
     let near_tip = head.number.saturating_sub(TIP_MARGIN).min(plan.range.last()).max(plan.range.from.min(head.number));
     let mut serves = async |number: u64| {
-        let fetched = match number > head.number {
-            true => Err(Failure::lacks_block(number)),
-            false => fetch(named, query, BlockRange { from: number, to: Some(number) }).await,
-        };
+        let fetched = fetch(named, Some(head.number), query, BlockRange { from: number, to: Some(number) }).await;
         Some(found.note(format!("running the query at block {number}"), fetched).is_some())
     };
     (found.serves_start, found.serves_tip) = (serves(plan.range.from).await, serves(near_tip).await);
@@ -118,6 +115,15 @@ fn stream(
     })
 }
 
-async fn fetch(named: &NamedSource, query: &Arc<Query>, range: BlockRange) -> Result<Vec<Block>, Failure> {
+async fn fetch(
+    named: &NamedSource,
+    head: Option<u64>,
+    query: &Arc<Query>,
+    range: BlockRange,
+) -> Result<Vec<Block>, Failure> {
+    // A stream would wait for the block to be made.
+    if Some(range.last()) > head {
+        return Err(Failure::lacks_block(range.last()));
+    }
     within(QUERY_TIME, futures_util::TryStreamExt::try_concat(stream(named, query, range))).await
 }

@@ -1,6 +1,6 @@
 //! Whether the sources give the same rows for the same finalized blocks.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use futures_util::{StreamExt, future::join_all};
 use itertools::{EitherOrBoth, Itertools};
@@ -29,12 +29,16 @@ pub struct Parity {
     /// The sources that delivered all of it.
     pub compared: Vec<String>,
     pub rows: usize,
+    /// By table, the items that matched but could not be decoded.
+    pub misfits: BTreeMap<String, usize>,
     pub difference: Option<String>,
 }
 
 struct Answer {
     blocks: Vec<BlockRef>,
     rows: Vec<Rows>,
+    /// The table of each.
+    misfits: Vec<usize>,
 }
 
 pub async fn compare(
@@ -45,7 +49,8 @@ pub async fn compare(
 ) -> Parity {
     let mut plan = plan.clone();
     // Which contracts a factory has announced is not known here, so all count.
-    plan.decoded.iter_mut().for_each(|decoded| decoded.follow = None);
+    let of_strangers =
+        plan.decoded.iter_mut().filter_map(|decoded| decoded.follow.take().map(|_| decoded.table)).collect_vec();
     let (query, plan) = (Arc::new(plan.query()), Arc::new(plan));
     let mut able: Vec<_> = sources.iter().zip(diagnoses).filter(|(_, found)| found.serves_tip == Some(true)).collect();
     let finalized = able.iter().filter_map(|(_, found)| found.finalized_head).min();
@@ -62,7 +67,7 @@ pub async fn compare(
             .map(move |from| BlockRange { from, to: Some(range.last().min(from + PIECE - 1)) })
     };
     for piece in sample.into_iter().flat_map(pieces) {
-        let fetched = join_all(able.iter().map(|(named, _)| fetch(named, &query, piece))).await;
+        let fetched = join_all(able.iter().map(|(named, found)| fetch(named, found.head, &query, piece))).await;
         let (mut fetched, mut answers) = (fetched.into_iter(), vec![]);
         able.retain_mut(|(named, found)| {
             let blocks = fetched
@@ -72,6 +77,9 @@ pub async fn compare(
         });
         let Some(((first, reference), others)) = answers.split_first() else { break };
         parity.rows += reference.rows.iter().map(Rows::len).sum::<usize>();
+        for &table in reference.misfits.iter().filter(|table| !of_strangers.contains(table)) {
+            *parity.misfits.entry(plan.tables[table].name.clone()).or_default() += 1;
+        }
         parity.difference =
             others.iter().find_map(|(other, answer)| difference(&plan, [first, other], [reference, answer]));
         if parity.difference.is_some() {
@@ -112,8 +120,9 @@ async fn choose(source: &NamedSource, plan: &Arc<Plan>, query: &Arc<Query>, stor
 fn decode(plan: &Arc<Plan>, blocks: &[Block]) -> Answer {
     let (mut decoder, mut rows) =
         (Decoder::new(plan.clone(), Default::default()), vec![Rows::default(); plan.tables.len()]);
-    blocks.iter().for_each(|block| decoder.decode(block, &mut rows, |_, _| ()));
-    Answer { blocks: blocks.iter().map(|block| block.id.clone()).collect(), rows }
+    let mut misfits = vec![];
+    blocks.iter().for_each(|block| decoder.decode(block, &mut rows, |table, _| misfits.push(table)));
+    Answer { blocks: blocks.iter().map(|block| block.id.clone()).collect(), rows, misfits }
 }
 
 fn difference(plan: &Plan, [one, other]: [&String; 2], [ours, theirs]: [&Answer; 2]) -> Option<String> {
@@ -123,7 +132,7 @@ fn difference(plan: &Plan, [one, other]: [&String; 2], [ours, theirs]: [&Answer;
         .filter_map(|block| Some((block, theirs.blocks.iter().find(|their| their.number == block.number)?)));
     if let Some((ours, theirs)) = same_number.into_iter().find(|(ours, theirs)| ours != theirs) {
         return Some(format!(
-            "block {} is {} on {one}, and {} on {other}: they are on different chains",
+            "block {}: {one} has {}, and {other} has {}, so they are on different chains",
             ours.number, ours.hash, theirs.hash
         ));
     }

@@ -5,7 +5,7 @@ use serde_json::json;
 use tracing::warn;
 
 use super::{
-    Rpc, bodies,
+    Overrides, Rpc, bodies,
     client::{Call, Manner},
     errors::{Action, Suggestion},
     hex, invalid,
@@ -109,7 +109,7 @@ pub async fn diagnose(rpc: &Rpc, block: u64) -> Vec<(String, String)> {
         if preset.is_none() {
             let settings =
                 Check::ALL.iter().map(|&check| format!("{}: {}", check.setting(), holding.has(check))).join(", ");
-            facts.push(("overrides to paste", format!("rpc: {{{settings}}}")));
+            facts.push((Overrides::PROPOSED, format!("rpc: {{{settings}}}")));
         }
     }
     facts.into_iter().map(|(label, value)| (label.to_owned(), value)).collect()

@@ -49,6 +49,9 @@ pub struct Overrides {
 }
 
 impl Overrides {
+    /// The label of the settings that a diagnosis proposes.
+    pub const PROPOSED: &str = "overrides to paste";
+
     pub fn get(&self, check: Check) -> Option<bool> {
         match check {
             Check::BlockHash => self.verify_block_hash,
