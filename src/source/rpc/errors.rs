@@ -141,7 +141,8 @@ impl RpcError {
             let count: u64 = found[1].replace(',', "").parse().ok()?;
             Some(Suggestion::Ceiling(count.checked_mul(if found[2].is_empty() { 1 } else { 1000 })?))
         });
-        ceiling.or_else(pair)
+        // Other errors have numbers too: "limited to 6000/sec".
+        ceiling.or_else(pair).filter(|_| self.action == Action::ShrinkRange)
     }
 }
 
@@ -178,6 +179,7 @@ mod tests {
             (200, -32005, "more than 10000 results", ShrinkRange, None),
             (200, -32005, "a batch may hold 50 calls", ShrinkBatch, None),
             (200, -32005, "Rate limit reached", BackOff, None),
+            (200, -32012, "calls are limited to 50/sec", BackOff, None),
             (429, 0, "", BackOff, None),
             (429, -32005, "Your monthly quota is spent", Fatal, None),
             (200, -32602, "the block range is beyond my head", Retry, None),
