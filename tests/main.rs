@@ -2,12 +2,16 @@
 #![allow(clippy::unwrap_used, reason = "a test fails by panicking")]
 
 mod cli;
+mod corpus;
 mod decoding;
 mod embedded;
 mod fallback;
+mod fuel;
 mod manifest;
+mod mocks;
 mod portal;
 mod rpc;
 mod sim;
 mod soak;
+mod solana;
 mod support;
