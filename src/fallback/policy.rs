@@ -6,18 +6,31 @@ use serde::Deserialize;
 #[derive(Clone, Debug, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Policy {
+    /// `eager` (the default) goes back to a better source once it is healthy.
     pub prefer_primary: PreferPrimary,
+    /// How far the active source may trail another, once it has delivered all it has. 10 by default; `null` for any.
     pub max_lag_blocks: Option<u64>,
+    /// How long a batch may be outstanding while another source is ahead. 180000 by default; `null` for ever.
     pub max_staleness_ms: Option<u32>,
+    /// How long a failed source is benched. 30000 by default.
     pub cooldown_ms: u32,
+    /// With every source down, exit after this long. Never by default.
     pub all_down_timeout_ms: Option<u32>,
+    /// The pause between tries while every source is down. 1000 by default.
     pub all_down_poll_ms: u32,
+    /// Failed head polls in a row that make a source unhealthy. 2 by default.
     pub liveness_fail_threshold: u32,
+    /// Passed head polls in a row that, with a passed probe, make it healthy. 3 by default.
     pub liveness_recover_threshold: u32,
+    /// How often lag and staleness are judged. 1000 by default.
     pub freshness_tick_ms: u32,
+    /// The age at which a source's head is polled again. 5000 by default.
     pub head_ttl_ms: u32,
+    /// The time allowed for a head poll. 500 by default; `null` for any.
     pub head_poll_timeout_ms: Option<u32>,
+    /// A probe runs the real query this many blocks past the stored position. 16 by default.
     pub capability_lookahead: u64,
+    /// A probe stays at least this many blocks below the source's head. 16 by default.
     pub capability_tip_margin: u64,
 }
 

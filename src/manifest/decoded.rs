@@ -52,7 +52,9 @@ pub struct DecodedSpec {
 /// A column of addresses in a decoded table.
 #[derive(Deserialize, JsonSchema)]
 pub struct AnnouncerSpec {
+    /// The decoded table that announces the addresses.
     pub table: String,
+    /// Its column that holds them.
     pub column: String,
 }
 

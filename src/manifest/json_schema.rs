@@ -1,17 +1,15 @@
 //! The manifest's JSON Schema, made from its types and the chains' declarations.
 
 use itertools::Itertools;
-use schemars::{generate::SchemaSettings, transform::RecursiveTransform};
+use schemars::{JsonSchema, Schema, generate::SchemaSettings, transform::RecursiveTransform};
 use serde_json::{Map, Value, json};
 
 use super::spec::{RequestSpec, Root};
 use crate::chain::{DIALECTS, ItemKind};
 
 pub fn json_schema() -> Value {
-    let settings = SchemaSettings::draft07().with(|settings| settings.inline_subschemas = true);
-    let mut generator = settings.into_generator();
-    let request = generator.subschema_for::<RequestSpec>().to_value();
-    let mut schema = generator.into_root_schema_for::<Root>();
+    let (mut schema, mut request) = (declared::<Root>(), declared::<RequestSpec>());
+    request.remove("$schema");
     let chain =
         schema.pointer_mut("/properties/chains/additionalProperties/properties").expect("a manifest has chains");
     let kinds = || DIALECTS.iter().flat_map(|dialect| &dialect.kinds);
@@ -23,10 +21,16 @@ pub fn json_schema() -> Value {
     chain["fields"] = json!({"description": chain["fields"]["description"], "type": "object", "properties": fields.collect::<Map<_, _>>()});
     let lists = DIALECTS.iter().flat_map(|dialect| dialect.lists().map(|(_, kind)| kind));
     for (list, kinds) in lists.into_group_map_by(|kind| kind.list).into_iter().sorted_by_key(|(list, _)| *list) {
-        chain[list] = json!({"description": format!("Raw {list} to store."), "type": "array", "items": raw_request(request.clone(), &kinds)});
+        chain[list] = json!({"description": format!("Raw {list} to store."), "type": "array", "items": raw_request(request.clone().to_value(), &kinds)});
     }
     schemars::transform::Transform::transform(&mut RecursiveTransform(as_people_write), &mut schema);
     schema.to_value()
+}
+
+/// As the type declares it.
+pub(super) fn declared<T: JsonSchema>() -> Schema {
+    let settings = SchemaSettings::draft07().with(|settings| settings.inline_subschemas = true);
+    settings.into_generator().into_root_schema_for::<T>()
 }
 
 fn raw_request(mut request: Value, kinds: &[&ItemKind]) -> Value {
@@ -45,7 +49,7 @@ fn names<'a>(names: impl Iterator<Item = &'a str>) -> Value {
 }
 
 /// Any value may be a variable or blank, one value may stand for a list, and an unknown key is an error.
-fn as_people_write(schema: &mut schemars::Schema) {
+fn as_people_write(schema: &mut Schema) {
     let Some(schema) = schema.as_object_mut() else { return };
     schema.retain(|key, _| !matches!(key.as_str(), "default" | "format"));
     if schema.contains_key("properties") {

@@ -10,6 +10,8 @@ mod place;
 mod plan;
 mod raw;
 mod reads;
+#[cfg(test)]
+mod reference;
 mod solana;
 mod sources;
 mod spec;

@@ -30,6 +30,7 @@ const DEFAULT_CAPACITY: u8 = 10;
 #[derive(Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct SourceSpec {
+    /// An SQD Portal, a node, or a program of your own.
     #[serde(rename = "type")]
     kind: SourceType,
     /// For logs and metrics. `<type>-<index>` by default.

@@ -16,6 +16,7 @@ use crate::{
 #[serde(rename_all = "camelCase", default)]
 #[schemars(title = "squid manifest")]
 pub struct Root {
+    /// Where the tables are kept.
     pub database: DatabaseSpec,
     /// A GraphQL file with the `@entity` types that mappings fill.
     pub entities: Option<String>,
@@ -45,6 +46,7 @@ pub struct ChainSpec {
     pub sources: Vec<SourceSpec>,
     /// When to leave a source, and when to go back.
     pub policy: Policy,
+    /// The blocks to index.
     pub range: RangeSpec,
     /// Store only finalized blocks.
     pub finalized_only: bool,
@@ -78,7 +80,9 @@ pub struct ChainSpec {
 #[derive(Clone, Copy, Default, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct RangeSpec {
+    /// The first block. 0 by default.
     pub from: Option<u64>,
+    /// The last block. Without it, the tip is followed.
     pub to: Option<u64>,
 }
 
@@ -128,6 +132,7 @@ pub struct ApiSpec {
     pub port: Option<u16>,
     /// The origins whose pages may call the API, like https://app.example.org. Any by default.
     pub cors: Vec<String>,
+    /// What a request may ask for.
     pub limits: Limits,
     /// SQL queries to serve, each under its name.
     pub queries: IndexMap<String, QuerySpec>,
@@ -140,5 +145,6 @@ pub struct QuerySpec {
     /// Each argument's type. With `!` it is required.
     #[serde(default)]
     pub args: IndexMap<String, QueryScalar>,
+    /// Shown in the GraphQL schema.
     pub description: Option<String>,
 }

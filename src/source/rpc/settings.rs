@@ -36,15 +36,25 @@ pub enum Backfill {
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Overrides {
+    /// Recompute each block's hash from its header.
     verify_block_hash: Option<bool>,
+    /// Recompute the transactions' hashes and their root.
     verify_tx_root: Option<bool>,
+    /// Recover each transaction's sender from its signature.
     verify_tx_sender: Option<bool>,
+    /// Recompute the receipts' root, which covers the logs.
     verify_receipts_root: Option<bool>,
+    /// Recompute the withdrawals' root.
     verify_withdrawals_root: Option<bool>,
+    /// Check the header's bloom against the logs.
     verify_logs_bloom: Option<bool>,
+    /// Check that the logs are numbered without a gap.
     check_log_index: Option<bool>,
+    /// Check that the receipts' gas adds up.
     check_cumulative_gas_used: Option<bool>,
+    /// Count a block this deep as final, in place of the `finalized` tag.
     pub finality_confirmation: Option<u64>,
+    /// What to do about call frames that contradict their transaction. `observe` by default.
     pub call_frame_validation: FrameValidation,
 }
 
@@ -84,8 +94,11 @@ impl Overrides {
 #[derive(Clone, Debug, Default, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Methods {
+    /// Read traces with `trace_block`, in place of `callTracer`.
     pub use_trace_api: Option<bool>,
+    /// Trace a block by its number, for a node that cannot by its hash.
     pub use_debug_trace_block_by_number: bool,
+    /// Read state diffs with `prestateTracer`, in place of `trace_replayBlockTransactions`.
     pub use_debug_api_for_state_diffs: Option<bool>,
     /// As geth spells a duration: `60s`.
     pub debug_trace_timeout: Option<String>,

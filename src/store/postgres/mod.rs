@@ -23,6 +23,8 @@ mod table_ddl;
 mod watchdog;
 mod writer;
 
+#[cfg(test)]
+pub use self::table_ddl::type_name;
 pub use self::{
     database::{Database, DatabaseSettings, Isolation, Server},
     definition::{Definition, Home},
