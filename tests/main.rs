@@ -1,6 +1,7 @@
 //! Tests of the binary. They are one program, so that they are linked once and share one Postgres.
 #![allow(clippy::unwrap_used, reason = "a test fails by panicking")]
 
+mod api;
 mod cli;
 mod corpus;
 mod decoding;

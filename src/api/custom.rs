@@ -37,6 +37,9 @@ impl CustomQuery {
         if !names::is_valid(&self.name) || self.name == "squidStatus" || model.types.values().any(is_taken) {
             bail!("{}: the API has that name already, or GraphQL does not allow it: choose another", context());
         }
+        if let Some(name) = self.args.keys().find(|name| !names::is_valid(name)) {
+            bail!("{}: GraphQL does not allow an argument named `{name}`: use letters, digits and _", context());
+        }
         let Ok(text) =
             self.sql::<std::convert::Infallible>(|name| Ok(format!("null::{}", self.args[name].value.sql_type())));
         let statement = pool
@@ -49,6 +52,9 @@ impl CustomQuery {
                     if is_missing { "correct the SQL, or run `squid migrate` first" } else { "correct the SQL" };
                 anyhow!("{}: {}: {remedy}", context(), sql::explain(&error))
             })?;
+        if statement.columns().is_empty() {
+            bail!("{}: the query returns no column: select one", context());
+        }
         let mut ty =
             Type { name: model.free_name(format!("{}Row", self.name.to_upper_camel_case()), "_"), ..Type::default() };
         for column in statement.columns() {

@@ -3,10 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use anyhow::Result;
-use async_graphql::{
-    BatchRequest, Request,
-    http::{ALL_WEBSOCKET_PROTOCOLS, parse_query_string},
-};
+use async_graphql::{BatchRequest, Request, http::ALL_WEBSOCKET_PROTOCOLS};
 use axum::{
     Router,
     body::{Body, to_bytes},
@@ -141,12 +138,28 @@ async fn by_get(
         .get(header::ACCEPT)
         .and_then(|accept| accept.to_str().ok())
         .is_some_and(|accept| accept.contains("text/html"));
-    match (graphiql::asset(&query), parse_query_string(&query)) {
+    match (graphiql::asset(&query), request_in(&query)) {
         (Some(asset), _) => asset,
         _ if wants_page || query.is_empty() => graphiql::page(),
         (_, Ok(request)) => json(served.answer(request).await),
-        (_, Err(error)) => served.refuse(StatusCode::BAD_REQUEST, error.to_string()),
+        (_, Err(error)) => {
+            served.refuse(StatusCode::BAD_REQUEST, format!("`variables` should be a JSON object: {error}"))
+        }
     }
+}
+
+/// async-graphql's own reader overlooks `operationName`.
+fn request_in(query: &str) -> serde_json::Result<Request> {
+    let mut request = Request::new("");
+    for (key, value) in url::form_urlencoded::parse(query.as_bytes()) {
+        match &*key {
+            "query" => request.query = value.into(),
+            "operationName" => request.operation_name = Some(value.into()),
+            "variables" if !value.is_empty() => request.variables = serde_json::from_str(&value)?,
+            _ => {}
+        }
+    }
+    Ok(request)
 }
 
 impl Served {

@@ -1,5 +1,6 @@
 //! `schema.graphql`, in the Squid SDK's dialect: the entities that mappings fill, and the tables that hold them.
 
+mod check;
 mod parse;
 mod tables;
 

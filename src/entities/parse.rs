@@ -1,7 +1,5 @@
 //! Reads and checks a schema file.
 
-use std::collections::HashMap;
-
 use async_graphql::{
     Positioned, Value,
     parser::{
@@ -14,8 +12,8 @@ use async_graphql::{
 use indexmap::IndexMap;
 use itertools::Itertools;
 
-use super::{Field, Kind, Object, Scalar, Schema, Shape, Type, sql_name};
-use crate::{graphql_text::check_nesting, table::check_name};
+use super::{Field, Kind, Object, Scalar, Schema, Shape, Type};
+use crate::graphql_text::check_nesting;
 
 /// Those after `query` mean nothing here, but the Squid SDK's schemas have them.
 const DIRECTIVES: [&str; 12] = [
@@ -39,10 +37,10 @@ pub struct Fault {
     pub message: String,
 }
 
-type Result<T> = std::result::Result<T, Fault>;
+pub(super) type Result<T> = std::result::Result<T, Fault>;
 type Directives = [Positioned<ConstDirective>];
 
-fn fault<T, N>(at: &Positioned<N>, message: impl Into<String>) -> Result<T> {
+pub(super) fn fault<T, N>(at: &Positioned<N>, message: impl Into<String>) -> Result<T> {
     Err(Fault { line: at.pos.line, message: message.into() })
 }
 
@@ -74,7 +72,7 @@ impl Schema {
     }
 }
 
-struct Reader<'a>(IndexMap<&'a str, &'a Positioned<TypeDefinition>>);
+pub(super) struct Reader<'a>(pub IndexMap<&'a str, &'a Positioned<TypeDefinition>>);
 
 fn find<'a>(directives: &'a Directives, name: &'a str) -> impl Iterator<Item = &'a Positioned<ConstDirective>> {
     directives.iter().filter(move |directive| directive.node.name.node == name)
@@ -278,43 +276,5 @@ impl Reader<'_> {
                 nullable: !many,
             }),
         }
-    }
-
-    fn check_interfaces(&self, schema: &Schema) -> Result<()> {
-        for (name, ty) in &schema.types {
-            let (Shape::Entity(object) | Shape::Object(object)) = &ty.shape else { continue };
-            for interface in &object.interfaces {
-                let Some(Shape::Interface { object: promised, .. }) = schema.types.get(interface).map(|ty| &ty.shape)
-                else {
-                    return fault(self.0[name.as_str()], format!("there is no interface {interface}: declare it"));
-                };
-                if let Some(missing) = promised.fields.keys().find(|field| !object.fields.contains_key(*field)) {
-                    return fault(
-                        self.0[name.as_str()],
-                        format!("{name} lacks `{missing}`, which {interface} has: add it"),
-                    );
-                }
-            }
-        }
-        Ok(())
-    }
-
-    fn check_names(&self, schema: &Schema) -> Result<()> {
-        let mut owners = HashMap::new();
-        for ((name, _), table) in schema.entities().zip(schema.tables()) {
-            let at = self.0[name.as_str()];
-            let columns = || table.columns.iter().map(|column| &column.name);
-            columns().chain([&table.name]).try_for_each(|name| check_name(name)).or_else(|why| fault(at, why))?;
-            if let Some(column) = columns().duplicates().next() {
-                return fault(at, format!("two fields of {name} would be the column `{column}`: rename one"));
-            }
-            if table.name.starts_with("squid_") {
-                return fault(at, format!("tables like `{}` are squid's own: rename {name}", table.name));
-            }
-            if let Some(other) = owners.insert(sql_name(name), name) {
-                return fault(at, format!("{other} and {name} would both be the table `{}`: rename one", table.name));
-            }
-        }
-        Ok(())
     }
 }

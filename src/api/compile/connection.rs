@@ -92,18 +92,11 @@ impl<'a> Compiler<'a> {
                 });
                 columns.push(edge?.into_sql());
             }
-            let stretches = match &start {
-                Start::Offset(_) => vec!["true".into()],
-                Start::After(values) if values.len() == branch.terms.len() => {
-                    self.stretches_after(&branch.terms, values)
-                }
-                Start::After(_) => return Err(invalid()),
-            };
-            for stretch in stretches {
-                let mut branch = branch.clone();
-                branch.conditions.push(stretch);
-                branches.push((branch, columns.clone()));
+            let values = if let Start::After(values) = &start { Some(values.as_slice()) } else { None };
+            if values.is_some_and(|values| values.len() != branch.terms.len()) {
+                return Err(invalid());
             }
+            branches.extend(self.seek(branch, values).into_iter().map(|branch| (branch, columns.clone())));
         }
         let offset = if let Start::Offset(offset) = start { offset } else { 0 };
         let rows = self.select(branches, Window { offset, limit: page.size + 1 });

@@ -113,9 +113,9 @@ impl<'a> Compiler<'a> {
         self.array(&Value::Text, chains.iter().cloned().map(Some).collect())
     }
 
-    /// A `select` of each branch's columns, as `c0`, `c1` and so on.
+    /// A `select` of each branch's columns (every listed type has a branch), as `c0`, `c1` and so on.
     pub fn select(&mut self, mut branches: Vec<(Branch<'a>, Vec<String>)>, window: Window) -> String {
-        let Some((first, columns)) = branches.first() else { return "select null::text as c0 where false".into() };
+        let (first, columns) = &branches[0];
         let (terms, width) = (first.terms.clone(), columns.len());
         if branches.len() == 1 {
             return self.select_one(&branches[0].0, &branches[0].1, window);

@@ -9,6 +9,7 @@ mod list;
 mod order;
 mod output;
 mod scope;
+mod seek;
 mod status;
 
 use async_graphql::{Name, Value as Given, indexmap::IndexMap};

@@ -1,12 +1,10 @@
-//! `orderBy`, and the rows that come after a cursor in it.
+//! `orderBy`.
 
 use async_graphql::Value as Given;
 use itertools::Itertools;
 
 use super::{
-    Compiler, Result,
-    filter::{all, any},
-    items,
+    Compiler, Result, items,
     scope::{At, Scope},
     unknown, word,
 };
@@ -111,66 +109,5 @@ impl<'a> Compiler<'a> {
         key.rotate_left(1);
         key.retain(|part| terms.iter().all(|term| term.sql != part.sql));
         terms.extend(key.into_iter().chain(among_types.then(|| Term::type_name(at, descending))));
-    }
-
-    /// The rows after the one with these values, as one or two conditions. Nulls get their own, because an index
-    /// cannot start from "greater, or null".
-    pub fn stretches_after(&mut self, terms: &[Term], values: &[Option<String>]) -> Vec<String> {
-        let (first, rest) = match terms.split_first() {
-            Some((first, rest)) if first.nullable => (first, rest),
-            _ => return vec![self.after(terms, values)],
-        };
-        let (is_null, not_null) = (format!("{} is null", first.sql), format!("{} is not null", first.sql));
-        let (own, next) = match values[0] {
-            Some(_) => {
-                let terms = [&[Term { nullable: false, ..first.clone() }], rest].concat();
-                (self.after(&terms, values), (!first.nulls_first).then_some(is_null))
-            }
-            None => (all([is_null, self.after(rest, &values[1..])]), first.nulls_first.then_some(not_null)),
-        };
-        [own].into_iter().chain(next).collect()
-    }
-
-    fn after(&mut self, terms: &[Term], values: &[Option<String>]) -> String {
-        let parameters = terms
-            .iter()
-            .zip(values)
-            .map(|(term, value)| value.clone().map(|text| self.typed(&term.value, Some(text))))
-            .collect_vec();
-        let sign = |term: &Term| if term.descending { "<" } else { ">" };
-        // An index can start from a comparison of rows, which takes terms that go one way and are never null.
-        let uniform = terms
-            .iter()
-            .zip(&parameters)
-            .take_while(|(term, parameter)| {
-                !term.nullable && parameter.is_some() && term.descending == terms[0].descending
-            })
-            .count();
-        let compare_rows = |or_equal: &str| {
-            let (ours, theirs) = (
-                terms[..uniform].iter().map(|term| &term.sql).join(", "),
-                parameters[..uniform].iter().flatten().join(", "),
-            );
-            format!("({ours}) {}{or_equal} ({theirs})", sign(&terms[0]))
-        };
-        if uniform == terms.len() {
-            return compare_rows("");
-        }
-        let (mut equal, mut cases) = (vec![], vec![]);
-        for (term @ Term { sql, .. }, parameter) in terms.iter().zip(&parameters) {
-            let later = match parameter {
-                Some(parameter) if term.nullable && !term.nulls_first => {
-                    format!("({sql} {} {parameter} or {sql} is null)", sign(term))
-                }
-                Some(parameter) => format!("{sql} {} {parameter}", sign(term)),
-                None if term.nulls_first => format!("{sql} is not null"),
-                None => "false".into(),
-            };
-            cases.push(all(equal.iter().cloned().chain([later])));
-            equal.push(
-                parameter.as_ref().map_or_else(|| format!("{sql} is null"), |parameter| format!("{sql} = {parameter}")),
-            );
-        }
-        all((uniform > 0).then(|| compare_rows("=")).into_iter().chain([any(cases)]))
     }
 }

@@ -24,7 +24,8 @@ impl Model {
                 }
                 Shape::Object(object) => with(object, false),
                 Shape::Interface { object, queryable } => {
-                    Type { role: Role::Interface, roots: queryable.then(|| Roots::of(name)), ..with(object, true) }
+                    let is_listed = *queryable && schema.entities().any(|(_, entity)| entity.interfaces.contains(name));
+                    Type { role: Role::Interface, roots: is_listed.then(|| Roots::of(name)), ..with(object, true) }
                 }
                 Shape::Union(members) => {
                     let objects = members.iter().filter_map(|member| {
