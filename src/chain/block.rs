@@ -225,7 +225,9 @@ impl ItemWriter<'_> {
         let (start, declared) = (self.text.len(), &self.kind.fields[field]);
         match (declared.wire.append(value, self.text), u32::try_from(self.text.len())) {
             (true, Ok(end)) => self.cells[field] = Span { start: start as u32, end },
-            _ => return Err(format!("a {} has `{}` for its {}", self.kind.selector, excerpt(value), declared.name)),
+            _ => {
+                return Err(format!("the {} of a {} cannot be `{}`", declared.name, self.kind.selector, excerpt(value)));
+            }
         }
         Ok(())
     }

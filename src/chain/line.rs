@@ -46,3 +46,89 @@ impl<'de> Visitor<'de> for Line<'_> {
         Ok(())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use serde_json::{Value, json};
+
+    use super::*;
+    use crate::{
+        chain::{DIALECTS, Dialect, Fields, Place, Wire},
+        table::{ColumnType, Rows, Table},
+    };
+
+    fn everything(dialect: &'static Dialect) -> Query {
+        let mut query = Query::new(dialect);
+        query.fields = dialect.kinds.iter().map(|kind| (0..kind.fields.len()).collect::<Fields>()).collect();
+        query
+    }
+
+    /// A line with one item of each kind, and every field.
+    fn whole_line(dialect: &Dialect) -> Value {
+        let mut line = json!({});
+        for (at, kind) in dialect.kinds.iter().enumerate() {
+            let mut item = json!({});
+            for field in kind.fields.iter().filter(|field| !matches!(field.place, Place::Variant { .. })) {
+                let value = match field.wire {
+                    Wire::Hex | Wire::Code | Wire::Label | Wire::Text | Wire::QuotedText => json!("0x01"),
+                    Wire::Tai64 => json!((1u64 << 62) + 100),
+                    Wire::Bool => json!(true),
+                    Wire::Json | Wire::List => json!([1]),
+                    _ => json!(1),
+                };
+                item[field.member] = if field.place == Place::Member { value } else { json!([value]) };
+            }
+            if at == HEADER { line["header"] = item } else { line[kind.list] = json!([item]) }
+        }
+        line
+    }
+
+    /// Whatever is accepted must be fit to store.
+    fn parse_and_store(dialect: &'static Dialect, line: &str) -> Result<usize, String> {
+        let (block, mut rows) = (parse_line(&everything(dialect), line.as_bytes())?, Rows::default());
+        for (at, kind) in dialect.kinds.iter().enumerate() {
+            for (item, (index, field)) in itertools::iproduct!(block.items(at), kind.fields.iter().enumerate()) {
+                let mut table = Table::new("t", "");
+                table.push_key("value", field.wire.column());
+                let row = rows.push::<()>(&table, "", 0, |row| {
+                    field.wire.write(item.get(index), row);
+                    Ok(())
+                });
+                let cell = row.unwrap().cells(&table).last().unwrap().to_string();
+                let is_json = field.wire.column() == ColumnType::Json;
+                let text = if is_json { serde_json::from_str::<Value>(&cell).unwrap().to_string() } else { cell };
+                assert!(!text.contains(if is_json { "\\u0000" } else { "\0" }), "{text}");
+            }
+        }
+        Ok(rows.len())
+    }
+
+    #[test]
+    fn reads_every_field_of_every_dialect() {
+        for dialect in *DIALECTS {
+            let fields = dialect.kinds.iter().map(|kind| kind.fields.len()).sum();
+            assert_eq!(parse_and_store(dialect, &whole_line(dialect).to_string()), Ok(fields));
+        }
+    }
+
+    #[test]
+    fn refuses_json_too_deep_to_store() {
+        let deep = "[".repeat(100_000) + &"]".repeat(100_000);
+        let line = whole_line(DIALECTS[0]).to_string().replacen("[1]", &deep, 1);
+        assert!(parse_and_store(DIALECTS[0], &line).unwrap_err().contains("uncles"));
+    }
+
+    const ODD_VALUES: &str = r#"null|true|-1|1.5|1e300|""|"0x"|"0xg"|"0X1F"|"-0x1"|"é"|"\\u0000"|\["\\u0000"\]|"\\ud800"|\["\\ud800"\]|\[1e300\]|\{\}|\[\[\]\]|[0-9]{1,90}|"0x[0-9a-f]{1,70}"|.{0,4}"#;
+
+    proptest! {
+        #![proptest_config(crate::testing::seeded())]
+        #[test]
+        fn a_damaged_line_is_refused_or_can_be_stored(dialect in 0..3usize, place: prop::sample::Index, odd in ODD_VALUES) {
+            let line = whole_line(DIALECTS[dialect]).to_string();
+            let values: Vec<_> = regex::Regex::new(r#":(\[1\]|"0x01"|\d+|true)"#).unwrap().find_iter(&line).collect();
+            let value = place.get(&values);
+            let _ = parse_and_store(DIALECTS[dialect], &format!("{}:{odd}{}", &line[..value.start()], &line[value.end()..]));
+        }
+    }
+}
