@@ -8,7 +8,7 @@ use std::{
 };
 
 use anyhow::Result;
-use futures_util::future::try_join_all;
+use futures_util::future::{join_all, try_join_all};
 use itertools::Itertools;
 use serde_json::Value;
 use tokio::{
@@ -18,10 +18,10 @@ use tokio::{
 };
 use tracing::{info, warn};
 
-use super::{migrate::definitions, session::Session, status::Status};
+use super::{migrate::definitions, session::Session, status::Observer};
 use crate::{
     logging::{self, LogFormat},
-    manifest::Chain,
+    manifest::{Chain, Destination},
     progress::Meter,
     store::postgres::{self, Risk},
 };
@@ -35,6 +35,8 @@ const REFRESH: Duration = Duration::from_secs(1);
 struct Child {
     label: String,
     arguments: Vec<OsString>,
+    /// It has no end of its own, though it exits with 0 when someone else sends it a signal.
+    endless: bool,
 }
 
 pub async fn run(session: &Session<'_>) -> Result<()> {
@@ -43,16 +45,21 @@ pub async fn run(session: &Session<'_>) -> Result<()> {
     for chain in &chains {
         let range = chain.plan()?.range;
         chain.sources().and(chain.policy()).and(chain.monitoring())?;
-        session.endless.set(session.endless.get() || range.to.is_none());
         firsts.push(range.from);
-        children.push(Child::new(session, chain.name.into(), "process", Some(chain.name)));
+        children.push(Child::new(session, chain.name.into(), "process", Some(chain.name), range.to.is_none()));
     }
     let apis = session.manifest.served(only)?;
     session.manifest.check_ports(&chains, &apis)?;
     for chain in apis {
-        session.endless.set(true);
-        children.push(Child::new(session, chain.map_or("api".into(), |chain| format!("{chain} api")), "serve", chain));
+        children.push(Child::new(
+            session,
+            chain.map_or("api".into(), |chain| format!("{chain} api")),
+            "serve",
+            chain,
+            true,
+        ));
     }
+    session.endless.set(children.iter().any(|child| child.endless));
     migrate(session).await?;
     session.grace.set(GRACE);
     tokio::select! {
@@ -75,28 +82,36 @@ async fn migrate(session: &Session<'_>) -> Result<()> {
     Ok(())
 }
 
+/// The database's chains share a connection. Each folder is read apart, so that one that hangs holds no other back.
 async fn show_progress(session: &Session<'_>, chains: &[Chain<'_>], firsts: &[u64]) {
-    let (mut meters, mut connection) = (chains.iter().map(|chain| Meter::new(chain.name, true)).collect_vec(), None);
-    loop {
-        sleep(REFRESH).await;
-        for ((chain, meter), &first) in chains.iter().zip(&mut meters).zip(firsts) {
-            match Status::of(session, chain, &mut connection).await {
-                Ok(status) => drop(meter.show(status.reading(first))),
+    let lines = chains.iter().zip(firsts).map(|(chain, &first)| (chain, first, Meter::new(chain.name, true)));
+    let places = lines.into_group_map_by(|&(chain, ..)| {
+        matches!(chain.destination(), Ok(Destination::Files(_))).then_some(chain.name)
+    });
+    join_all(places.into_values().map(async |mut lines| {
+        let mut observer = Observer::new(session);
+        loop {
+            sleep(REFRESH).await;
+            for (chain, first, meter) in &mut lines {
                 // The children report what is wrong.
-                Err(_) => connection = None,
+                if let Ok(status) = observer.look(chain).await {
+                    meter.show(status.reading(*first));
+                }
             }
         }
-    }
+    }))
+    .await;
 }
 
 impl Child {
-    fn new(session: &Session<'_>, label: String, command: &str, chain: Option<&str>) -> Self {
+    fn new(session: &Session<'_>, label: String, command: &str, chain: Option<&str>, endless: bool) -> Self {
         let format = if session.options.log_format == LogFormat::Json { "json" } else { "text" };
         let mut manifest = OsString::from("--manifest=");
         manifest.push(&session.options.manifest);
         let fixed = [command, "--supervised", "--log-format", format].map(OsString::from);
         Self {
             label,
+            endless,
             arguments: fixed
                 .into_iter()
                 .chain([manifest])
@@ -111,7 +126,7 @@ impl Child {
         loop {
             let started = Instant::now();
             let status = self.run_once(session).await?;
-            if status.success() || session.stop.is_cancelled() {
+            if (status.success() && !self.endless) || session.stop.is_cancelled() {
                 return Ok(());
             }
             if started.elapsed() > LONGEST_PAUSE {

@@ -1,5 +1,7 @@
 //! `squid status`.
 
+use std::collections::{HashMap, hash_map::Entry};
+
 use anyhow::Result;
 use itertools::Itertools;
 use serde::Serialize;
@@ -15,7 +17,7 @@ use crate::{
     progress::Reading,
     store::{
         files::{FileSettings, Folder, missing},
-        postgres::{self, Home, State},
+        postgres::{Home, Leader, State},
     },
 };
 
@@ -31,8 +33,9 @@ pub struct Arguments {
 pub struct Status {
     chain: String,
     location: String,
-    /// Whether a process is writing it. Not known for files.
-    running: Option<bool>,
+    state: &'static str,
+    /// Whether a process is writing it.
+    running: bool,
     height: Option<u64>,
     finalized_height: Option<u64>,
     head: Option<u64>,
@@ -41,17 +44,32 @@ pub struct Status {
     trouble: Option<String>,
     missing: Vec<BlockRange>,
     rebuild_pending: bool,
+    /// The last block of the files that are being written.
+    open_chunk_height: Option<u64>,
     #[serde(skip)]
     rows: Option<u64>,
 }
 
+/// Reads the chains' positions, and keeps open what it needs to read them again.
+pub struct Observer<'a> {
+    session: &'a Session<'a>,
+    connection: Option<PgConnection>,
+    folders: HashMap<String, Watched>,
+}
+
+struct Watched {
+    folder: Folder,
+    /// With the number of writers at the time. Listing a bucket is slow and costs money, so it waits for that to change.
+    chunks: Option<(usize, Vec<BlockRange>)>,
+}
+
 pub async fn run(session: &Session<'_>, arguments: Arguments) -> Result<()> {
-    let (mut connection, mut statuses, mut database) = (None, vec![], None);
+    let (mut observer, mut statuses, mut database) = (Observer::new(session), vec![], None);
     for chain in session.chains()? {
         if let Destination::Postgres(_) = chain.destination()? {
             database = Some(session.database()?.describe());
         }
-        statuses.push(Status::of(session, &chain, &mut connection).await?);
+        statuses.push(observer.look(&chain).await?);
     }
     if arguments.json {
         return output::report(serde_json::to_string_pretty(
@@ -62,7 +80,7 @@ pub async fn run(session: &Session<'_>, arguments: Arguments) -> Result<()> {
     let header = ["chain", "where", "state", "block", "finalized", "head", "source"].map(String::from);
     let row = |status: &Status| {
         let numbers = [status.height, status.finalized_height, status.head].map(or_dash);
-        [status.chain.clone(), status.location.clone(), status.state().into()]
+        [status.chain.clone(), status.location.clone(), status.state.into()]
             .into_iter()
             .chain(numbers)
             .chain([or_dash(status.source.as_ref())])
@@ -70,85 +88,119 @@ pub async fn run(session: &Session<'_>, arguments: Arguments) -> Result<()> {
     };
     output::report(output::table(header, statuses.iter().map(row)))?;
     statuses.iter().try_for_each(|status| {
-        status.notes().iter().try_for_each(|note| output::report(format!("{}: {note}", status.chain)))
+        let open = status.open_chunk_height.map(|open| format!("the open chunk reaches block {open}"));
+        status.notes().into_iter().chain(open).try_for_each(|note| output::report(format!("{}: {note}", status.chain)))
     })
 }
 
-impl Status {
-    /// `connection` is opened when it is first needed.
-    pub async fn of(session: &Session<'_>, chain: &Chain<'_>, connection: &mut Option<PgConnection>) -> Result<Self> {
-        let status = match chain.destination()? {
-            Destination::Files(settings) => Self::in_files(chain, &settings).await?,
-            Destination::Postgres(home) => {
-                if connection.is_none() && session.database()?.exists() {
-                    *connection = Some(session.database()?.connect_plain().await?);
-                }
-                Self::in_postgres(connection.as_mut(), &home).await?
-            }
-        };
-        Ok(Self { chain: chain.name.into(), ..status })
+impl<'a> Observer<'a> {
+    pub fn new(session: &'a Session<'a>) -> Self {
+        Self { session, connection: None, folders: HashMap::new() }
     }
 
-    async fn in_postgres(connection: Option<&mut PgConnection>, home: &Home) -> Result<Self> {
-        let unstarted = Self { location: format!("schema {}", home.schema), running: Some(false), ..Self::default() };
-        let Some(connection) = connection else { return Ok(unstarted) };
-        let Some(state) = State::load(connection, home).await? else { return Ok(unstarted) };
-        Ok(Self {
-            running: Some(postgres::is_led(connection, home).await?),
+    pub async fn look(&mut self, chain: &Chain<'_>) -> Result<Status> {
+        let status = match chain.destination()? {
+            Destination::Files(settings) => self.in_files(chain, &settings).await?,
+            Destination::Postgres(home) => self.in_postgres(&home).await?,
+        };
+        // A position is worth showing even where an ABI file or a variable of the plan is not at hand.
+        let state = status.state(chain.plan().ok().and_then(|plan| plan.range.to));
+        Ok(Status { chain: chain.name.into(), state, ..status })
+    }
+
+    async fn in_postgres(&mut self, home: &Home) -> Result<Status> {
+        let unstarted = Status { location: format!("schema {}", home.schema), ..Status::default() };
+        // Put back only once it has worked.
+        let mut connection = match self.connection.take() {
+            Some(connection) => connection,
+            None if self.session.database()?.exists() => self.session.database()?.connect_plain().await?,
+            None => return Ok(unstarted),
+        };
+        let (state, leader) = (State::load(&mut connection, home).await?, Leader::find(&mut connection, home).await?);
+        self.connection = Some(connection);
+        let Some(state) = state else { return Ok(unstarted) };
+        Ok(Status {
+            running: leader.is_some(),
             missing: state.gap_span().map(|(from, to)| BlockRange { from, to: Some(to) }).into_iter().collect(),
             height: state.height,
             finalized_height: state.finalized_height,
-            head: state.head,
+            // The head is reported only once a second.
+            head: state.head.map(|head| head.max(state.height.unwrap_or(0))),
             source: state.source.filter(|source| !source.is_empty()),
-            trouble: state.trouble,
+            trouble: leader.and_then(|leader| leader.trouble).or(state.trouble),
             rebuild_pending: state.frozen,
             rows: Some(state.rows_written),
             ..unstarted
         })
     }
 
-    async fn in_files(chain: &Chain<'_>, settings: &FileSettings) -> Result<Self> {
-        let (folder, range) = (Folder::open(&settings.location)?, chain.plan()?.range);
-        folder.check_chain(chain.name).await?;
-        let chunks = folder.chunks().await?;
+    async fn in_files(&mut self, chain: &Chain<'_>, settings: &FileSettings) -> Result<Status> {
+        let (range, location) = (chain.plan()?.range, settings.location.to_string());
+        let gaps = |chunks| missing(range, chunks).into_iter().filter(|part| part.to.is_some()).collect();
+        let watched = match self.folders.entry(chain.name.into()) {
+            Entry::Occupied(known) => known.into_mut(),
+            Entry::Vacant(_) if settings.location.is_absent() => {
+                return Ok(Status { location, head: range.to, missing: gaps(&[]), ..Status::default() });
+            }
+            Entry::Vacant(new) => {
+                let folder = Folder::open(&settings.location)?;
+                folder.check_chain(chain.name).await?;
+                new.insert(Watched { folder, chunks: None })
+            }
+        };
+        let writers = watched.folder.writers().await?;
+        let live = writers.iter().filter(|(is_live, _)| *is_live).map(|(_, report)| report).collect_vec();
+        let is_current = |(count, _): &(usize, _)| *count == live.len() && watched.folder.is_bucket();
+        let chunks = match watched.chunks.take().filter(is_current) {
+            Some((_, chunks)) => chunks,
+            None => watched.folder.chunks().await?,
+        };
+        let (_, chunks) = watched.chunks.insert((live.len(), chunks));
+        watched.folder.check_apart(chunks)?;
         let height = chunks.last().map(|chunk| chunk.last());
-        let missing = missing(range, &chunks).into_iter().filter(|part| part.to.is_some()).collect();
-        Ok(Self {
-            location: settings.location.to_string(),
+        let troubles = writers.iter().filter_map(|(_, report)| report.trouble.as_ref()).unique().join("; ");
+        Ok(Status {
+            location,
+            running: !live.is_empty(),
             height,
             finalized_height: height,
-            head: range.to,
-            missing,
-            ..Self::default()
+            head: range.to.or(live.iter().filter_map(|report| report.head).max()),
+            source: live.iter().find_map(|report| report.source.clone()),
+            trouble: Some(troubles).filter(|troubles| !troubles.is_empty()),
+            missing: gaps(chunks),
+            open_chunk_height: live.iter().filter_map(|report| report.height).max().filter(|&open| Some(open) > height),
+            rows: live.iter().filter_map(|report| report.rows).sum1(),
+            ..Status::default()
         })
     }
+}
 
+impl Status {
     pub fn reading(&self, first: u64) -> Reading {
-        Reading {
-            first,
-            height: self.height,
-            target: self.head,
-            rows: self.rows,
-            note: self.notes().into_iter().next(),
-        }
+        let height = self.open_chunk_height.or(self.height);
+        // What lies ahead of the position is no gap to a progress bar.
+        let is_only_ahead = self.missing.first().is_some_and(|gap| Some(gap.from) > self.height);
+        let note = if is_only_ahead { self.trouble.clone() } else { self.notes().into_iter().next() };
+        Reading { first, height, target: self.head, rows: self.rows, note }
     }
 
-    fn state(&self) -> &'static str {
+    fn state(&self, end: Option<u64>) -> &'static str {
         match (self.running, &self.trouble) {
-            (Some(true), Some(_)) => "stuck",
-            (Some(true), None) if self.reading(0).is_caught_up() && self.missing.is_empty() => "caught up",
-            (Some(true), None) => "catching up",
-            (_, Some(_)) => "failed",
+            (true, Some(_)) => "stuck",
+            (true, None) if self.reading(0).is_caught_up() && self.missing.is_empty() => "caught up",
+            (true, None) => "catching up",
+            (false, Some(_)) => "failed",
             _ if self.height.is_none() => "not started",
-            (Some(false), None) => "stopped",
-            (None, None) if self.missing.is_empty() => "whole",
-            (None, None) => "incomplete",
+            _ if !self.missing.is_empty() => "incomplete",
+            _ if end.is_some() && self.finalized_height >= end => "finished",
+            _ => "stopped",
         }
     }
 
     fn notes(&self) -> Vec<String> {
         let ranges = self.missing.iter().map(|range| format!("{} to {}", range.from, range.last())).join(", ");
-        let gap = (!self.missing.is_empty()).then(|| format!("there is a gap, missing blocks {ranges}"));
+        let gap = (!self.missing.is_empty() && self.height.is_some())
+            .then(|| format!("there is a gap, missing blocks {ranges}"));
         let rebuild = self.rebuild_pending.then(|| "the entities keep their old rows until they are rebuilt".into());
         self.trouble.clone().into_iter().chain(gap).chain(rebuild).collect()
     }

@@ -17,8 +17,9 @@ use super::{
 };
 use crate::{
     chain::{BlockRange, Plan},
+    failure::describe,
     fallback::{Branch, Identity, agree},
-    store::files::{FileSettings, Folder, Lease, OpenChunk, missing},
+    store::files::{FileSettings, Folder, Lease, OpenChunk, Report, missing},
 };
 
 const BATCH_BYTES: usize = 4 << 20;
@@ -83,10 +84,20 @@ impl Processor {
         let lease = Lease::take(&folder, &self.plan.chain, range).await?;
         let run = Run { processor: self, settings, folder, lease: &lease, writes_status: shard.is_none(), stop };
         let outcome = tokio::select! {
-            lost = lease.keep() => Err(lost),
+            lost = lease.keep(|| self.report_for_files()) => Err(lost),
             outcome = run.fill_missing(range) => outcome,
         };
-        outcome.and(lease.release().await)
+        if let Err(error) = outcome {
+            lease.give_up(describe(&error)).await;
+            return Err(error);
+        }
+        lease.release().await
+    }
+
+    fn report_for_files(&self) -> Report {
+        let (reading, outside) = (self.monitor.reading(), self.monitor.outside.borrow().clone());
+        let source = Some(outside.source).filter(|source| !source.is_empty());
+        Report { height: reading.height, head: reading.target, rows: reading.rows, source, trouble: outside.trouble }
     }
 }
 
@@ -94,6 +105,7 @@ impl Run<'_> {
     async fn fill_missing(&self, range: BlockRange) -> Result<()> {
         self.folder.clear(range).await?;
         let chunks = self.folder.chunks().await?;
+        self.folder.check_apart(&chunks)?;
         let witness = match chunks.last() {
             Some(&chunk) => self.folder.last_block(chunk).await?,
             None => None,
@@ -180,9 +192,8 @@ impl Run<'_> {
     async fn close(&self, Open { first, chunk, .. }: Open, last: u64) -> Result<()> {
         let block = chunk.last.clone();
         tokio::task::spawn_blocking(|| chunk.finish()).await??;
-        self.lease.renew().await?;
         self.folder
-            .publish(BlockRange { from: first, to: Some(last) })
+            .publish(BlockRange { from: first, to: Some(last) }, self.lease)
             .await
             .with_context(|| format!("cannot write to {}", self.folder.location))?;
         self.write_status(block).await

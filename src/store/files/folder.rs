@@ -1,4 +1,4 @@
-//! A chain's folder, on disk or in a bucket: its owner, its chunks, and how a chunk appears whole.
+//! A chain's folder, on disk or in a bucket: its chunks, and how a chunk appears whole.
 
 use std::{fs, path::PathBuf, sync::Arc};
 
@@ -6,39 +6,25 @@ use anyhow::{Context, Result, bail};
 use futures_util::TryStreamExt;
 use itertools::Itertools;
 use object_store::{
-    ObjectStore, ObjectStoreExt, PutMode, aws::AmazonS3Builder, buffered::BufWriter, local::LocalFileSystem,
-    path::Path, prefix::PrefixStore,
+    ObjectStore, ObjectStoreExt, aws::AmazonS3Builder, buffered::BufWriter, local::LocalFileSystem, path::Path,
+    prefix::PrefixStore,
 };
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde::de::DeserializeOwned;
 use tokio::io::AsyncWriteExt;
 
-use super::{FileFormat, Location};
+use super::{Lease, Location};
 use crate::{
-    chain::{BlockRange, BlockRef, Coverage, Plan},
+    chain::{BlockRange, BlockRef},
     secrets,
-    table::Table,
 };
 
-/// Spark, Trino and Hive skip names that start with an underscore.
-const OWNER: &str = "_squid/owner.json";
 /// Holds the chunk's last block. In a bucket, a chunk counts only once this is there.
 pub(super) const MARKER: &str = "_chunk.json";
-const FORMAT: u32 = 1;
 
 pub struct Folder {
     pub(super) store: Arc<dyn ObjectStore>,
     pub(super) local: Option<PathBuf>,
     pub location: Location,
-}
-
-#[derive(PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-struct Owner {
-    format: u32,
-    chain: String,
-    file_format: FileFormat,
-    tables: Vec<Table>,
-    coverage: Vec<Coverage>,
 }
 
 impl Folder {
@@ -68,54 +54,8 @@ impl Folder {
         Ok(Self { store, local, location: location.clone() })
     }
 
-    /// Takes an unused folder for the plan, or checks that it is the plan's.
-    pub async fn claim(&self, plan: &Plan, file_format: FileFormat) -> Result<()> {
-        let ours = Owner {
-            format: FORMAT,
-            chain: plan.chain.clone(),
-            file_format,
-            tables: plan.tables.clone(),
-            coverage: Coverage::of(plan),
-        };
-        let location = &self.location;
-        // In this order, because another shard may be starting too.
-        let has_chunks = !self.chunk_folders().await?.is_empty();
-        if self.read::<Owner>(OWNER).await?.is_none() {
-            if has_chunks {
-                bail!("{location} holds chunks that squid did not write: choose another `files.dest`");
-            }
-            match self
-                .store
-                .put_opts(&OWNER.into(), serde_json::to_vec_pretty(&ours)?.into(), PutMode::Create.into())
-                .await
-            {
-                Ok(_) | Err(object_store::Error::AlreadyExists { .. }) => {}
-                Err(error) => return Err(error).with_context(|| format!("cannot write to {location}")),
-            }
-        }
-        let owner: Owner = self.read(OWNER).await?.context("its owner file has vanished")?;
-        if owner.format > FORMAT {
-            bail!("{location} has format {}, from a later squid: upgrade this one", owner.format);
-        }
-        self.check_chain(&plan.chain).await?;
-        if owner != ours {
-            let tables = owner.tables.iter().map(|table| &table.name).join(", ");
-            bail!(
-                "{location} belongs to another manifest of chain {} ({tables}, as {}), and files cannot be migrated: choose another `files.dest`",
-                owner.chain,
-                owner.file_format.extension(),
-            );
-        }
-        Ok(())
-    }
-
-    pub async fn check_chain(&self, chain: &str) -> Result<()> {
-        match self.read::<Owner>(OWNER).await? {
-            Some(owner) if owner.chain != chain => {
-                bail!("{} belongs to chain {}: choose another `files.dest`", self.location, owner.chain)
-            }
-            _ => Ok(()),
-        }
+    pub fn is_bucket(&self) -> bool {
+        self.local.is_none()
     }
 
     pub(super) async fn read<T: DeserializeOwned>(&self, path: &str) -> Result<Option<T>> {
@@ -129,7 +69,14 @@ impl Folder {
         }
     }
 
-    async fn chunk_folders(&self) -> Result<Vec<BlockRange>> {
+    pub(super) async fn remove(&self, path: &Path) -> Result<()> {
+        match self.store.delete(path).await {
+            Ok(()) | Err(object_store::Error::NotFound { .. }) => Ok(()),
+            Err(error) => Err(error).with_context(|| format!("cannot delete {path} in {}", self.location)),
+        }
+    }
+
+    pub(super) async fn chunk_folders(&self) -> Result<Vec<BlockRange>> {
         let listed =
             self.store.list_with_delimiter(None).await.with_context(|| format!("cannot list {}", self.location))?;
         Ok(listed.common_prefixes.iter().filter_map(range_of).collect())
@@ -164,15 +111,23 @@ impl Folder {
         Ok(self.read::<Option<BlockRef>>(&format!("{}/{MARKER}", name(chunk))).await?.flatten())
     }
 
+    /// Two chunks with the same blocks, which a copy from another folder can bring, would double their rows.
+    pub fn check_apart(&self, chunks: &[BlockRange]) -> Result<()> {
+        if let Some((&first, &second)) = chunks.iter().tuple_windows().find(|(first, next)| first.last() >= next.from) {
+            bail!("chunks {} and {} of {} overlap: delete one of them", name(first), name(second), self.location);
+        }
+        Ok(())
+    }
+
     /// Removes what a run that ended abruptly left in a range.
     pub async fn clear(&self, range: BlockRange) -> Result<()> {
-        if self.local.is_none() {
+        if self.is_bucket() {
             let whole = self.chunks().await?;
             let is_debris = |path: &Path| {
                 range_of(path).is_some_and(|chunk| chunk.intersect(range).is_some() && !whole.contains(&chunk))
             };
             for path in self.objects().await?.into_iter().filter(is_debris).collect_vec() {
-                self.store.delete(&path).await?;
+                self.remove(&path).await?;
             }
         }
         for entry in fs::read_dir(self.staging_root()).into_iter().flatten().flatten() {
@@ -203,7 +158,7 @@ impl Folder {
     }
 
     /// Makes the files of a staged chunk appear under its range.
-    pub async fn publish(&self, range: BlockRange) -> Result<()> {
+    pub async fn publish(&self, range: BlockRange, lease: &Lease) -> Result<()> {
         let staged = self.staging(range.from);
         if let Some(root) = &self.local {
             fs::File::open(&staged)?.sync_all()?;
@@ -213,6 +168,8 @@ impl Folder {
         let files: Vec<_> =
             fs::read_dir(&staged)?.map_ok(|entry| entry.file_name().to_string_lossy().into_owned()).try_collect()?;
         for file in files.iter().sorted_by_key(|&file| file == MARKER) {
+            // Before each, because an upload can outlast the lease, and its successor will have cleared the range.
+            lease.confirm().await?;
             let mut upload = BufWriter::new(self.store.clone(), Path::from_iter([name(range), file.clone()]))
                 .with_max_concurrency(2);
             tokio::io::copy(&mut tokio::fs::File::open(staged.join(file)).await?, &mut upload).await?;
@@ -223,8 +180,11 @@ impl Folder {
 
     /// As the Squid SDK writes it, for readers that watch it.
     pub async fn write_status(&self, last: &BlockRef) -> Result<()> {
-        self.store.put(&"status.txt".into(), format!("{}\n{}", last.number, last.hash).into()).await?;
-        Ok(())
+        self.store
+            .put(&"status.txt".into(), format!("{}\n{}", last.number, last.hash).into())
+            .await
+            .map(drop)
+            .with_context(|| format!("cannot write to {}", self.location))
     }
 
     /// Removes the chunks that reach above a block, last first.
@@ -235,7 +195,7 @@ impl Folder {
             match &self.local {
                 Some(root) => fs::create_dir_all(self.staging_root())
                     .and_then(|()| fs::rename(root.join(name(chunk)), self.staging(chunk.from)))?,
-                None => self.store.delete(&format!("{}/{MARKER}", name(chunk)).into()).await?,
+                None => self.remove(&format!("{}/{MARKER}", name(chunk)).into()).await?,
             }
             self.clear(chunk).await?;
         }
@@ -245,10 +205,7 @@ impl Folder {
         };
         match last {
             Some(last) => self.write_status(&last).await,
-            None => self.store.delete(&"status.txt".into()).await.or_else(|error| match error {
-                object_store::Error::NotFound { .. } => Ok(()),
-                error => Err(error.into()),
-            }),
+            None => self.remove(&"status.txt".into()).await,
         }
     }
 }

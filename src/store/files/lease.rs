@@ -1,20 +1,23 @@
-//! One writer for each range of a folder. On disk a lease is a locked file. In a bucket it is an object that its
-//! holder keeps rewriting, and that another may delete once it has stood still.
+//! One writer for each range of a folder. A lease is a small object that says who writes and how it goes. On disk its
+//! holder also locks a file. In a bucket it keeps rewriting the object, which another may delete once it has stood still.
 
 use std::{
     fs::{self, File},
     sync::Arc,
-    time::Duration,
+    time::{Duration, SystemTime},
 };
 
 use anyhow::{Context, Result, bail};
 use futures_util::TryStreamExt;
-use object_store::{ObjectStoreExt, PutMode, UpdateVersion, path::Path};
+use object_store::{ObjectMeta, ObjectStoreExt, PutMode, UpdateVersion, path::Path};
 use serde::{Deserialize, Serialize};
-use tokio::{sync::Mutex, time::sleep};
+use tokio::{
+    sync::Mutex,
+    time::{Instant, sleep},
+};
 
 use super::Folder;
-use crate::chain::BlockRange;
+use crate::{chain::BlockRange, secrets};
 
 const LEASES: &str = "_squid/writers";
 const RENEWAL: Duration = Duration::from_secs(2);
@@ -27,6 +30,20 @@ struct Holder {
     pid: u32,
     range: BlockRange,
     renewals: u64,
+    /// It has ended, and the lease stays only to say why.
+    failed: bool,
+    report: Report,
+}
+
+/// What a writer tells `squid status`.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Report {
+    /// The last block of its open chunk.
+    pub height: Option<u64>,
+    pub head: Option<u64>,
+    pub rows: Option<u64>,
+    pub source: Option<String>,
+    pub trouble: Option<String>,
 }
 
 pub struct Lease {
@@ -39,24 +56,24 @@ pub struct Lease {
 impl Lease {
     /// Announces itself first and looks for others second, so that of two that start at once at least one sees the other.
     pub async fn take(folder: &Arc<Folder>, chain: &str, range: BlockRange) -> Result<Self> {
-        let host = nix::unistd::gethostname()?.to_string_lossy().into_owned();
-        let holder = Holder { chain: chain.into(), host, pid: std::process::id(), range, renewals: 0 };
+        let (host, pid) = (nix::unistd::gethostname()?.to_string_lossy().into_owned(), std::process::id());
+        let holder =
+            Holder { chain: chain.into(), host, pid, range, renewals: 0, failed: false, report: Report::default() };
         let path = Path::from(format!("{LEASES}/{:016x}.json", fastrand::u64(..)));
-        let (mut lock, mut version) = (None, None);
-        match &folder.local {
-            Some(root) => {
-                // Locked before it has its name, so that it is never seen unlocked.
-                let (unnamed, named) = (root.join(format!("{path}.new")), root.join(path.as_ref()));
-                fs::create_dir_all(root.join(LEASES))?;
-                fs::write(&unnamed, serde_json::to_vec(&holder)?)?;
-                lock.insert(File::options().write(true).open(&unnamed)?).lock()?;
-                fs::rename(unnamed, named)?;
-            }
-            None => version = Some(folder.store.put(&path, serde_json::to_vec(&holder)?.into()).await?.into()),
-        }
+        let announce = async {
+            let Some(root) = &folder.local else {
+                return Ok((None, Some(folder.store.put(&path, serde_json::to_vec(&holder)?.into()).await?.into())));
+            };
+            fs::create_dir_all(root.join(LEASES))?;
+            let lock = File::create(root.join(path.as_ref()).with_extension("lock"))?;
+            lock.lock()?;
+            replace(&root.join(path.as_ref()), &holder)?;
+            anyhow::Ok((Some(lock), None))
+        };
+        let (lock, version) = announce.await.with_context(|| format!("cannot write to {}", folder.location))?;
         let lease = Self { folder: folder.clone(), path, held: Mutex::new((holder, version)), _lock: lock };
         let outcome = tokio::select! {
-            lost = lease.keep() => Err(lost),
+            lost = lease.keep(Report::default) => Err(lost),
             outcome = lease.displace_others(range) => outcome,
         };
         match outcome {
@@ -66,15 +83,11 @@ impl Lease {
     }
 
     async fn displace_others(&self, range: BlockRange) -> Result<()> {
-        let paths: Vec<_> =
-            self.folder.store.list(Some(&LEASES.into())).map_ok(|object| object.location).try_collect().await?;
-        let mut rivals = vec![];
-        for path in paths.into_iter().filter(|path| *path != self.path && path.extension() == Some("json")) {
-            let holder = self.folder.read::<Holder>(path.as_ref()).await?;
-            rivals.extend(holder.filter(|holder| holder.range.intersect(range).is_some()).map(|holder| (path, holder)));
-        }
-        let watched = tokio::time::Instant::now();
-        for (path, holder) in rivals {
+        let (leases, watched) = (self.folder.leases().await?, Instant::now());
+        for (ObjectMeta { location: path, .. }, holder) in leases {
+            if path == self.path || holder.range.intersect(range).is_none() {
+                continue;
+            }
             if self.is_alive(&path, &holder, watched).await? {
                 let Holder { chain, host, pid, range, .. } = holder;
                 let to = range.to.map(|to| format!(" to {to}")).unwrap_or_default();
@@ -84,25 +97,20 @@ impl Lease {
                     range.from
                 );
             }
-            match self.folder.store.delete(&path).await {
-                Ok(()) | Err(object_store::Error::NotFound { .. }) => {}
-                Err(error) => return Err(error.into()),
-            }
+            self.folder.remove_lease(&path).await?;
         }
         // Not left halfway by the end of this function, which would lose the object's version.
         drop(self.held.lock().await);
         Ok(())
     }
 
-    async fn is_alive(&self, path: &Path, holder: &Holder, watched: tokio::time::Instant) -> Result<bool> {
-        if let Some(root) = &self.folder.local {
-            return Ok(File::options()
-                .write(true)
-                .open(root.join(path.as_ref()))
-                .is_ok_and(|file| file.try_lock().is_err()));
+    /// Trusts no other machine's clock.
+    async fn is_alive(&self, path: &Path, holder: &Holder, watched: Instant) -> Result<bool> {
+        if let Some(locked) = self.folder.is_locked(path) {
+            return Ok(locked);
         }
         loop {
-            match self.folder.read::<Holder>(path.as_ref()).await? {
+            match self.folder.read::<Holder>(path.as_ref()).await?.filter(|now| !now.failed) {
                 Some(now) if now != *holder => return Ok(true),
                 Some(_) if watched.elapsed() < EXPIRY => sleep(RENEWAL / 4).await,
                 _ => return Ok(false),
@@ -111,29 +119,94 @@ impl Lease {
     }
 
     /// Returns only if the lease is lost.
-    pub async fn keep(&self) -> anyhow::Error {
+    pub async fn keep(&self, report: impl Fn() -> Report) -> anyhow::Error {
         loop {
             sleep(RENEWAL).await;
-            if let Err(error) = self.renew().await {
+            if let Err(error) = self.rewrite(|holder| holder.report = report()).await {
                 return error;
             }
         }
     }
 
     /// Fails if another writer has taken over.
-    pub async fn renew(&self) -> Result<()> {
-        let (holder, Some(version)) = &mut *self.held.lock().await else { return Ok(()) };
+    pub(super) async fn confirm(&self) -> Result<()> {
+        self.rewrite(|_| {}).await
+    }
+
+    async fn rewrite(&self, change: impl FnOnce(&mut Holder)) -> Result<()> {
+        let ((holder, version), location) = (&mut *self.held.lock().await, &self.folder.location);
+        change(holder);
+        holder.report.trouble = holder.report.trouble.take().map(|trouble| secrets::scrub(&trouble).into());
         holder.renewals += 1;
-        let put = self
-            .folder
-            .store
-            .put_opts(&self.path, serde_json::to_vec(holder)?.into(), PutMode::Update(version.clone()).into())
-            .await;
-        *version = put.with_context(|| format!("this process may no longer write to {}", self.folder.location))?.into();
+        if let Some(root) = &self.folder.local {
+            return replace(&root.join(self.path.as_ref()), holder)
+                .with_context(|| format!("cannot write to {location}"));
+        }
+        let mode = version.clone().map_or(PutMode::Overwrite, PutMode::Update);
+        match self.folder.store.put_opts(&self.path, serde_json::to_vec(holder)?.into(), mode.into()).await {
+            Ok(put) => *version = Some(put.into()),
+            Err(object_store::Error::Precondition { .. } | object_store::Error::NotFound { .. }) => {
+                bail!("this process was silent for too long, and another has taken its blocks of {location} over")
+            }
+            Err(error) => return Err(error).with_context(|| format!("cannot write to {location}")),
+        }
         Ok(())
     }
 
-    pub async fn release(&self) -> Result<()> {
-        Ok(self.folder.store.delete(&self.path).await?)
+    /// Leaves the reason for `squid status`, if the folder still takes it.
+    pub async fn give_up(&self, reason: String) {
+        if self.rewrite(|holder| (holder.failed, holder.report.trouble) = (true, Some(reason))).await.is_err() {
+            let _ = self.release().await;
+        }
     }
+
+    pub async fn release(&self) -> Result<()> {
+        self.folder.remove_lease(&self.path).await
+    }
+}
+
+impl Folder {
+    /// Each writer's last report, with whether it still runs. Only for show: in a bucket it goes by this machine's clock.
+    pub async fn writers(&self) -> Result<Vec<(bool, Report)>> {
+        let is_fresh = |object: &ObjectMeta| SystemTime::from(object.last_modified) + 2 * EXPIRY > SystemTime::now();
+        let writer = |(object, holder): (ObjectMeta, Holder)| {
+            (self.is_locked(&object.location).unwrap_or_else(|| !holder.failed && is_fresh(&object)), holder.report)
+        };
+        Ok(self.leases().await?.into_iter().map(writer).collect())
+    }
+
+    async fn leases(&self) -> Result<Vec<(ObjectMeta, Holder)>> {
+        let listed = self.store.list(Some(&LEASES.into())).try_collect::<Vec<_>>().await;
+        let mut leases = vec![];
+        for object in listed.with_context(|| format!("cannot list {}", self.location))? {
+            // A power cut can leave an empty one.
+            if object.location.extension() == Some("json") && object.size > 0 {
+                leases.extend(self.read(object.location.as_ref()).await?.map(|holder| (object, holder)));
+            }
+        }
+        Ok(leases)
+    }
+
+    /// `None` in a bucket. Asks for a shared lock, so that two who ask do not take each other for the holder.
+    fn is_locked(&self, lease: &Path) -> Option<bool> {
+        let lock = File::open(self.local.as_ref()?.join(lease.as_ref()).with_extension("lock"));
+        Some(lock.is_ok_and(|lock| lock.try_lock_shared().is_err()))
+    }
+
+    async fn remove_lease(&self, lease: &Path) -> Result<()> {
+        self.remove(lease).await?;
+        if let Some(root) = &self.local {
+            for companion in ["lock", "new"] {
+                let _ = fs::remove_file(root.join(lease.as_ref()).with_extension(companion));
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Not through the store, whose write would go on after it was cancelled and bring a released lease back.
+fn replace(path: &std::path::Path, holder: &Holder) -> Result<()> {
+    let new = path.with_extension("new");
+    fs::write(&new, serde_json::to_vec(holder)?)?;
+    Ok(fs::rename(new, path)?)
 }

@@ -3,6 +3,7 @@
 mod chunk;
 mod folder;
 mod lease;
+mod owner;
 mod parquet;
 mod text;
 
@@ -17,7 +18,7 @@ use serde::{Deserialize, Serialize};
 pub use self::{
     chunk::OpenChunk,
     folder::{Folder, missing},
-    lease::Lease,
+    lease::{Lease, Report},
     text::csv_field,
 };
 
@@ -70,6 +71,11 @@ impl Location {
             }
             Some(_) => Err("squid cannot write there: name a folder, or s3://bucket/prefix".into()),
         }
+    }
+
+    /// A folder that nothing has created yet.
+    pub fn is_absent(&self) -> bool {
+        matches!(self, Self::Local(path) if !path.exists())
     }
 }
 

@@ -6,28 +6,18 @@ use anyhow::{Context, Result, bail};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use sqlx::{ConnectOptions, PgConnection, postgres::PgConnectOptions};
+use tracing::warn;
 use url::Url;
 
-use super::{embedded::Embedded, sql};
-use crate::secrets;
+use super::{
+    address::{Address, remedy},
+    embedded::Embedded,
+    sql,
+};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const OLDEST_VERSION: u32 = 140_000;
-/// The driver would log the value of any other.
-const URL_PARAMETERS: [&str; 12] = [
-    "sslmode",
-    "sslrootcert",
-    "sslcert",
-    "sslkey",
-    "host",
-    "hostaddr",
-    "port",
-    "dbname",
-    "user",
-    "password",
-    "application_name",
-    "options",
-];
+const POOLER_ROUNDS: usize = 3;
 
 pub struct DatabaseSettings {
     pub server: Server,
@@ -35,7 +25,7 @@ pub struct DatabaseSettings {
 }
 
 pub enum Server {
-    External(Box<PgConnectOptions>),
+    External(Box<Address>),
     /// In this folder.
     Embedded(PathBuf),
 }
@@ -62,28 +52,8 @@ impl Isolation {
 }
 
 impl Server {
-    /// The error never quotes the URL.
     pub fn external(url: &str) -> Result<Self, String> {
-        let remedy = "write postgres://user:password@host:5432/database, with any @ : / # ? in the password as %40 %3A %2F %23 %3F";
-        let parsed = Url::parse(url.trim()).ok().filter(|url| matches!(url.scheme(), "postgres" | "postgresql"));
-        let mut url = parsed
-            .filter(|url| url.fragment().is_none() && !url.path().contains('@'))
-            .ok_or(format!("this is not a Postgres URL: {remedy}"))?;
-        let mut pairs: Vec<_> = url.query_pairs().into_owned().collect();
-        let passwords = pairs.iter().filter(|(key, _)| key == "password").map(|(_, value)| value.as_str());
-        // The default password is a word that messages need.
-        passwords.chain(url.password()).filter(|&password| password != "postgres").for_each(secrets::hide);
-        let has =
-            |name: &str, value: &str| pairs.iter().any(|pair| (pair.0.as_str(), pair.1.as_str()) == (name, value));
-        // As in libpq: `system` means the machine's own roots, and any root makes `require` verify.
-        let (system, rooted) = (has("sslrootcert", "system"), pairs.iter().any(|(key, _)| key == "sslrootcert"));
-        let stricter =
-            if system { Some("verify-full") } else { (rooted && has("sslmode", "require")).then_some("verify-ca") };
-        pairs.retain(|(key, _)| URL_PARAMETERS.contains(&key.as_str()) && !(system && key == "sslrootcert"));
-        url.query_pairs_mut().clear().extend_pairs(pairs).extend_pairs(stricter.map(|mode| ("sslmode", mode)));
-        let options = PgConnectOptions::from_url(&url)
-            .map_err(|_| format!("its port, host or sslmode is not valid: {remedy}"))?;
-        Ok(Self::External(options.into()))
+        Address::parse(url).map(|address| Self::External(address.into()))
     }
 }
 
@@ -103,7 +73,10 @@ impl Database {
     pub fn new(settings: DatabaseSettings) -> Self {
         crate::source::http::install_tls();
         let access = match settings.server {
-            Server::External(options) => Access::External(options),
+            Server::External(address) => {
+                address.warnings.iter().for_each(|warning| warn!("{warning}"));
+                Access::External(address.options.into())
+            }
             Server::Embedded(folder) => Access::Embedded(Embedded::new(folder)),
         };
         Self { isolation: settings.isolation, access: access.into() }
@@ -155,8 +128,9 @@ impl Database {
         let options = self.options().await?;
         let timed_out = |_| Err(sqlx::Error::Io(io::ErrorKind::TimedOut.into()));
         let connected = tokio::time::timeout(CONNECT_TIMEOUT, options.connect()).await.unwrap_or_else(timed_out);
-        let connection = connected.with_context(|| {
-            format!("cannot connect to {} (is it up, and is `database.url` right?)", self.describe())
+        let connection = connected.map_err(|error| {
+            let context = format!("cannot connect to {} ({})", self.describe(), remedy(&error));
+            anyhow::Error::new(error).context(context)
         })?;
         if connection.server_version_num().is_some_and(|version| version < OLDEST_VERSION) {
             bail!("{} is too old: squid needs Postgres {} or later", self.describe(), OLDEST_VERSION / 10_000);
@@ -181,15 +155,20 @@ impl Database {
         Ok(connection)
     }
 
-    /// A pooler in transaction mode hands the session that was just used to the next client.
+    /// A pooler in transaction mode hands the session that was just used to the next client, or takes its sessions in
+    /// turn. Other clients can hide that once, so it is tried a few times.
     async fn refuse_pooler(&self, connection: &mut PgConnection) -> Result<()> {
-        let mut other = self.connect_plain().await?;
-        let first = backend_pid(connection).await?;
-        let pids = [backend_pid(&mut other).await?, backend_pid(connection).await?];
+        let (mut other, mut is_shared) = (self.connect_plain().await?, false);
+        let ours = backend_pid(connection).await?;
+        for _ in 0..POOLER_ROUNDS {
+            is_shared |= backend_pid(connection).await? != ours;
+            is_shared |= backend_pid(&mut other).await? == ours;
+            is_shared |= backend_pid(connection).await? != ours;
+        }
         sqlx::Connection::close(other).await?;
-        if pids[0] == first || pids[1] != first {
+        if is_shared {
             bail!(
-                "{} is a pooler in transaction mode, such as PgBouncer, and a writer needs a session of its own: give \
+                "{} is a pooler in transaction mode, such as PgBouncer, and squid needs a session of its own: give \
                  it the database's direct address, or use session mode",
                 self.describe()
             );
@@ -202,7 +181,7 @@ impl Database {
         if let Access::Embedded(server) = &*self.access
             && let Err(error) = server.release(patience).await
         {
-            tracing::warn!("cannot stop the {}: {error:#}", self.describe());
+            warn!("cannot stop the {}: {error:#}", self.describe());
         }
     }
 }

@@ -7,10 +7,12 @@ use anyhow::Result;
 use sqlx::{PgConnection, Row};
 use tokio::time::sleep;
 
-use super::{Home, sql::query};
+use super::{Home, sql::query, watchdog::SILENCE};
 
 /// Waiting inside a statement would hold a snapshot, and so hold vacuum and index builds back.
 const POLL: Duration = Duration::from_millis(100);
+/// Chains take turns on shared tables, so a shorter wait for a lock is no trouble.
+const LONG_WAIT: Duration = Duration::from_secs(5);
 
 #[derive(Clone, Copy)]
 pub enum Lock<'a> {
@@ -62,11 +64,31 @@ pub async fn lead(connection: &mut PgConnection, home: &Home, waiting: impl FnOn
     Lock::Writer(&home.state_schema).take(connection, waiting).await
 }
 
-pub async fn is_led(connection: &mut PgConnection, home: &Home) -> Result<bool> {
-    Ok(query(HOLDERS)
-        .bind(Lock::Writer(&home.state_schema).key())
-        .persistent(false)
-        .fetch_optional(connection)
-        .await?
-        .is_some())
+/// A chain's writer, seen from outside.
+pub struct Leader {
+    /// What it cannot report itself.
+    pub trouble: Option<String>,
+}
+
+impl Leader {
+    pub async fn find(connection: &mut PgConnection, home: &Home) -> Result<Option<Self>> {
+        // Postgres shows a session's state only to its own role and to monitoring roles.
+        let select = format!(
+            "select extract(epoch from now() - state_change)::bigint, state like 'idle%', (pg_blocking_pids(pid))[1]
+            from ({HOLDERS}) as holder left join pg_stat_activity using (pid)"
+        );
+        let found = query(select).bind(Lock::Writer(&home.state_schema).key()).persistent(false);
+        let Some(row) = found.fetch_optional(connection).await? else { return Ok(None) };
+        let seconds = row.try_get::<Option<i64>, _>(0)?.unwrap_or(0).max(0) as u64;
+        let trouble = match (row.try_get(1)?, row.try_get::<Option<i32>, _>(2)?) {
+            (Some(true), _) if seconds > SILENCE.as_secs() => {
+                Some(format!("its process has been silent for {seconds} s: it is paused, or cut off"))
+            }
+            (_, Some(blocker)) if seconds >= LONG_WAIT.as_secs() => {
+                Some(format!("it has waited {seconds} s for a lock that Postgres session {blocker} holds"))
+            }
+            _ => None,
+        };
+        Ok(Some(Self { trouble }))
+    }
 }

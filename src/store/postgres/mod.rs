@@ -1,5 +1,6 @@
 //! The Postgres store.
 
+mod address;
 mod blame;
 mod catalog;
 mod copy;
@@ -28,7 +29,7 @@ pub use self::table_ddl::type_name;
 pub use self::{
     database::{Database, DatabaseSettings, Isolation, Server},
     definition::{Definition, Home},
-    locks::{is_led, lead},
+    locks::{Leader, lead},
     mapping::Mapping,
     migration::{Risk, migrate, steps},
     rewind::roll_back_to,

@@ -24,7 +24,7 @@ use super::{
 
 const TICK: Duration = Duration::from_secs(4);
 /// A writer speaks every few seconds, even with nothing to store.
-const SILENCE: Duration = Duration::from_secs(19);
+pub(super) const SILENCE: Duration = Duration::from_secs(19);
 
 pub struct Watchdog {
     database: Database,
