@@ -40,9 +40,8 @@ groups:
         # A backfill that gains on the head is not behind. The ratio is 1 at the finalized head, where only final
         # blocks are stored.
         expr: |
-          max by (chain) (sqd_processor_chain_height - sqd_processor_last_block) > 100
-          and max by (chain) (deriv(sqd_processor_chain_height[10m]) - deriv(sqd_processor_last_block[10m])
-            and sqd_processor_last_block >= 0) >= 0
+          max by (chain) (sqd_processor_chain_height) - max by (chain) (sqd_processor_last_block) > 100
+          and deriv((max by (chain) (sqd_processor_chain_height) - max by (chain) (sqd_processor_last_block))[10m:1m]) >= 0
           and max by (chain) (sqd_processor_sync_ratio) < 1
         for: 15m
         labels: {severity: warning}
