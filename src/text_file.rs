@@ -14,7 +14,7 @@ pub fn read(path: &Path) -> Result<String, String> {
         return Err(format!("is larger than the limit of {} MB", MAX_BYTES >> 20));
     }
     match encoding_rs::UTF_8.decode(&bytes) {
-        (text, _, false) => Ok(text.replace("\r\n", "\n")),
+        (text, _, false) => Ok(text.replace("\r\n", "\n").replace('\r', "\n")),
         (text, _, true) => {
             let line = line_at(&text, text.find('\u{fffd}').unwrap_or(0));
             Err(format!("is not UTF-8 on line {line}: save it as UTF-8"))

@@ -23,7 +23,7 @@ fn a_mistake_is_named_with_its_place_before_the_database_is_touched() {
         (event("where: {value: 1}"), &["`value` is not indexed"]),
         (event("where: {form: 0x01}"), &["form", "from"]),
         ("events: [{table: t, abi: abi.json, event: Swap}]".into(), &["no event `Swap`", "Sync"]),
-        ("events: [{table: t, abi: abi.json, event: Odd}]".into(), &["Odd", "uint7"]),
+        ("events: [{table: t, abi: abi.json, event: Odd}]".into(), &["Odd", "`address.` is not"]),
         ("events: [{table: t, abi: absent.json}]".into(), &["absent.json", "cannot be read"]),
         (format!("events: [{{table: {}, {TRANSFER}}}]", "t".repeat(60)), &["too long", "shorten"]),
         (format!("events: [{{table: t, {TRANSFER}}}, {{table: t, signature: Other()}}]"), &["already holds"]),
@@ -39,6 +39,7 @@ fn a_mistake_is_named_with_its_place_before_the_database_is_touched() {
         (format!("{TRANSFERS}policy: {{headTtlMs: 0}}"), &["headTtlMs", "1 or more"]),
         (format!("{TRANSFERS}\tfinalizedOnly: true"), &["spaces, not tabs"]),
         ("range: {from: 1}".into(), &["selects nothing"]),
+        (format!("finalizedOnly:\u{a0}true{TRANSFERS}"), &["no-break spaces on line 3"]),
     ];
     let database = TcpListener::bind("127.0.0.1:0").unwrap();
     database.set_nonblocking(true).unwrap();
@@ -46,7 +47,7 @@ fn a_mistake_is_named_with_its_place_before_the_database_is_touched() {
         let project = Project::without_database(&manifest(&[&chain]));
         project.write(
             "abi.json",
-            r#"[{"type": "event", "name": "Sync"}, {"type": "event", "name": "Odd", "inputs": [{"type": "uint7"}]}]"#,
+            r#"[{"type": "event", "name": "Sync"}, {"type": "event", "name": "Odd", "inputs": [{"type": "address."}]}]"#,
         );
         project
             .set("PORTAL_URL", "http://127.0.0.1:1")

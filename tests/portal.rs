@@ -30,6 +30,7 @@ fn a_bounded_run_waits_until_its_last_block_is_final() {
     let (project, chain, _portal) = project(&[], 30);
     let mut squid = project.set("TO", 30).start("process");
     project.assert_follows(&chain);
+    squid.wait_for_log("waiting for block 30 to be final");
     assert!(squid.is_running());
     chain.rewind(4).mine(4).finalize();
     squid.wait().succeeds();
@@ -222,4 +223,34 @@ fn progress_shows_in_metrics_status_and_json_logs() {
     project.run("process").fails(1, &["cannot listen", "prometheus.port"]);
     let log = squid.stop().succeeds().stderr;
     assert!(log.lines().count() > 1 && log.lines().all(|line| serde_json::from_str::<serde_json::Value>(line).is_ok()));
+}
+
+#[test]
+fn a_leader_that_was_replaced_stops_reporting_its_old_position() {
+    let port = free_port();
+    let (project, chain, _portal) = project(&["prometheus: {port: '${PORT}'}"], 20);
+    let leader = project.set("PORT", port).start("process");
+    eventually(|| metric(port, "sqd_processor_last_block"), Some(20.0));
+    let sessions = project
+        .rows("select pid from pg_stat_activity where datname = current_database() and application_name = 'squid'");
+    let _replica = project.set("PORT", free_port()).start("process");
+    leader.signal(Signal::SIGSTOP);
+    project.rows(&format!("select pg_terminate_backend(pid) from unnest(array[{}]) pid", sessions.join(",")));
+    project.assert_follows(chain.reorg(3));
+    leader.signal(Signal::SIGCONT);
+    eventually(
+        || ["sqd_processor_last_block", "sqd_fallback_active"].map(|name| metric(port, name)),
+        [Some(-1.0), None],
+    );
+    project.assert_follows(&chain);
+}
+
+#[test]
+fn a_reply_nested_too_deeply_is_a_failure_of_the_source() {
+    let (project, chain, portal) = project(&[], 20);
+    portal.fail(Fault::Reply(200, format!("{{\"header\": {}\n", "[".repeat(1_000_000))));
+    let squid = project.start("process");
+    squid.wait_for_log("not Portal data");
+    portal.heal();
+    project.assert_follows(&chain);
 }

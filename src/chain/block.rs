@@ -226,7 +226,12 @@ impl ItemWriter<'_> {
         match (declared.wire.append(value, self.text), u32::try_from(self.text.len())) {
             (true, Ok(end)) => self.cells[field] = Span { start: start as u32, end },
             _ => {
-                return Err(format!("the {} of a {} cannot be `{}`", declared.name, self.kind.selector, excerpt(value)));
+                return Err(format!(
+                    "the {} of a {} cannot be `{}`",
+                    declared.name,
+                    self.kind.selector,
+                    excerpt(value)
+                ));
             }
         }
         Ok(())

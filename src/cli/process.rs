@@ -5,7 +5,7 @@ use std::{future::pending, sync::Arc, time::Duration};
 use anyhow::Result;
 use prometheus::Registry;
 use tokio_util::task::AbortOnDropHandle;
-use tracing::info;
+use tracing::{info, warn};
 
 use super::session::{Session, Usage, open_sources};
 use crate::{
@@ -67,13 +67,15 @@ pub async fn run(session: &Session<'_>, Arguments { shard }: Arguments) -> Resul
         outcome = index => outcome?,
         () = monitor.report(Meter::new(chain.name, !session.options.supervised)) => pending().await,
     }
+    for (table, count) in monitor.misfits() {
+        warn!("items left out of table {table} in this run, because they do not fit its declaration: {count}");
+    }
     if let Some(to) = processor.plan.range.to.filter(|_| !session.stop.is_cancelled()) {
-        let whose = if shard.is_some() { "this shard of chain" } else { "chain" };
-        info!(
-            "{whose} {} is stored up to block {to}: {} rows in this run",
-            chain.name,
-            monitor.reading().rows.unwrap_or(0)
-        );
+        let rows = monitor.reading().rows.unwrap_or(0);
+        match shard {
+            Some(_) => info!("this shard of chain {} is stored: {rows} rows in this run", chain.name),
+            None => info!("chain {} is stored up to block {to}: {rows} rows in this run", chain.name),
+        }
     }
     Ok(())
 }

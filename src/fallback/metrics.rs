@@ -37,6 +37,12 @@ impl FallbackMetrics {
         })
     }
 
+    /// For a process that no longer reads any source.
+    pub fn clear(&self) {
+        [&self.active, &self.health].into_iter().for_each(IntGaugeVec::reset);
+        [&self.lag, &self.staleness, &self.stalled].into_iter().for_each(|gauge| gauge.set(0));
+    }
+
     pub(super) fn show_freshness(&self, judge: &Judge) {
         self.lag.set(judge.lag() as i64);
         self.staleness.set(judge.staleness().as_millis() as i64);

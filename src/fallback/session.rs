@@ -8,6 +8,7 @@ use std::{
 use async_stream::try_stream;
 use futures_util::{StreamExt, stream::BoxStream};
 use tokio::time::sleep;
+use tracing::info;
 
 use super::{Branch, identity};
 use crate::{
@@ -96,10 +97,13 @@ pub fn session(source: Arc<dyn Source>, job: Job, branch: SharedBranch) -> BoxSt
                 if branch.get().finalized() == position.as_ref() && (settled || position.as_ref().is_some_and(|last| last.number >= to)) {
                     return;
                 }
-                loop {
+                for polls in 0u64.. {
                     let finalized = source.finalized_head().await?;
                     if finalized.as_ref().is_some_and(|finalized| finalized.number >= to) {
                         break;
+                    }
+                    if polls == 0 {
+                        info!("waiting for block {to} to be final");
                     }
                     let head = source.head().await?.map(|head| head.number);
                     yield accept(&branch, Batch { blocks: vec![], head, finalized }, false).map_err(|_| unsteady())?;

@@ -34,6 +34,7 @@ use self::{
 use crate::{
     chain::{DIALECTS, Dialect},
     fallback::Policy,
+    graphql_text,
     listen::Address,
     table::check_name,
     text_file,
@@ -66,6 +67,8 @@ impl Manifest {
             ));
         }
         let text = text_file::read(file).map_err(|why| ManifestError::about(file, why))?;
+        // The YAML scanner's time grows with the square of the depth. Its brackets, quotes and comments are GraphQL's.
+        graphql_text::check_nesting(&text).map_err(|why| ManifestError::at(file, None, why))?;
         let root = yaml::parse(&text).map_err(|error| syntax_error(file, &text, &error))?;
         let folder = file.parent().unwrap_or(Path::new("")).to_owned();
         let manifest = Self(Document { variables: Variables::load(&folder)?, file: file.into(), folder, text, root });
@@ -153,11 +156,14 @@ impl<'a> Chain<'a> {
 fn syntax_error(file: &Path, text: &str, error: &yaml_serde::Error) -> ManifestError {
     let number = error.location().map(|location| location.line());
     let line = number.and_then(|number| text.lines().nth(number.saturating_sub(1))).unwrap_or_default();
-    let remedy = match () {
-        () if line.trim_start_matches(' ').starts_with('\t') => " (indent with spaces, not tabs)",
-        () if line.contains('\u{a0}') => " (replace the no-break spaces on this line with plain ones)",
-        () if line.contains("${") => " (inside {…} or […], put a value that has `${…}` in quotes)",
-        () => "",
+    // The parser may notice a no-break space only some lines later.
+    let no_break = text.find('\u{a0}').map(|at| text_file::line_at(text, at)).filter(|&line| Some(line) <= number);
+    let remedy = match no_break {
+        _ if line.trim_start_matches(' ').starts_with('\t') => " (indent with spaces, not tabs)".into(),
+        _ if line.starts_with("```") => " (remove the ``` lines)".into(),
+        Some(line) => format!(" (replace the no-break spaces on line {line} with plain ones)"),
+        _ if line.contains("${") => " (inside {…} or […], put a value that has `${…}` in quotes)".into(),
+        _ => String::new(),
     };
     ManifestError::at(file, number, format!("{}{remedy}", crate::json::excerpt(&error.to_string())))
 }

@@ -6,7 +6,7 @@ use std::{
 };
 
 use axum::{Router, http::StatusCode, routing::get};
-use prometheus::{Gauge, IntCounter, IntCounterVec, IntGauge, Opts, Registry};
+use prometheus::{Gauge, IntCounter, IntCounterVec, IntGauge, Opts, Registry, core::Collector};
 use tokio::sync::watch;
 
 use crate::{
@@ -88,6 +88,14 @@ impl Monitor {
         self.known().activity = activity;
     }
 
+    /// What it knew as a leader is out of date, and must not keep an alert firing.
+    pub(super) fn stand_by(&self) {
+        self.set_activity(Activity::StandingBy);
+        self.stored(None, 0);
+        self.outside.send_replace(Outside::default());
+        self.fallback.clear();
+    }
+
     pub(super) fn start(&self, range: BlockRange, height: Option<u64>) {
         self.known().range = range;
         self.set_activity(Activity::Indexing);
@@ -107,6 +115,12 @@ impl Monitor {
 
     pub(super) fn limit_to_finalized(&self, head: u64) {
         self.known().finalized_head = Some(head);
+    }
+
+    /// How many items each table has left out in this run.
+    pub fn misfits(&self) -> Vec<(String, u64)> {
+        let series = self.misfits.collect().into_iter().flat_map(|mut family| family.take_metric());
+        series.map(|one| (one.get_label()[0].value().into(), one.get_counter().get_value() as u64)).collect()
     }
 
     pub fn reading(&self) -> Reading {

@@ -92,7 +92,7 @@ impl Run<'_> {
         let (home, monitor) = (self.home, &self.processor.monitor);
         let standing_by = || {
             info!("another process writes chain {}: standing by as its replica", home.chain);
-            monitor.set_activity(Activity::StandingBy);
+            monitor.stand_by();
         };
         postgres::lead(&mut connection, home, standing_by).await?;
         if !self.migrated {

@@ -155,13 +155,8 @@ impl Writer {
     pub async fn give_up(mut self, reason: &str) {
         let update =
             format!("update {} set trouble = $2 where revision = $1", self.state.home.state_table("squid_status"));
-        if run(&mut self.connection, "rollback").await.is_ok() {
-            let _ = query(update)
-                .bind(self.state.revision)
-                .bind(secrets::scrub(reason))
-                .execute(&mut self.connection)
-                .await;
-        }
+        let _ =
+            query(update).bind(self.state.revision).bind(secrets::scrub(reason)).execute(&mut self.connection).await;
     }
 
     pub async fn close(self) -> Result<()> {
@@ -170,7 +165,7 @@ impl Writer {
 
     /// Gives the session back, still leading the chain.
     pub async fn into_connection(mut self) -> Result<PgConnection> {
-        run(&mut self.connection, "rollback; discard temp").await?;
+        run(&mut self.connection, "discard temp").await?;
         Ok(self.connection)
     }
 
@@ -178,7 +173,6 @@ impl Writer {
         for attempt in 0u64.. {
             match self.attempt(&work).await {
                 Err(error) if sql::caused_by(&error, sql::is_conflict) => {
-                    run(&mut self.connection, "rollback").await?;
                     self.retries.inc();
                     self.turns = TURNS_AFTER_CONFLICT;
                     tokio::time::sleep(Duration::from_millis(fastrand::u64(..=attempt.min(20) * 10))).await;
@@ -194,7 +188,17 @@ impl Writer {
         Ok(())
     }
 
+    /// Leaves no transaction open.
     async fn attempt(&mut self, work: &Work<'_>) -> Result<()> {
+        if let Err(error) = self.begin_and_do(work).await {
+            // If the connection is lost, so is the transaction.
+            let _ = run(&mut self.connection, "rollback").await;
+            return Err(error);
+        }
+        Ok(run(&mut self.connection, COMMIT).await?)
+    }
+
+    async fn begin_and_do(&mut self, work: &Work<'_>) -> Result<()> {
         let State { home, build, .. } = &self.state;
         // Before the snapshot is taken, so that it shows the journal as it is. Final blocks leave the journal alone.
         let all_final = self.state.height == self.state.finalized_height
@@ -224,7 +228,7 @@ impl Writer {
                 gaps::end(&mut self.connection, state).await?;
             }
         }
-        Ok(run(&mut self.connection, COMMIT).await?)
+        Ok(())
     }
 
     async fn fence(&mut self, gap_height: Option<u64>) -> Result<()> {

@@ -46,7 +46,7 @@ impl AbiFile {
         match found.into_iter().unique_by(Entry::declaration).collect::<Vec<_>>().as_slice() {
             [entry] => Ok(entry.clone()),
             [] => {
-                let names = self.of_kind(kind).map(|(name, _)| name).unique().join(", ");
+                let names = self.of_kind(kind).map(|(name, _)| name.escape_debug().to_string()).unique().join(", ");
                 Err(format!(
                     "the ABI has no {} `{wanted}`: it has {}",
                     kind.word(),

@@ -152,6 +152,8 @@ impl Type {
         let mut ty = match root {
             "tuple" if !components.is_empty() => Self::Tuple(components),
             "byte" => Self::FixedBytes(1),
+            // alloy would take it for an enum.
+            _ if root.contains('.') => return Err(unknown()),
             _ => match DynSolType::parse(root).map_err(|_| unknown())? {
                 DynSolType::Address => Self::Address,
                 DynSolType::Bool => Self::Bool,
