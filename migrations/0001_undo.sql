@@ -125,8 +125,8 @@ begin
     ) using image;
 end $$;
 
--- Deletes the ownerless rows that nothing else refers to.
-create or replace function squid_sweep() returns void
+-- Deletes the ownerless rows that nothing else refers to, now or in a row that another chain's reorg would bring back.
+create or replace function squid_sweep(me text) returns void
 language plpgsql set search_path from current as $$
 declare
     link record;
@@ -147,13 +147,15 @@ begin
         loop
             execute format(
                 $sql$ update squid_undo lone set change = 'K'
-                where chain = '' and change = 'O' and entity = $1 and exists (
-                    select from %s holder where holder.%I = lone.key and not exists (
+                where chain = '' and change = 'O' and entity = $1 and (exists (
+                    select from %1$s holder where holder.%2$I = lone.key and not exists (
                         select from squid_undo
                         where (entity, key, change) = ($2, to_jsonb(holder) ->> 'id', 'O') offset 0
                     ) offset 0
-                ) $sql$, link.holder, link.attname
-            ) using link.parent, link.child;
+                ) or lone.key in (
+                    select (image::%1$s).%2$I from squid_undo where entity = $2 and chain <> $3 and image is not null
+                )) $sql$, link.holder, link.attname
+            ) using link.parent, link.child, me;
             get diagnostics kept = row_count;
             more := more or kept > 0;
         end loop;
@@ -192,7 +194,7 @@ begin
                     where (entity, key) = (entry.entity, entry.key) and change in ('U', 'D') and block > kept
                 );
             elsif unswept then
-                perform squid_sweep();
+                perform squid_sweep(me);
                 unswept := false;
             end if;
             delete from squid_undo where (entity, key, change) = (entry.entity, entry.key, 'O');
@@ -213,7 +215,7 @@ begin
             end if;
         end if;
     end loop;
-    perform squid_sweep();
+    perform squid_sweep(me);
 end $$;
 
 -- A row that is still referred to may hold a unique value that an earlier step needs back. The end is unique again,

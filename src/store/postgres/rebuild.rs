@@ -199,7 +199,8 @@ impl<'a> Replay<'a> {
             rows += fill.execute(&mut *self.connection).await?.rows_affected();
         }
         if rows > 0 {
-            self.mapper.run(self.connection).await?;
+            let blocks = || format!("chain {}, in the batch up to block {last}", home.chain);
+            self.mapper.run(self.connection).await.with_context(blocks)?;
         }
         Ok(())
     }

@@ -83,7 +83,7 @@ impl Draft<'_> {
         let journal = (!self.catalog.contains_key("squid_undo")).then(|| entity_ddl::create_journal(schema));
         let later = entity_ddl::reshape(schema, wanted, &self.catalog).into_iter().map(|sql| format!("-- {sql}"));
         let (old, new) = (shapes(old), shapes(wanted));
-        let changed = new.iter().filter(|entity| !old.contains(entity) || !self.catalog.contains_key(&entity.name));
+        let changed = new.iter().filter(|entity| !old.contains(entity) || !is_tracked(entity, &self.catalog));
         let changed = changed.map(|entity| {
             format!("{} {}", if self.catalog.contains_key(&entity.name) { "reshape" } else { "create" }, entity.name)
         });
@@ -113,8 +113,11 @@ impl Draft<'_> {
 
 /// Whether nobody has dropped one of the entities' tables.
 pub(super) fn are_whole(definition: &Definition, catalog: &Catalog) -> bool {
-    let is_there = |entity: &EntityTable| catalog.get(&entity.name).is_some_and(|existing| existing.tracked);
-    catalog.contains_key("squid_undo") && definition.entities.iter().flatten().all(is_there)
+    catalog.contains_key("squid_undo") && definition.entities.iter().flatten().all(|entity| is_tracked(entity, catalog))
+}
+
+fn is_tracked(entity: &EntityTable, catalog: &Catalog) -> bool {
+    catalog.get(&entity.name).is_some_and(|existing| existing.tracked)
 }
 
 /// What decides the rows: not the order of types and fields, nor an index that allows repeats.
