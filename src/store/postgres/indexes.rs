@@ -7,8 +7,8 @@ use tracing::info;
 
 use super::{
     State, catalog,
-    deadlock::unless_deadlocked,
     locks::Lock,
+    recovery::unless_deadlocked,
     sql::{qualified, run},
     table_ddl::{create_index, index_name},
 };

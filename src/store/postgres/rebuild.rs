@@ -1,18 +1,17 @@
 //! Makes a schema's entities anew from the stored rows. The long part runs in a schema of its own, beside the writers,
 //! and one transaction then puts the result in place.
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use itertools::Itertools;
 use sqlx::{PgConnection, Row};
 use tokio::time::Instant;
 use tracing::info;
 
 use super::{
-    COMMIT, State, catalog,
-    deadlock::unless_deadlocked,
-    entity_ddl,
+    COMMIT, State, catalog, entity_ddl,
     locks::Lock,
     mapper::Mapper,
+    recovery::{end_transaction, unless_deadlocked},
     routines,
     sql::{ident, idents, literal, own_name, qualified, query, run},
     state::signed,
@@ -31,13 +30,28 @@ pub(super) async fn if_due(connection: &mut PgConnection, schema: &str) -> Resul
     if let Some(states) = due(connection, schema).await? {
         let staging = own_name("rebuild", schema);
         let outcome = rebuild(connection, schema, &staging, &states).await;
-        let rollback = if outcome.is_err() { "rollback" } else { "" };
-        let cleaned =
-            run(connection, format!("{rollback}; discard temp; drop schema if exists {staging} cascade")).await;
+        let cleaned = clean_up(connection, &staging).await;
         outcome.context("the entities were not rebuilt, and stay as they were")?;
         cleaned?;
     }
     lock.release(connection).await
+}
+
+/// To be asked before a rebuild is made due, because the mappings rest until it is done.
+pub(super) async fn check_privilege(connection: &mut PgConnection) -> Result<()> {
+    let select = "select has_database_privilege(current_database(), 'create'), format('%I to %I', current_database(), current_user)";
+    let row = query(select).fetch_one(connection).await?;
+    ensure!(
+        row.try_get::<bool, _>(0)?,
+        "nothing was changed, because a rebuild of the entities needs a schema of its own: run `grant create on database {}`",
+        row.try_get::<&str, _>(1)?
+    );
+    Ok(())
+}
+
+async fn clean_up(connection: &mut PgConnection, staging: &str) -> sqlx::Result<()> {
+    end_transaction(connection).await?;
+    run(connection, format!("discard temp; drop schema if exists {staging} cascade")).await
 }
 
 /// The chains that share the entities, if one has asked for a rebuild and all have their rows.
@@ -108,7 +122,11 @@ async fn install(connection: &mut PgConnection, schema: &str, staging: &str, sta
         .chain(copies)
         .chain([format!("delete from {}", qualified(schema, "squid_undo"))])
         .join("; ");
-    Ok(run(connection, statements).await?)
+    run(connection, format!("discard temp; {statements}")).await?;
+    for state in states {
+        routines::install(connection, &state.build.definition).await?;
+    }
+    Ok(())
 }
 
 /// One chain's mappings, run over its stored rows.

@@ -6,8 +6,9 @@ use sqlx::PgConnection;
 
 use super::{
     COMMIT, Home, State, catalog,
-    deadlock::unless_deadlocked,
     locks::Lock,
+    rebuild,
+    recovery::unless_deadlocked,
     sql::{literal, run},
     state::signed,
 };
@@ -56,6 +57,9 @@ async fn drop_above(connection: &mut PgConnection, home: &Home, block: u64) -> R
     unfinalized(connection, &state, stored.or(state.finalized_height)).await?;
     if state.finalized_height > Some(block) {
         finalized(connection, &mut state, block).await?;
+    }
+    if state.frozen {
+        rebuild::check_privilege(connection).await?;
     }
     state.save(connection).await?;
     Ok(run(connection, COMMIT).await?)

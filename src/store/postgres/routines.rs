@@ -23,6 +23,13 @@ pub(super) async fn create(connection: &mut PgConnection, definition: &Definitio
     Ok(())
 }
 
+/// In the data schema, for good. Their bodies name `batch_` tables, and have been tried.
+pub(super) async fn install(connection: &mut PgConnection, definition: &Definition) -> Result<()> {
+    let schema = ident(&definition.schema);
+    run(connection, format!("set local check_function_bodies = off; set local search_path = {schema}, public")).await?;
+    create(connection, definition).await
+}
+
 /// Replacing a routine cannot change its result's type, and other arguments would make an overload beside the old one.
 pub(super) async fn drop_outdated(
     connection: &mut PgConnection,

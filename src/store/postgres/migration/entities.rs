@@ -49,7 +49,7 @@ impl Draft<'_> {
                 if shapes(&shared) == shapes(wanted) && (is_pending || are_whole(self.wanted, &self.catalog)) =>
             {
                 // A chain that joins while the new shape is pending has to wait for it too.
-                self.state.frozen |= is_pending && !entity_ddl::is_shaped(wanted, &self.catalog);
+                self.state.frozen |= is_pending && !self.is_shaped();
             }
             shared => self.reshape_entities(&shared.unwrap_or_default(), wanted),
         }
@@ -62,6 +62,10 @@ impl Draft<'_> {
             self.announce_rebuild();
         }
         Ok(())
+    }
+
+    pub(super) fn is_shaped(&self) -> bool {
+        entity_ddl::is_shaped(self.wanted.entities.as_deref().unwrap_or_default(), &self.catalog)
     }
 
     pub(super) fn announce_rebuild(&mut self) {

@@ -13,11 +13,12 @@ use tracing::info;
 use super::{
     COMMIT, Definition, Home, State,
     catalog::{self, Catalog},
-    deadlock::unless_deadlocked,
     locks::Lock,
     mapper::Mapper,
+    rebuild,
+    recovery::unless_deadlocked,
     rewind, routines,
-    sql::{ident, run},
+    sql::run,
 };
 use crate::table::Table;
 
@@ -224,6 +225,9 @@ impl<'a> Draft<'a> {
     }
 
     async fn apply(mut self, connection: &mut PgConnection, allowed: Risk) -> Result<Vec<Step>> {
+        if self.state.frozen {
+            rebuild::check_privilege(connection).await?;
+        }
         self.update_peers(connection).await?;
         if self.rewinds && self.before.height > self.before.finalized_height {
             let mut present = self.before.clone();
@@ -237,11 +241,12 @@ impl<'a> Draft<'a> {
             run(connection, statement).await?;
         }
         self.try_mappings(connection).await?;
-        // The routines have been tried, and the entities that they name may wait for a rebuild.
-        let (schema, tuning) = (ident(&self.wanted.schema), Mapper::new(&self.state.home, self.wanted).tuning());
-        let settings = format!("set local check_function_bodies = off; set local search_path = {schema}, public");
-        run(connection, format!("set constraints all immediate; {tuning}; {settings}")).await?;
-        routines::create(connection, self.wanted).await?;
+        let tuning = Mapper::new(&self.state.home, self.wanted).tuning();
+        run(connection, format!("set constraints all immediate; {tuning}")).await?;
+        // Routines may take rows of the entities. If those change, the rebuild installs both.
+        if !self.state.frozen || self.is_shaped() {
+            routines::install(connection, self.wanted).await?;
+        }
         if allowed > Risk::Safe && !self.steps.is_empty() && self.before.revision > 0 {
             self.state.build.superseded = Some(self.before.build.definition);
         }
