@@ -1,6 +1,7 @@
 //! Runs the real binary in a folder of its own, against a real Postgres.
 #![allow(dead_code, unused_imports, reason = "tests and benchmarks each need a part")]
 
+mod clean_run;
 mod database;
 mod process;
 mod project;
