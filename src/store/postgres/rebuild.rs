@@ -140,7 +140,7 @@ impl<'a> Replay<'a> {
     /// Views stand in for the chain's tables, so that a mapping sees no row later than its batch.
     async fn new(connection: &'a mut PgConnection, state: &'a State, entity_schema: &'a str) -> Result<Self> {
         let (home, definition) = (&state.home, &state.build.definition);
-        let mut views = definition.tables.iter().filter(|table| definition.mentions(&table.name)).map(|table| {
+        let mut views = definition.tables.iter().map(|table| {
             format!(
                 "create temp view {} as select * from {} where chain <> {} or block_number <= (select current_setting('squid.last')::bigint)",
                 ident(&table.name),

@@ -73,7 +73,7 @@ pub async fn steps(connection: &mut PgConnection, home: &Home, wanted: &Definiti
         lock.release(connection).await?;
     }
     if draft.steps.is_empty() {
-        draft.recall_unfinished();
+        draft.tell_the_rest();
     }
     Ok(draft.steps)
 }
@@ -181,7 +181,12 @@ impl<'a> Draft<'a> {
         });
     }
 
-    fn recall_unfinished(&mut self) {
+    /// For a plan that would be empty, though the migration does something or waits for something.
+    fn tell_the_rest(&mut self) {
+        if self.before.build.definition != *self.wanted {
+            let words = "record the manifest, which changes no stored row; running processes must start again";
+            self.step(Risk::Safe, words.into(), vec![]);
+        }
         if let Some((from, to)) = self.state.gap_span() {
             self.step(
                 Risk::Safe,
