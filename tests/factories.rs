@@ -205,6 +205,22 @@ fn a_read_is_made_once_copes_with_odd_answers_and_is_undone_with_its_block() {
 }
 
 #[test]
+fn a_read_that_is_added_later_may_come_from_an_abi_and_have_several_results() {
+    let chain = Chain::new(1);
+    chain.set_view(holder(1), "reserves()", [3, 4].map(|n| U256::from(n).to_be_bytes::<32>()).concat());
+    let (project, _portal, _node) = project(&[STANDBY, EVENTS], chain.mine_logs([made(FACTORY, 1)]));
+    project.index(&chain);
+    let outputs = r#"[{"name": "base", "type": "uint112"}, {"name": "quote", "type": "uint112"}]"#;
+    project.write(
+        "pair.json",
+        format!(r#"[{{"type": "function", "name": "reserves", "inputs": [], "outputs": {outputs}}}]"#),
+    );
+    let reads = "reads: [{table: pairs, for: {table: made, column: child}, abi: pair.json, functions: [reserves]}]";
+    project.write("squid.yaml", manifest(&[STANDBY, EVENTS, reads])).index(&chain);
+    assert_eq!(project.rows("select block_number, reserves_base, reserves_quote from pairs"), ["1|3|4"]);
+}
+
+#[test]
 fn a_node_that_is_down_is_waited_for_and_never_taken_for_a_revert() {
     let chain = Chain::new(1);
     name(&chain, 1, "Late");

@@ -174,6 +174,7 @@ fn a_failed_batch_stores_nothing_and_names_its_own_error() {
         (&each("truncate note"), "m.sql:2: a reorg could not undo what this does to `note`"),
     ] {
         project.write("m.sql", format!("insert into account values ('first') on conflict do nothing;\n{mapping};"));
+        project.run("migrate").succeeds();
         assert!(!project.run("process").fails(1, &[words]).stderr.contains("aborted"));
         let stored = "select coalesce(height, 0), (select count(*) from transfers), (select count(*) from account), (select count(*) from mine)";
         assert_eq!(project.rows(&format!("{stored} from eth_processor.squid_status")), ["0|0|0|0"]);
@@ -192,6 +193,22 @@ fn a_23_kb_string_fits_an_indexed_field_and_days_are_in_utc() {
     );
     project.index(&chain);
     assert_eq!(project.rows("select account_id, length(text) from note"), ["2023-11-14|23040"]);
+}
+
+#[test]
+fn the_servers_statement_timeout_does_not_cut_a_mapping_short() {
+    let chain = Chain::new(1);
+    mine_values(&chain, &[1]);
+    let (project, _portal) = project(
+        ACCOUNT,
+        "insert into account select chain from batch_transfers, pg_sleep(1.2) where value > 0",
+        &chain,
+    );
+    project.rows(
+        "do $$ begin execute format('alter database %I set statement_timeout = 1000', current_database()); end $$",
+    );
+    project.index(&chain);
+    assert_eq!(project.rows("select id from account"), ["eth"]);
 }
 
 #[test]

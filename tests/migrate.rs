@@ -67,6 +67,7 @@ fn a_restart_with_nothing_changed_migrates_and_builds_nothing() {
     let project = indexed.project.edit("balances.sql", "group by", "-- a remark\n  group  by");
     let objects = "select oid, relfilenode from pg_class where relnamespace = 'public'::regnamespace union all select 0, xmin::text::oid from balance order by 1, 2";
     let before = project.rows(objects);
+    indexed.migrate("", &["changes no stored row"]);
     indexed.migrate("", &["nothing to change"]);
     let squid = project.start("process");
     squid.wait_for_log("resuming chain eth after block 60");
