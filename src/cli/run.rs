@@ -27,6 +27,8 @@ use crate::{
 };
 
 const GRACE: Duration = Duration::from_millis(1900);
+/// For a child to exit once its own time is up.
+const EXIT: Duration = Duration::from_millis(100);
 const FIRST_PAUSE: Duration = Duration::from_millis(500);
 /// A child that has run this long starts from the first pause again.
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
@@ -41,10 +43,13 @@ struct Child {
 
 pub async fn run(session: &Session<'_>) -> Result<()> {
     let (chains, only) = (session.chains()?, session.options.chain.as_deref());
-    let (mut children, mut firsts) = (vec![], vec![]);
+    let (mut children, mut firsts, mut grace) = (vec![], vec![], GRACE);
     for chain in &chains {
         let range = chain.plan()?.range;
         chain.sources().and(chain.policy()).and(chain.monitoring())?;
+        if let Destination::Files(settings) = chain.destination()? {
+            grace = grace.max(settings.grace() + EXIT);
+        }
         firsts.push(range.from);
         children.push(Child::new(session, chain.name.into(), "process", Some(chain.name), range.to.is_none()));
     }
@@ -61,7 +66,7 @@ pub async fn run(session: &Session<'_>) -> Result<()> {
     }
     session.endless.set(children.iter().any(|child| child.endless));
     migrate(session).await?;
-    session.grace.set(GRACE);
+    session.grace.set(grace);
     tokio::select! {
         ended = try_join_all(children.iter().map(|child| child.keep_running(session))) => ended.map(drop),
         () = show_progress(session, &chains, &firsts) => Ok(()),

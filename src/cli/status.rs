@@ -5,7 +5,7 @@ use std::collections::{HashMap, hash_map::Entry};
 use anyhow::Result;
 use itertools::Itertools;
 use serde::Serialize;
-use sqlx::PgConnection;
+use sqlx::{Connection, PgConnection};
 
 use super::{
     output::{self, or_dash},
@@ -116,7 +116,10 @@ impl<'a> Observer<'a> {
             None if self.session.database()?.exists() => self.session.database()?.connect_plain().await?,
             None => return Ok(unstarted),
         };
-        let (state, leader) = (State::load(&mut connection, home).await?, Leader::find(&mut connection, home).await?);
+        // A pooler keeps a statement's parts together only inside a transaction.
+        let mut reading = connection.begin().await?;
+        let (state, leader) = (State::load(&mut reading, home).await?, Leader::find(&mut reading, home).await?);
+        reading.commit().await?;
         self.connection = Some(connection);
         let Some(state) = state else { return Ok(unstarted) };
         Ok(Status {

@@ -80,8 +80,11 @@ impl Processor {
         };
         let Some(range) = range else { return Ok(()) };
         let folder = Arc::new(Folder::open(&settings.location)?);
-        folder.claim(&self.plan, settings.format).await?;
-        let lease = Lease::take(&folder, &self.plan.chain, range).await?;
+        let taking = async {
+            folder.claim(&self.plan, settings.format).await?;
+            Lease::take(&folder, &self.plan.chain, range).await
+        };
+        let Some(lease) = stop.run_until_cancelled(taking).await.transpose()? else { return Ok(()) };
         let run = Run { processor: self, settings, folder, lease: &lease, writes_status: shard.is_none(), stop };
         let outcome = tokio::select! {
             lost = lease.keep(|| self.report_for_files()) => Err(lost),

@@ -130,14 +130,12 @@ impl Folder {
                 self.remove(&path).await?;
             }
         }
-        for entry in fs::read_dir(self.staging_root()).into_iter().flatten().flatten() {
-            if entry
-                .file_name()
-                .to_str()
-                .and_then(|first| first.parse().ok())
-                .is_some_and(|first| range.contains(first))
-            {
-                fs::remove_dir_all(entry.path())?;
+        let (root, prefix) = self.staging_names();
+        for entry in fs::read_dir(root).into_iter().flatten().flatten() {
+            let first = entry.file_name().to_str().and_then(|name| name.strip_prefix(&prefix)?.parse().ok());
+            if first.is_some_and(|first| range.contains(first)) {
+                fs::remove_dir_all(entry.path())
+                    .with_context(|| format!("cannot delete {}", entry.path().display()))?;
             }
         }
         Ok(())
@@ -145,14 +143,16 @@ impl Folder {
 
     /// Where the chunk that starts at a block is written. On disk it is on the same file system, to be renamed.
     pub fn staging(&self, first: u64) -> PathBuf {
-        self.staging_root().join(first.to_string())
+        let (root, prefix) = self.staging_names();
+        root.join(format!("{prefix}{first}"))
     }
 
-    fn staging_root(&self) -> PathBuf {
+    /// The folder that staged chunks are in, and how their names start.
+    fn staging_names(&self) -> (PathBuf, String) {
         match &self.local {
-            Some(path) => path.join("_squid/staging"),
+            Some(path) => (path.join("_squid/staging"), String::new()),
             None => {
-                std::env::temp_dir().join(format!("squid_{:x}", alloy_primitives::keccak256(self.location.to_string())))
+                (std::env::temp_dir(), format!("squid_{:x}_", alloy_primitives::keccak256(self.location.to_string())))
             }
         }
     }
@@ -193,7 +193,7 @@ impl Folder {
             self.chunks().await?.into_iter().partition(|chunk| chunk.last() <= block);
         for chunk in dropped.into_iter().rev() {
             match &self.local {
-                Some(root) => fs::create_dir_all(self.staging_root())
+                Some(root) => fs::create_dir_all(self.staging_names().0)
                     .and_then(|()| fs::rename(root.join(name(chunk)), self.staging(chunk.from)))?,
                 None => self.remove(&format!("{}/{MARKER}", name(chunk)).into()).await?,
             }

@@ -30,6 +30,16 @@ pub struct FileSettings {
     pub chunk_age: Duration,
 }
 
+impl FileSettings {
+    /// How long a run may take to close its chunk after a signal. An upload gets most of the 10 s that Docker allows.
+    pub fn grace(&self) -> Duration {
+        match self.location {
+            Location::Local(_) => Duration::from_millis(1800),
+            Location::S3 { .. } => Duration::from_secs(8),
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "lowercase")]
 pub enum FileFormat {
