@@ -24,3 +24,4 @@ mod table;
 #[cfg(test)]
 mod testing;
 mod text_file;
+mod tls;

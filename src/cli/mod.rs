@@ -22,6 +22,7 @@ use crate::{
     failure::describe,
     logging::{self, LogFormat},
     manifest::{ManifestError, json_schema},
+    tls,
 };
 
 const EXAMPLES: &str = "\
@@ -90,6 +91,7 @@ enum Command {
 pub fn main() -> ExitCode {
     let Cli { command, options } = Cli::parse();
     logging::start(options.log_format);
+    tls::install();
     let error = match execute(command, &options) {
         Ok(code) => return code,
         Err(error) if error.is::<output::Closed>() => return ExitCode::SUCCESS,

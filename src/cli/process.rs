@@ -1,6 +1,6 @@
 //! `squid process`.
 
-use std::{future::pending, sync::Arc, time::Duration};
+use std::{future::pending, sync::Arc};
 
 use anyhow::Result;
 use prometheus::Registry;
@@ -14,9 +14,6 @@ use crate::{
     processor::{Monitor, Processor, Shard},
     progress::Meter,
 };
-
-/// To close the open chunk.
-const FILE_GRACE: Duration = Duration::from_millis(1800);
 
 #[derive(clap::Args)]
 #[command(
@@ -57,7 +54,7 @@ pub async fn run(session: &Session<'_>, Arguments { shard }: Arguments) -> Resul
             }
             Destination::Files(settings) => {
                 let _server = serve().await?;
-                session.grace.set(FILE_GRACE);
+                session.grace.set(settings.grace());
                 processor.index_to_files(settings, shard, &session.stop).await
             }
         }

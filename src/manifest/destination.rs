@@ -3,9 +3,8 @@
 use std::{path::Path, time::Duration};
 
 use itertools::Itertools;
-use url::Url;
 
-use super::{Chain, Manifest, ManifestError, OrAt, Place, Result, raw::choose, spec::Root};
+use super::{Chain, Manifest, ManifestError, OrAt, Place, Result, raw::choose, sdk_variables, spec::Root};
 use crate::{
     chain::Plan,
     entities::Schema,
@@ -25,7 +24,7 @@ impl Manifest {
     pub fn database(&self) -> Result<DatabaseSettings> {
         let place = self.root().key("database");
         let spec = self.root().read_part::<Root>(&["database"], &[])?.database;
-        let server = match spec.url.or_else(|| self.url_from_variables()) {
+        let server = match spec.url.or_else(|| sdk_variables::database_url(&self.0.variables)) {
             Some(url) => Server::external(&url).or_at(&place.key("url"))?,
             None if self.0.variables.get("SQUID_NO_EMBEDDED").is_some() => {
                 return Err(place.key("url").error("there is no database, and SQUID_NO_EMBEDDED rules out the embedded one: give a URL here or in DB_URL"));
@@ -33,25 +32,6 @@ impl Manifest {
             None => Server::Embedded(self.0.folder.join(".squid")),
         };
         Ok(DatabaseSettings { server, isolation: spec.isolation_level.unwrap_or_default() })
-    }
-
-    /// The Squid SDK's variables, with its defaults.
-    fn url_from_variables(&self) -> Option<String> {
-        let variable = |name| self.0.variables.get(name);
-        if let Some(url) = variable("DB_URL") {
-            return Some(url.into());
-        }
-        let parts = [
-            ("DB_HOST", "host", "localhost"),
-            ("DB_PORT", "port", "5432"),
-            ("DB_NAME", "dbname", "postgres"),
-            ("DB_USER", "user", "postgres"),
-            ("DB_PASS", "password", "postgres"),
-        ];
-        parts.iter().find_map(|(name, ..)| variable(name))?;
-        let ssl = variable("DB_SSL").filter(|&ssl| ssl == "true").map(|_| ("sslmode", "require"));
-        let pairs = parts.map(|(name, key, default)| (key, variable(name).unwrap_or(default)));
-        Url::parse_with_params("postgres://", pairs.into_iter().chain(ssl)).ok().map(String::from)
     }
 
     /// Where a chain's tables are or, with no name, those of the lone chain or the shared ones.

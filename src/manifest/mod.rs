@@ -12,6 +12,7 @@ mod raw;
 mod reads;
 #[cfg(test)]
 mod reference;
+mod sdk_variables;
 mod solana;
 mod sources;
 mod spec;

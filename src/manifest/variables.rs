@@ -8,7 +8,7 @@ use crate::text_file;
 const MAX_NESTING: usize = 16;
 
 #[derive(Default)]
-pub struct Variables(HashMap<String, String>);
+pub struct Variables(pub(super) HashMap<String, String>);
 
 impl Variables {
     /// The environment wins over the file.

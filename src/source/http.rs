@@ -33,7 +33,6 @@ impl Endpoint {
         for value in self.headers.values().filter_map(|value| value.to_str().ok()) {
             value.split_whitespace().last().into_iter().for_each(secrets::hide);
         }
-        install_tls();
         // A redirect would carry the key in a header to another host.
         let mut client = Client::builder()
             .default_headers(self.headers.clone())
@@ -48,12 +47,6 @@ impl Endpoint {
         }
         client.build().map_err(transport)
     }
-}
-
-#[allow(deprecated, reason = "ring lacks post-quantum key exchange, but builds with only a C compiler, and fast")]
-pub fn install_tls() {
-    // Fails only when it has been done already.
-    let _ = rustls::crypto::ring::default_provider().install_default();
 }
 
 pub async fn within<T>(limit: Duration, work: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {

@@ -35,7 +35,6 @@ impl Folder {
                 (Arc::new(LocalFileSystem::new_with_prefix(path)?.with_fsync(true)), Some(path.clone()))
             }
             Location::S3 { bucket, prefix, variables } => {
-                crate::source::http::install_tls();
                 let mut builder = AmazonS3Builder::new().with_bucket_name(bucket);
                 for (name, value) in variables {
                     if ["SECRET", "TOKEN", "KEY_ID"].iter().any(|part| name.contains(part)) {

@@ -71,7 +71,6 @@ enum Access {
 impl Database {
     /// Starts nothing yet.
     pub fn new(settings: DatabaseSettings) -> Self {
-        crate::source::http::install_tls();
         let access = match settings.server {
             Server::External(address) => {
                 address.warnings.iter().for_each(|warning| warn!("{warning}"));
