@@ -18,20 +18,27 @@ fn log_count(chain: &Chain) -> u64 {
 }
 
 fn prepare(project: &Project, chain: &Chain, server: &Server) {
-    project.set("PORTAL_URL", &server.url).set("TO", chain.head().number).rows("checkpoint");
+    project.set("PORTAL_URL", &server.url).set("TO", chain.head().number);
 }
 
-/// Fails unless it stores `rows` rows.
-fn to_postgres(parts: &[&str], chain: &Chain, server: &Server, rows: u64) -> String {
+/// `process` in a new project each time. Where the number of rows is known, it must store just those.
+pub fn timed(expected: Option<u64>, project: impl Fn() -> Project) -> String {
     let run = || {
-        let project = Project::new(&manifest(parts));
-        prepare(&project, chain, server);
+        let project = project();
         let run = measure::command(&project, "process");
-        let (stored, floor) = bare_copy(&project);
-        assert_eq!(stored, rows);
+        let (rows, floor) = bare_copy(&project);
+        assert_eq!(rows, expected.unwrap_or(rows));
         Backfill { run, rows, floor: Some(floor) }
     };
     median(run, |backfill| backfill.run.seconds).to_string()
+}
+
+fn to_postgres(parts: &[&str], chain: &Chain, server: &Server, rows: u64) -> String {
+    timed(Some(rows), || {
+        let project = Project::new(&manifest(parts));
+        prepare(&project, chain, server);
+        project
+    })
 }
 
 fn from_portal(parts: &[&str], chain: &Chain) -> String {

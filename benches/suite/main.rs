@@ -10,6 +10,7 @@ mod live;
 mod measure;
 #[path = "../../tests/sim/mod.rs"]
 mod sim;
+mod solana;
 #[path = "../../tests/support/mod.rs"]
 mod support;
 
@@ -27,6 +28,8 @@ const WORKLOADS: &[(&str, Workload)] = &[
     ("many-events", backfill::many_events),
     ("wide-events", backfill::wide_events),
     ("factory", backfill::factory),
+    ("solana-raw", solana::raw),
+    ("solana-decoded", solana::decoded),
     ("parquet", || backfill::to_files("parquet")),
     ("csv", || backfill::to_files("csv")),
     ("jsonl", || backfill::to_files("jsonl")),

@@ -24,6 +24,9 @@ pub struct Run {
 
 /// From the start of the process to its exit.
 pub fn command(project: &Project, line: &str) -> Run {
+    if project.has_database() {
+        project.rows("checkpoint");
+    }
     let (started, mut squid, mut peak_mb) = (Instant::now(), project.start(line), 0);
     while squid.is_running() {
         let status = fs::read_to_string(format!("/proc/{}/status", squid.id())).unwrap_or_default();

@@ -142,6 +142,10 @@ impl Project {
         outcome
     }
 
+    pub fn has_database(&self) -> bool {
+        self.database.is_some()
+    }
+
     pub fn database_url(&self) -> &str {
         &self.database.as_ref().expect("this project has no database of its own").url
     }
