@@ -228,6 +228,7 @@ fn a_node_that_is_down_is_waited_for_and_never_taken_for_a_revert() {
     node.fail(Fault::down());
     let squid = project.set("TO", 1).start("process");
     squid.wait_for_log("cannot make the reads of block 1");
+    eventually(|| project.run("status").stdout.contains("cannot make the reads"), true);
     node.heal();
     squid.wait().succeeds();
     assert_eq!(project.rows(DETAILS), ["1|Late|∅"]);

@@ -15,7 +15,7 @@ use crate::{
     fallback::Event,
     queue,
     store::{Change, Chunk},
-    table::Rows,
+    table::{Parcel, Rows},
 };
 
 const MISFIT_WARNING_INTERVAL: Duration = Duration::from_secs(60);
@@ -38,20 +38,29 @@ pub struct Decoding {
     mark: Option<u64>,
     monitor: Arc<Monitor>,
     watched: bool,
+    packs: bool,
     warned: Vec<Option<Instant>>,
 }
 
 impl Decoding {
-    pub fn new(processor: &Processor, plan: Arc<Plan>, known: Known, mark: Option<u64>, watched: bool) -> Self {
+    pub fn new(
+        processor: &Processor,
+        plan: Arc<Plan>,
+        known: Known,
+        mark: Option<u64>,
+        watched: bool,
+        packs: bool,
+    ) -> Self {
         Self {
             decoder: Decoder::new(plan.clone(), known.children),
-            reads: Reads::new(plan.clone(), processor.sources.clone(), known.read),
+            reads: Reads::new(processor, plan.clone(), known.read),
             store_from: known.store_from,
             monitor: processor.monitor.clone(),
             warned: vec![None; plan.tables.len()],
             plan,
             mark,
             watched,
+            packs,
         }
     }
 
@@ -81,7 +90,8 @@ impl Decoding {
                 let is_final = last.as_ref().is_some_and(|last| Some(last.number) <= self.mark);
                 let mut rows = self.decode(part);
                 self.reads.add(part, is_final, &mut rows).await?;
-                rows.iter_mut().for_each(Rows::shrink);
+                let rows =
+                    rows.into_iter().map(if self.packs && is_final { Parcel::packed } else { Parcel::plain }).collect();
                 let witness = source_finalized.clone().filter(|_| last.is_some());
                 let chunk = Chunk { rows, last, is_final, finalized: finalized.take(), witness };
                 changes.send(changes.reserve(chunk.bytes()).await, Change::Blocks(chunk));

@@ -17,6 +17,8 @@ use crate::{
 };
 
 const BLOCK_QUEUE_BYTES: usize = 8 << 20;
+/// A store that asks for larger batches gains from having more rows in them, so they are held compressed.
+const LARGEST_PLAIN_BATCH: usize = 16 << 20;
 
 pub struct Start {
     pub plan: Arc<Plan>,
@@ -62,7 +64,14 @@ fn chunk(held: &Held<Change>) -> Option<&Chunk> {
 impl Processor {
     pub(super) fn feed(&self, Start { plan, range, branch, known, batch_bytes, watched }: Start) -> Feed {
         let job = Job { query: plan.query().into(), range, finalized_only: plan.finalized_only };
-        let decoding = Decoding::new(self, plan, known, branch.finalized().map(|mark| mark.number), watched);
+        let decoding = Decoding::new(
+            self,
+            plan,
+            known,
+            branch.finalized().map(|mark| mark.number),
+            watched,
+            batch_bytes > LARGEST_PLAIN_BATCH,
+        );
         let (events, received) = queue::channel(BLOCK_QUEUE_BYTES);
         let (sender, changes) = queue::channel(2 * batch_bytes);
         let watchers = watched.then(|| (self.monitor.fallback.clone(), self.monitor.outside.clone()));

@@ -41,6 +41,7 @@ struct Known {
     finalized_head: Option<u64>,
     activity: Activity,
     gap: Option<(u64, u64)>,
+    unreadable: Option<String>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -98,6 +99,7 @@ impl Monitor {
 
     pub(super) fn start(&self, range: BlockRange, height: Option<u64>) {
         self.known().range = range;
+        self.set_unreadable(None);
         self.set_activity(Activity::Indexing);
         self.stored(height, 0);
     }
@@ -117,6 +119,16 @@ impl Monitor {
         self.known().finalized_head = Some(head);
     }
 
+    /// Why contract reads hold the blocks back, while they do.
+    pub(super) fn set_unreadable(&self, why: Option<String>) {
+        self.known().unreadable = why;
+    }
+
+    pub(super) fn outside(&self) -> Outside {
+        let outside = self.outside.borrow().clone();
+        Outside { trouble: outside.trouble.or_else(|| self.known().unreadable.clone()), ..outside }
+    }
+
     /// How many items each table has left out in this run.
     pub fn misfits(&self) -> Vec<(String, u64)> {
         let series = self.misfits.collect().into_iter().flat_map(|mut family| family.take_metric());
@@ -124,13 +136,11 @@ impl Monitor {
     }
 
     pub fn reading(&self) -> Reading {
-        let (known, outside) = (self.known(), self.outside.borrow());
+        let (outside, known) = (self.outside(), self.known());
         let note = match (known.activity, known.gap) {
             (Activity::Connecting, _) => Some("connecting".into()),
             (Activity::StandingBy, _) => Some("standing by as a replica".into()),
-            (_, gap) => {
-                outside.trouble.clone().or(gap.map(|(next, last)| format!("filling a gap, at block {next} of {last}")))
-            }
+            (_, gap) => outside.trouble.or(gap.map(|(next, last)| format!("filling a gap, at block {next} of {last}"))),
         };
         let target = known.finalized_head.or(outside.head).into_iter().chain(known.range.to).min();
         Reading { first: known.range.from, height: known.height, target, rows: Some(self.rows.get()), note }

@@ -6,6 +6,7 @@ use alloy_primitives::{Address, map::HashMap};
 use itertools::Itertools;
 use tracing::warn;
 
+use super::{Monitor, Processor};
 use crate::{
     chain::{Announced, Block, Plan, evm::Read},
     source::{NamedSource, ViewCall},
@@ -24,12 +25,13 @@ pub struct Unreadable;
 pub struct Reads {
     plan: Arc<Plan>,
     sources: Vec<NamedSource>,
+    monitor: Arc<Monitor>,
     done: HashMap<usize, Announced>,
 }
 
 impl Reads {
-    pub fn new(plan: Arc<Plan>, sources: Vec<NamedSource>, done: HashMap<usize, Announced>) -> Self {
-        Self { plan, sources, done }
+    pub fn new(processor: &Processor, plan: Arc<Plan>, done: HashMap<usize, Announced>) -> Self {
+        Self { plan, sources: processor.sources.clone(), monitor: processor.monitor.clone(), done }
     }
 
     pub fn roll_back(&mut self, kept: Option<u64>) {
@@ -83,12 +85,17 @@ impl Reads {
         for tries in (0..).take_while(|&tries| is_final || tries < TRIES) {
             for NamedSource { name, source } in &self.sources {
                 match source.view(calls).await {
-                    Some(Ok(results)) => return Ok(results),
+                    Some(Ok(results)) => {
+                        self.monitor.set_unreadable(None);
+                        return Ok(results);
+                    }
                     Some(Err(failure)) if is_final || tries + 1 == TRIES => {
-                        warn!(
-                            "source {name} cannot make the reads of block {}, which need its state: {failure}",
-                            calls[0].block.number
+                        let block = calls[0].block.number;
+                        let why = format!(
+                            "source {name} cannot make the reads of block {block}, which need its state: {failure}"
                         );
+                        warn!("{why}");
+                        self.monitor.set_unreadable(Some(why));
                     }
                     _ => {}
                 }

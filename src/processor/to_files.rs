@@ -22,7 +22,7 @@ use crate::{
     store::files::{FileSettings, Folder, Lease, OpenChunk, Report, missing},
 };
 
-const BATCH_BYTES: usize = 4 << 20;
+const BATCH_BYTES: usize = 8 << 20;
 /// A chunk with no rows only saves a restart from scanning its blocks again.
 const EMPTY_CHUNK_AGE: Duration = Duration::from_secs(24 * 3600);
 
@@ -98,7 +98,7 @@ impl Processor {
     }
 
     fn report_for_files(&self) -> Report {
-        let (reading, outside) = (self.monitor.reading(), self.monitor.outside.borrow().clone());
+        let (reading, outside) = (self.monitor.reading(), self.monitor.outside());
         let source = Some(outside.source).filter(|source| !source.is_empty());
         Report { height: reading.height, head: reading.target, rows: reading.rows, source, trouble: outside.trouble }
     }

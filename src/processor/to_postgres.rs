@@ -23,8 +23,9 @@ use crate::{
 };
 
 const BATCH_BYTES: usize = 6 << 20;
-/// Large, because a mapping pays once a batch for each row that it changes.
-const MAPPED_BATCH_BYTES: usize = 24 << 20;
+/// For where each batch has a high price: a mapping pays for each row that it changes, and each table for a `COPY`.
+const LARGE_BATCH_BYTES: usize = 24 << 20;
+const FEW_TABLES: usize = 12;
 /// Small, because the tip waits while one is written.
 const GAP_BATCH_BYTES: usize = 2 << 20;
 const HEARTBEAT: Duration = Duration::from_secs(1);
@@ -182,7 +183,7 @@ impl Run<'_> {
     }
 
     async fn report(&self, writer: &mut Writer, synced: bool) -> Result<()> {
-        let mut outside = self.processor.monitor.outside.borrow().clone();
+        let mut outside = self.processor.monitor.outside();
         outside.head = outside.head.and(self.processor.monitor.reading().target);
         writer.report(&outside, synced).await
     }
@@ -211,7 +212,11 @@ impl Run<'_> {
         let branch =
             Branch::new(writer.state.identity.clone(), writer.state.finalized.clone(), writer.unfinalized().await?);
         let known = Known { store_from: after_mark.unwrap_or(0), ..known(writer, plan, height, height).await? };
-        let batch_bytes = if self.definition.mappings.is_empty() { BATCH_BYTES } else { MAPPED_BATCH_BYTES };
+        let batch_bytes = if self.definition.mappings.is_empty() && plan.tables.len() <= FEW_TABLES {
+            BATCH_BYTES
+        } else {
+            LARGE_BATCH_BYTES
+        };
         let range = BlockRange { from: after_mark.unwrap_or(plan.range.from), to: plan.range.to };
         Ok(Some(self.processor.feed(Start { plan: plan.clone(), range, branch, known, batch_bytes, watched: true })))
     }

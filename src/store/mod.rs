@@ -3,7 +3,7 @@
 pub mod files;
 pub mod postgres;
 
-use crate::{chain::BlockRef, table::Rows};
+use crate::{chain::BlockRef, table::Parcel};
 
 #[derive(Debug)]
 pub enum Change {
@@ -16,7 +16,7 @@ pub enum Change {
 #[derive(Debug, Default)]
 pub struct Chunk {
     /// For each table of the plan.
-    pub rows: Vec<Rows>,
+    pub rows: Vec<Parcel>,
     /// Absent where only the finalized mark moved.
     pub last: Option<BlockRef>,
     pub is_final: bool,
@@ -28,10 +28,10 @@ pub struct Chunk {
 
 impl Chunk {
     pub fn row_count(&self) -> usize {
-        self.rows.iter().map(Rows::len).sum()
+        self.rows.iter().map(Parcel::len).sum()
     }
 
     pub fn bytes(&self) -> usize {
-        self.rows.iter().map(|rows| size_of::<Rows>() + rows.as_bytes().len()).sum()
+        self.rows.iter().map(Parcel::weight).sum()
     }
 }

@@ -2,6 +2,7 @@
 
 mod index;
 mod numeric;
+mod parcel;
 mod rows;
 
 use heck::ToSnakeCase;
@@ -9,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::{
     index::{Index, IndexKind},
+    parcel::Parcel,
     rows::{Cell, Row, RowWriter, Rows},
 };
 

@@ -12,8 +12,8 @@ const JSONB_VERSION: u8 = 1;
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Rows {
-    bytes: Vec<u8>,
-    count: usize,
+    pub(super) bytes: Vec<u8>,
+    pub(super) count: usize,
 }
 
 impl Rows {
@@ -48,11 +48,6 @@ impl Rows {
 
     pub fn as_bytes(&self) -> &[u8] {
         &self.bytes
-    }
-
-    /// Gives spare capacity back, so that the rows cost what they weigh while they wait.
-    pub fn shrink(&mut self) {
-        self.bytes.shrink_to_fit();
     }
 
     pub fn iter(&self) -> impl Iterator<Item = Row<'_>> {

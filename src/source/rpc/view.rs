@@ -13,12 +13,16 @@ use crate::{
 };
 
 /// How nodes say that the contract failed, and not they.
-const REVERTED: [&str; 9] = [
+const REVERTED: [&str; 13] = [
     "revert",
     "invalid opcode",
     "invalid jump",
     "out of gas",
     "stack underflow",
+    "stack limit reached",
+    "max call depth",
+    "return data out of bounds",
+    "gas uint64 overflow",
     "write protection",
     "vm execution error",
     "evm error",

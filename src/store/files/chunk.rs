@@ -67,9 +67,10 @@ impl OpenChunk {
 
     pub fn add(&mut self, chunk: &Chunk) -> Result<()> {
         for (buffer, rows) in self.buffered.iter_mut().zip(&chunk.rows).filter(|(_, rows)| !rows.is_empty()) {
-            buffer.push(rows.clone());
+            let rows = rows.open().into_owned();
             self.buffered_bytes += rows.as_bytes().len();
             self.bytes += rows.as_bytes().len();
+            buffer.push(rows);
         }
         self.last = chunk.last.clone().or(self.last.take());
         if self.buffered_bytes >= BUFFERED_BYTES { self.flush() } else { Ok(()) }

@@ -23,11 +23,13 @@ pub async fn copy(
     let mut stream =
         connection.copy_in_raw(&format!("copy {target} ({}) from stdin (format binary)", column_list(table))).await?;
     let mut message = HEADER.to_vec();
-    for piece in chunks.iter().flat_map(|chunk| chunk.rows[at].as_bytes().chunks(MESSAGE_BYTES)) {
-        message.extend_from_slice(piece);
-        if message.len() >= MESSAGE_BYTES {
-            stream.send(message.as_slice()).await?;
-            message.clear();
+    for chunk in chunks {
+        for piece in chunk.rows[at].open().as_bytes().chunks(MESSAGE_BYTES) {
+            message.extend_from_slice(piece);
+            if message.len() >= MESSAGE_BYTES {
+                stream.send(message.as_slice()).await?;
+                message.clear();
+            }
         }
     }
     message.extend_from_slice(&(-1i16).to_be_bytes());
