@@ -69,7 +69,7 @@ impl<'de: 'a, 'a> Deserialize<'de> for Object<'a> {
 }
 
 pub fn parse<'a, T: Deserialize<'a>>(json: &'a str) -> Result<T, String> {
-    serde_json::from_str(json).map_err(|error| excerpt(&error.to_string()).into_owned())
+    serde_json::from_str(json).map_err(|error| excerpt(&error.to_string()))
 }
 
 #[inline]
@@ -105,14 +105,13 @@ pub fn storable_text(bytes: &[u8]) -> Cow<'_, str> {
 }
 
 /// The start of a text from outside, on one line, to quote in a message.
-pub fn excerpt(text: &str) -> Cow<'_, str> {
+pub fn excerpt(text: &str) -> String {
+    // First, because a key that is cut in two would no longer be recognised.
+    let text = crate::secrets::scrub(text);
     let start = &text[..text.floor_char_boundary(300)];
-    if start.len() == text.len() && !text.contains(char::is_control) {
-        return text.into();
-    }
     let mut line = start.replace(char::is_control, " ").trim_end().to_owned();
     if start.len() < text.len() {
         line.push('…');
     }
-    line.into()
+    line
 }

@@ -43,3 +43,20 @@ impl<T> Held<T> {
         self.room.0.num_permits()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use futures_util::FutureExt;
+
+    use super::*;
+
+    #[test]
+    fn a_sender_waits_until_the_receiver_has_let_go() {
+        let (sender, mut receiver) = channel(1000);
+        sender.send(sender.reserve(600).now_or_never().unwrap(), "first");
+        let held = receiver.try_recv().unwrap();
+        assert!(sender.reserve(600).now_or_never().is_none());
+        drop(held);
+        assert!(sender.reserve(5000).now_or_never().is_some());
+    }
+}

@@ -55,6 +55,12 @@ mod tests {
     use super::*;
 
     #[test]
+    fn a_key_at_the_end_of_an_excerpt_is_hidden_whole() {
+        hide("STRADDLING-KEY-0123456789");
+        assert!(!crate::json::excerpt(&format!("{:290}STRADDLING-KEY-0123456789", "")).contains("STRAD"));
+    }
+
+    #[test]
     fn hides_every_part_that_can_be_a_key() {
         hide_url(&"https://me:pass-w0rd@my-node.example.org/v2/PATHKEY1?apikey=QUERY%2BKEY".parse().unwrap());
         hide_url(&"https://portal.example.org/datasets/ethereum-mainnet".parse().unwrap());

@@ -13,7 +13,8 @@ use serde_json::{Value, json};
 
 use crate::{
     fuel,
-    mocks::{LinePortal, Task, json_server, list, number},
+    mocks::{LinePortal, Task, json_server, number},
+    sim::list,
     support::{Project, manifest, shared},
 };
 

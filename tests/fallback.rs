@@ -2,7 +2,7 @@
 
 use crate::{
     sim::{Chain, Fault, Server},
-    support::{Project, STANDBY, TRANSFERS, eventually, free_port, manifest, metric},
+    support::{Project, STANDBY, TRANSFERS, eventually, free_port, manifest, metric, page},
 };
 
 struct Pair {
@@ -50,18 +50,11 @@ fn the_health_metric_gives_the_cause_and_forgets_it() {
     let pair @ Pair { project, portal, .. } = &Pair::new(&STANDBY.replace("cooldownMs: 300", "cooldownMs: 2000"));
     portal.fail(Fault::down());
     let squid = project.start("process");
-    eventually(
-        || {
-            crate::support::get(&format!("http://127.0.0.1:{}/metrics", pair.port))
-                .1
-                .contains(r#"code="503",reason="http""#)
-        },
-        true,
-    );
+    eventually(|| page(pair.port, "metrics").1.contains(r#"code="503",reason="http""#), true);
     squid.wait_for_log("switched from source portal to node: HTTP 503");
     portal.heal();
     pair.wait_for(r#"source_health{check="",code="",reason="",source="portal",state="healthy"}"#);
-    assert!(!crate::support::get(&format!("http://127.0.0.1:{}/metrics", pair.port)).1.contains("503\""));
+    assert!(!page(pair.port, "metrics").1.contains("503\""));
 }
 
 #[test]

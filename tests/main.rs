@@ -17,6 +17,7 @@ mod migrate;
 mod mocks;
 mod multichain;
 mod portal;
+mod replicas;
 mod rpc;
 mod run;
 mod sim;

@@ -17,6 +17,7 @@ fn a_mistake_is_named_with_its_place_before_the_database_is_touched() {
         (format!("{TRANSFERS}range: {{from: 1}}\nrange: {{from: 2}}"), &["squid.yaml:8", "twice"]),
         (format!("{TRANSFERS}range: {{from: '${{START}}'}}"), &["squid.yaml:7", "START is not set", ".env"]),
         (format!("{TRANSFERS}range: {{from: 9, to: 3}}"), &["range.to", "before the start"]),
+        // It would make the tables depend on when squid was first run.
         (format!("{TRANSFERS}range: {{from: latest}}"), &["range.from", "latest"]),
         (event("address: 0x1234"), &["squid.yaml:4", "address", "0x1234"]),
         (event("address: []"), &["can match nothing"]),

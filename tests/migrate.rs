@@ -285,10 +285,3 @@ fn a_rollback_asks_first_and_rebuilds_the_entities() {
     indexed.chain.reorg(30).mine(10);
     indexed.assert_resumes();
 }
-
-/// A start that moves with the clock would make the tables depend on when squid was first run.
-#[test]
-fn a_start_is_a_number() {
-    let project = Project::without_database(&manifest(&[TRANSFERS, "range: {from: latest}"]));
-    project.run("process").fails(2, &["range.from", "`latest` is not a whole number"]);
-}

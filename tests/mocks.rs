@@ -12,7 +12,7 @@ use itertools::Itertools;
 use serde_json::{Value, json};
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::sim::serve;
+use crate::sim::{list, serve};
 
 pub type Task = AbortOnDropHandle<std::io::Result<()>>;
 
@@ -94,10 +94,6 @@ impl Ledger {
 
 pub fn number(block: &Value) -> u64 {
     block["header"]["number"].as_u64().unwrap()
-}
-
-pub fn list(value: &Value) -> &[Value] {
-    value.as_array().map_or(&[], Vec::as_slice)
 }
 
 fn id(block: &Value) -> Value {

@@ -3,20 +3,13 @@
 use nix::sys::signal::Signal;
 
 use crate::{
-    sim::{Chain, Fault, Server},
-    support::{Project, TRANSFERS, eventually, free_port, get, manifest, metric},
+    sim::{Fault, TOKEN, transfer},
+    support::{eventually, free_port, from_portal, metric, page},
 };
-
-fn project(parts: &[&str], blocks: u64) -> (Project, Chain, Server) {
-    let (project, chain) = (Project::new(&manifest(&[&[TRANSFERS], parts].concat())), Chain::new(1));
-    let portal = Server::portal(chain.mine(blocks));
-    project.set("PORTAL_URL", &portal.url);
-    (project, chain, portal)
-}
 
 #[test]
 fn a_bounded_run_includes_its_last_block_and_resumes_after_it() {
-    let (project, chain, _portal) = project(&[], 50);
+    let (project, chain, _portal) = from_portal(&[], 50);
     project.index(&chain);
     assert_eq!(project.transfers(), chain.transfers());
     project.index(chain.mine(30)).fails(0, &["resuming chain eth after block 50"]);
@@ -27,7 +20,7 @@ fn a_bounded_run_includes_its_last_block_and_resumes_after_it() {
 
 #[test]
 fn a_bounded_run_waits_until_its_last_block_is_final() {
-    let (project, chain, _portal) = project(&[], 30);
+    let (project, chain, _portal) = from_portal(&[], 30);
     let mut squid = project.set("TO", 30).start("process");
     project.assert_follows(&chain);
     squid.wait_for_log("waiting for block 30 to be final");
@@ -39,7 +32,7 @@ fn a_bounded_run_waits_until_its_last_block_is_final() {
 
 #[test]
 fn reorgs_undo_only_their_own_blocks() {
-    let (project, chain, _portal) = project(&[], 60);
+    let (project, chain, _portal) = from_portal(&[], 60);
     let _squid = project.start("process");
     project.assert_follows(&chain);
     let versions = "select xmin::text, ctid from transfers where block_number <= 50 order by block_number, log_index";
@@ -54,7 +47,7 @@ fn reorgs_undo_only_their_own_blocks() {
 
 #[test]
 fn a_reorg_while_squid_was_stopped_is_found() {
-    let (project, chain, _portal) = project(&[], 40);
+    let (project, chain, _portal) = from_portal(&[], 40);
     let squid = project.start("process");
     project.assert_follows(&chain);
     squid.stop().succeeds();
@@ -64,7 +57,7 @@ fn a_reorg_while_squid_was_stopped_is_found() {
 
 #[test]
 fn a_reorg_below_finality_stops_the_run_until_it_is_rolled_back() {
-    let (project, chain, _portal) = project(&[], 40);
+    let (project, chain, _portal) = from_portal(&[], 40);
     project.index(&chain);
     let stored = project.transfers();
     chain.reorg(15).mine(20);
@@ -77,7 +70,7 @@ fn a_reorg_below_finality_stops_the_run_until_it_is_rolled_back() {
 
 #[test]
 fn a_start_among_unfinalized_blocks_survives_a_reorg_from_below_it() {
-    let (project, chain, _portal) = project(&["range: {from: 37}"], 40);
+    let (project, chain, _portal) = from_portal(&["range: {from: 37}"], 40);
     let _squid = project.start("process");
     project.wait_for_head("eth", &chain);
     project.wait_for_head("eth", chain.reorg(8).mine(5));
@@ -87,7 +80,7 @@ fn a_start_among_unfinalized_blocks_survives_a_reorg_from_below_it() {
 
 #[test]
 fn finalized_only_stores_nothing_above_the_mark() {
-    let (project, chain, _portal) = project(&["finalizedOnly: true"], 40);
+    let (project, chain, _portal) = from_portal(&["finalizedOnly: true"], 40);
     let _squid = project.start("process");
     project.assert_follows(chain.snapshot().rewind(10));
     project.assert_follows(chain.reorg(9).mine(4).snapshot().rewind(10));
@@ -95,7 +88,7 @@ fn finalized_only_stores_nothing_above_the_mark() {
 
 #[test]
 fn a_lone_portal_is_tried_for_as_long_as_it_takes() {
-    let (project, chain, portal) = project(&["policy: {allDownPollMs: 50}"], 20);
+    let (project, chain, portal) = from_portal(&["policy: {allDownPollMs: 50}"], 20);
     let squid = project.start("process");
     let faults = [(503, "upstream is down"), (429, "slow down"), (400, "unknown field"), (200, "<html>a proxy</html>")];
     for (status, words) in faults {
@@ -110,7 +103,7 @@ fn a_lone_portal_is_tried_for_as_long_as_it_takes() {
 
 #[test]
 fn a_reply_that_is_cut_off_loses_no_block() {
-    let (project, chain, portal) = project(&[], 200);
+    let (project, chain, portal) = from_portal(&[], 200);
     portal.fail(Fault::CutOff);
     let _squid = project.start("process");
     eventually(|| project.try_rows("select height > 150 from eth_processor.squid_status"), Ok(vec!["t".into()]));
@@ -122,7 +115,7 @@ fn a_reply_that_is_cut_off_loses_no_block() {
 fn a_key_is_sent_and_never_shown() {
     let source =
         "sources: [{type: portal, url: '${PORTAL_URL}?token=url-secret', headers: {x-api-key: header-secret}}]";
-    let (project, _chain, portal) = project(&[source], 5);
+    let (project, _chain, portal) = from_portal(&[source], 5);
     portal.fail(Fault::Reply(401, "neither url-secret nor header-secret is valid".into()));
     let squid = project.start("process");
     squid.wait_for_log("is valid");
@@ -142,7 +135,7 @@ fn a_query_past_the_portals_limits_is_split() {
         (0..120).map(request).collect::<String>(),
         "70".repeat(20)
     );
-    let (project, chain, _portal) = project(&[&logs], 40);
+    let (project, chain, _portal) = from_portal(&[&logs], 40);
     let _squid = project.start("process");
     project.assert_follows(&chain);
     project.assert_follows(chain.reorg(4));
@@ -151,21 +144,8 @@ fn a_query_past_the_portals_limits_is_split() {
 }
 
 #[test]
-fn a_replica_writes_nothing_until_the_leader_dies() {
-    let (project, chain, _portal) = project(&[], 20);
-    let leader = project.start("process");
-    project.assert_follows(&chain);
-    let replica = project.start("process");
-    replica.wait_for_log("replica");
-    project.assert_follows(chain.mine(5));
-    assert!(!replica.log().contains("resuming"));
-    drop(leader);
-    project.assert_follows(chain.reorg(3));
-}
-
-#[test]
 fn a_lost_connection_is_ridden_out() {
-    let (project, chain, _portal) = project(&[], 20);
+    let (project, chain, _portal) = from_portal(&[], 20);
     let _squid = project.start("process");
     for _ in 0..3 {
         project.assert_follows(&chain);
@@ -177,16 +157,11 @@ fn a_lost_connection_is_ridden_out() {
 
 #[test]
 fn a_failed_write_stops_the_run_with_its_own_error_and_keeps_the_position() {
-    let (project, chain, _portal) = project(&[], 20);
+    let (project, chain, _portal) = from_portal(&[], 20);
     project.index(&chain);
     let stored = project.transfers();
     project.rows("alter table transfers add constraint early check (block_number <= 20)");
-    chain.mine_logs([crate::sim::transfer(
-        crate::sim::TOKEN,
-        Default::default(),
-        Default::default(),
-        Default::default(),
-    )]);
+    chain.mine_logs([transfer(TOKEN, Default::default(), Default::default(), Default::default())]);
     let outcome = project.run("process").fails(1, &["early"]);
     assert!(!outcome.stderr.contains("aborted"));
     assert_eq!(
@@ -197,10 +172,14 @@ fn a_failed_write_stops_the_run_with_its_own_error_and_keeps_the_position() {
 }
 
 #[test]
-fn a_signal_ends_a_run_that_waits_on_a_hung_portal() {
-    for (to, signal, code) in [("", Signal::SIGINT, 0), ("15", Signal::SIGTERM, 143)] {
-        let (project, _chain, portal) = project(&[], 20);
-        portal.fail(Fault::Hang);
+fn a_signal_ends_a_run_that_waits_for_its_portal() {
+    for (fault, to, signal, code) in [
+        (Fault::Hang, "", Signal::SIGINT, 0),
+        (Fault::Hang, "15", Signal::SIGTERM, 143),
+        (Fault::down(), "", Signal::SIGTERM, 0),
+    ] {
+        let (project, _chain, portal) = from_portal(&[], 20);
+        portal.fail(fault);
         let squid = project.set("TO", to).start("process");
         eventually(|| portal.requests() > 0, true);
         squid.signal(signal);
@@ -211,13 +190,13 @@ fn a_signal_ends_a_run_that_waits_on_a_hung_portal() {
 #[test]
 fn progress_shows_in_metrics_status_and_json_logs() {
     let port = free_port();
-    let (project, chain, _portal) = project(&[&format!("prometheus: {{port: {port}}}")], 30);
+    let (project, chain, _portal) = from_portal(&[&format!("prometheus: {{port: {port}}}")], 30);
     let squid = project.start("process --log-format json");
     project.assert_follows(&chain);
     for (series, value) in [("last_block", 30.0), ("chain_height", 30.0), ("sync_ratio", 1.0)] {
         eventually(|| metric(port, &format!("sqd_processor_{series}")), Some(value));
     }
-    assert_eq!(["health", "ready"].map(|path| get(&format!("http://127.0.0.1:{port}/{path}")).0), [200, 200]);
+    assert_eq!(["health", "ready"].map(|path| page(port, path).0), [200, 200]);
     let status: serde_json::Value = serde_json::from_str(&project.run("status --json").succeeds().stdout).unwrap();
     assert_eq!((&status["chains"][0]["height"], &status["chains"][0]["running"]), (&30.into(), &true.into()));
     project.run("process").fails(1, &["cannot listen", "prometheus.port"]);
@@ -226,28 +205,8 @@ fn progress_shows_in_metrics_status_and_json_logs() {
 }
 
 #[test]
-fn a_leader_that_was_replaced_stops_reporting_its_old_position() {
-    let port = free_port();
-    let (project, chain, _portal) = project(&["prometheus: {port: '${PORT}'}"], 20);
-    let leader = project.set("PORT", port).start("process");
-    eventually(|| metric(port, "sqd_processor_last_block"), Some(20.0));
-    let sessions = project
-        .rows("select pid from pg_stat_activity where datname = current_database() and application_name = 'squid'");
-    let _replica = project.set("PORT", free_port()).start("process");
-    leader.signal(Signal::SIGSTOP);
-    project.rows(&format!("select pg_terminate_backend(pid) from unnest(array[{}]) pid", sessions.join(",")));
-    project.assert_follows(chain.reorg(3));
-    leader.signal(Signal::SIGCONT);
-    eventually(
-        || ["sqd_processor_last_block", "sqd_fallback_active"].map(|name| metric(port, name)),
-        [Some(-1.0), None],
-    );
-    project.assert_follows(&chain);
-}
-
-#[test]
 fn a_reply_nested_too_deeply_is_a_failure_of_the_source() {
-    let (project, chain, portal) = project(&[], 20);
+    let (project, chain, portal) = from_portal(&[], 20);
     portal.fail(Fault::Reply(200, format!("{{\"header\": {}\n", "[".repeat(1_000_000))));
     let squid = project.start("process");
     squid.wait_for_log("not Portal data");

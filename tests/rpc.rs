@@ -117,3 +117,37 @@ fn a_chain_with_no_preset_keeps_the_checks_that_hold() {
     assert_eq!(outcome.stderr.matches("no preset").count(), 1);
     assert_eq!(project.transfers(), chain.transfers());
 }
+
+#[test]
+fn a_node_without_block_receipts_is_asked_for_each() {
+    let chain = Chain::new(8);
+    let (project, node) = project("", chain.mine(40));
+    node.fail(Fault::Refuse("eth_getBlockReceipts"));
+    project.index(&chain).fails(0, &["one by one"]);
+    assert_eq!(project.transfers(), chain.transfers());
+}
+
+#[test]
+fn a_finalized_tag_that_stops_working_makes_no_block_final() {
+    let chain = Chain::new(9).with_finality(1100);
+    (0..1200).for_each(|_| _ = chain.mine_with([]));
+    let (project, node) = project("", &chain);
+    let _squid = project.start("process");
+    project.assert_follows(&chain);
+    node.fail(Fault::Refuse("finalized"));
+    // Long enough to be asked for the tag again.
+    let asked = node.requests();
+    while node.requests() < asked + 300 {
+        project.assert_follows(chain.mine(1));
+    }
+    assert_eq!(project.rows("select finalized_height from eth_processor.squid_status"), ["100"]);
+}
+
+#[test]
+fn a_quiet_range_that_turns_busy_is_read_whole() {
+    let chain = Chain::new(10);
+    (0..1500).for_each(|_| _ = chain.mine_with([]));
+    let (project, _node) = project("", chain.mine(300));
+    project.index(&chain);
+    assert_eq!(project.transfers(), chain.transfers());
+}

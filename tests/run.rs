@@ -1,4 +1,4 @@
-//! `squid run`, replicas, and the manifests under `deploy/`.
+//! `squid run`, and the manifests under `deploy/`.
 
 use std::{fs, process::Command};
 
@@ -11,7 +11,7 @@ use serde_json::Value;
 
 use crate::{
     sim::{Chain, Fault, Server, TOKEN, holder, transfer},
-    support::{Connection, Process, Project, TRANSFERS, eventually, free_port, get, manifest},
+    support::{Connection, Process, Project, TRANSFERS, eventually, free_port, from_portal, manifest, page},
 };
 
 /// Chain `eth`, and `bsc` with a source and a schema of its own.
@@ -21,13 +21,6 @@ fn two_chains() -> (Project, [Chain; 2], [Server; 2]) {
     let portals = chains.each_ref().map(|chain| Server::portal(chain.mine(20)));
     project.set("PORTAL_URL", &portals[0].url).set("BSC_URL", &portals[1].url);
     (project, chains, portals)
-}
-
-fn one_chain() -> (Project, Chain, Server) {
-    let (project, chain) = (Project::new(&manifest(&[TRANSFERS])), Chain::new(1));
-    let portal = Server::portal(chain.mine(20));
-    project.set("PORTAL_URL", &portal.url);
-    (project, chain, portal)
 }
 
 fn status(project: &Project, chain: &str, key: &str) -> Value {
@@ -83,26 +76,9 @@ fn a_bounded_run_ends_when_every_chain_has() {
     assert_eq!(project.transfers(), chains[0].transfers());
 }
 
-/// Waits out the 20 seconds of silence that a leader is allowed.
-#[test]
-fn a_paused_leader_is_replaced_and_commits_nothing_more() {
-    let (project, chain, _portal) = one_chain();
-    let leader = project.start("process");
-    project.assert_follows(&chain);
-    let replica = project.start("process");
-    replica.wait_for_log("standing by");
-    leader.signal(Signal::SIGSTOP);
-    project.assert_follows(chain.reorg(3));
-    leader.signal(Signal::SIGCONT);
-    leader.wait_for_log("standing by");
-    project.assert_follows(chain.mine(2));
-    replica.stop().succeeds();
-    project.assert_follows(chain.mine(2));
-}
-
 #[test]
 fn status_names_the_session_that_blocks_a_chain() {
-    let (project, chain, _portal) = one_chain();
+    let (project, chain, _portal) = from_portal(&[], 20);
     let _squid = project.start("process");
     project.assert_follows(&chain);
     let mut blocker = Connection::open(project.database_url());
@@ -126,7 +102,6 @@ fn the_deployed_manifest_serves_every_metric_that_the_alerts_and_the_dashboard_r
     project.set("ETHEREUM_PORTAL_URL", &portal.url).set("ETHEREUM_RPC_URL", &node.url);
     project.run("migrate").succeeds();
     let _processes = ["process --chain=ethereum", "serve"].map(|line| project.start(line));
-    let page = |port: u16, path: &str| get(&format!("http://127.0.0.1:{port}/{path}"));
     eventually(|| [page(ports[0], "ready").0, page(ports[0], "health").0, page(ports[1], "health").0], [200; 3]);
     assert_eq!(page(ports[1], "graphql?query=%7B__typename%7D").0, 200);
 

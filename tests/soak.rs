@@ -70,6 +70,7 @@ fn soak(project: &Project, seed: u64) {
         rows("select hash from eth_processor.squid_status")
     };
     eventually(position, Ok(vec![head.hash.to_string()]));
+    assert_eq!(rows(WRONG_BALANCES), Ok(vec![]));
     assert_eq!(rows(Project::TRANSFER_ROWS), Ok(chain.transfers()));
     assert_eq!(rows(Project::BALANCE_ROWS), Ok(chain.balances()));
     drop(squids);

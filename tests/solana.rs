@@ -147,8 +147,8 @@ fn filters_are_exact_where_the_portals_are_not() {
     other.set("PORTAL_URL", &portal.url).set("TO", 5).run("process").succeeds();
     assert_eq!(other.rows(stored), ["[3]"]);
     let ledger = portal.ledger();
-    let requests = ledger.queries.iter().flat_map(|query| crate::mocks::list(&query["instructions"]));
-    assert_eq!(requests.map(|request| crate::mocks::list(&request["mentionsAccount"]).len()).max(), Some(10));
+    let requests = ledger.queries.iter().flat_map(|query| crate::sim::list(&query["instructions"]));
+    assert_eq!(requests.map(|request| crate::sim::list(&request["mentionsAccount"]).len()).max(), Some(10));
 }
 
 #[test]

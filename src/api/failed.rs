@@ -32,7 +32,7 @@ impl Failed {
             Self::Running(message) => vec![ServerError::new(message, None)],
             Self::Unavailable => vec![ServerError::new("the database is busy or down: try again", None)],
         };
-        let shortened = |error: ServerError| ServerError { message: excerpt(&error.message).into(), ..error };
+        let shortened = |error: ServerError| ServerError { message: excerpt(&error.message), ..error };
         errors.into_iter().dedup().take(MAX_ERRORS).map(shortened).collect()
     }
 

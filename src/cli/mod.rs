@@ -2,6 +2,7 @@
 
 mod init;
 mod migrate;
+mod observer;
 mod output;
 mod probe;
 mod process;

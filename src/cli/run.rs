@@ -18,7 +18,7 @@ use tokio::{
 };
 use tracing::{info, warn};
 
-use super::{migrate::definitions, session::Session, status::Observer};
+use super::{migrate::definitions, observer::Observer, session::Session};
 use crate::{
     logging::{self, LogFormat},
     manifest::{Chain, Destination},

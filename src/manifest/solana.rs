@@ -18,7 +18,7 @@ use crate::{
 };
 
 const BUILT_IN: &str = "spl-token";
-/// The Portal filters by no longer a prefix, and by no later an account.
+/// The longest prefix, and the number of accounts, that the Portal filters by.
 const LONGEST_PREFIX: usize = 16;
 const FILTERED_ACCOUNTS: usize = 16;
 

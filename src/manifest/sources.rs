@@ -1,9 +1,7 @@
 //! A chain's `sources`.
 
-use std::{path::PathBuf, sync::Arc};
-
 use indexmap::IndexMap;
-use prometheus::IntCounterVec;
+
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -11,16 +9,11 @@ use url::Url;
 
 use super::{Chain, OrAt, Place, Result, suggest};
 use crate::{
-    chain::{
-        Dialect,
-        evm::node::{PRESETS, Preset},
-    },
+    chain::evm::node::{Checks, PRESETS, Preset},
     source::{
-        Failure, NamedSource, Source,
-        fuel::FuelNode,
+        Access, SourceSettings,
         http::Endpoint,
-        portal::{Command, Portal, Remote},
-        rpc::{Backfill, Methods, Overrides, Rpc, RpcSettings},
+        rpc::{Backfill, Methods, Overrides, RpcSettings},
     },
 };
 
@@ -67,34 +60,6 @@ enum SourceType {
     Portal,
     Rpc,
     Custom,
-}
-
-pub struct SourceSettings {
-    pub name: String,
-    dialect: &'static Dialect,
-    access: Access,
-}
-
-enum Access {
-    Portal(Endpoint),
-    EvmNode(Box<RpcSettings>),
-    FuelNode(Endpoint),
-    Custom { program: PathBuf, arguments: Vec<String>, folder: PathBuf },
-}
-
-impl SourceSettings {
-    /// Makes no request yet. `calls` has the labels `source` and `method`.
-    pub fn open(self, calls: &IntCounterVec) -> std::result::Result<NamedSource, Failure> {
-        let source: Arc<dyn Source> = match self.access {
-            Access::Portal(endpoint) => Arc::new(Portal::new(Remote::new(&endpoint)?, self.dialect)),
-            Access::EvmNode(settings) => Arc::new(Rpc::new(*settings, calls.clone())?),
-            Access::FuelNode(endpoint) => Arc::new(FuelNode::new(&endpoint)?),
-            Access::Custom { program, arguments, folder } => {
-                Arc::new(Portal::new(Command::new(program, arguments, folder), self.dialect))
-            }
-        };
-        Ok(NamedSource { name: self.name, source })
-    }
 }
 
 impl Chain<'_> {
@@ -186,7 +151,7 @@ fn url(text: Option<&str>, scheme: &str, place: &Place<'_>) -> Result<Url> {
 
 fn evm_node(spec: SourceSpec, place: &Place<'_>, name: &str) -> Result<RpcSettings> {
     let chain_id = spec.network.as_deref().map(|network| chain_id(network, &place.key("network"))).transpose()?;
-    let assumed = chain_id.and_then(Preset::by_id).map_or(crate::chain::evm::node::Checks::ALL, |preset| preset.checks);
+    let assumed = chain_id.and_then(Preset::by_id).map_or(Checks::ALL, |preset| preset.checks);
     spec.rpc.check_frame_validation(spec.rpc.apply(assumed)).or_at(&place.key("rpc").key("callFrameValidation"))?;
     if spec.capacity == Some(0) {
         return Err(place.key("capacity").error("this cannot be 0: use 1 or more"));

@@ -150,7 +150,7 @@ fn difference(plan: &Plan, [one, other]: [&String; 2], [ours, theirs]: [&Answer;
                 let mut cells = table.columns.iter().zip(ours.cells(table).zip(theirs.cells(table)));
                 let (column, (ours, theirs)) =
                     cells.find(|(column, (ours, theirs))| !is_same(column.ty, ours, theirs))?;
-                let [ours, theirs] = [ours, theirs].map(|cell| excerpt(&cell.to_string()).into_owned());
+                let [ours, theirs] = [ours, theirs].map(|cell| excerpt(&cell.to_string()));
                 Some(format!("{}.{} ({}): {one} has {ours}, and {other} has {theirs}", table.name, column.name, key.1))
             }
         })

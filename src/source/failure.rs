@@ -1,10 +1,11 @@
 //! Why a source failed, in the terms of the health metric.
 
-use std::{fmt, time::Duration};
+use std::time::Duration;
 
 use crate::secrets;
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{message}")]
 pub struct Failure {
     pub reason: Reason,
     /// The HTTP status or JSON-RPC code.
@@ -87,14 +88,6 @@ impl Failure {
         }
     }
 }
-
-impl fmt::Display for Failure {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.message)
-    }
-}
-
-impl std::error::Error for Failure {}
 
 impl Reason {
     pub fn label(self) -> &'static str {

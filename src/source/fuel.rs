@@ -5,13 +5,13 @@ use std::{sync::Arc, time::Duration};
 use async_stream::try_stream;
 use async_trait::async_trait;
 use futures_util::{StreamExt, TryStreamExt, stream};
-use reqwest::{Client, header::CONTENT_TYPE};
+use reqwest::Client;
 use serde_json::{Value, json};
 use url::Url;
 
 use super::{
     Batch, BlockStream, Failure, MAX_REPLY_BYTES, Reason, Source, StreamRange,
-    http::{self, Endpoint, SILENCE, within},
+    http::{self, Endpoint, Reply, SILENCE, within},
 };
 use crate::{
     chain::{
@@ -36,17 +36,8 @@ impl FuelNode {
     }
 
     async fn ask(&self, request: Value) -> Result<Value, Failure> {
-        let request =
-            self.client.post(self.url.clone()).header(CONTENT_TYPE, "application/json").body(request.to_string());
-        let (status, pause, body) = within(SILENCE, async {
-            let response = request.send().await.map_err(http::transport)?;
-            Ok((
-                response.status(),
-                http::retry_after(response.headers()),
-                http::read_body(response, MAX_REPLY_BYTES).await?,
-            ))
-        })
-        .await?;
+        let Reply { status, pause, body } =
+            within(SILENCE, http::post_json(&self.client, &self.url, &request, MAX_REPLY_BYTES)).await?;
         let body = body.ok_or_else(|| {
             Failure::invalid(format!("its reply is larger than the limit of {} MB", MAX_REPLY_BYTES >> 20))
         })?;

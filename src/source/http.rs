@@ -4,9 +4,10 @@ use std::{error::Error, time::Duration};
 
 use reqwest::{
     Client, Response, StatusCode,
-    header::{HeaderMap, RETRY_AFTER},
+    header::{CONTENT_TYPE, HeaderMap, RETRY_AFTER},
     redirect,
 };
+use serde_json::Value;
 use url::Url;
 
 use super::{Failure, Outlook, Reason};
@@ -60,6 +61,23 @@ pub fn transport(error: reqwest::Error) -> Failure {
     Failure::new(reason, format!("the connection failed: {}", cause.unwrap_or(&error)))
 }
 
+pub struct Reply {
+    pub status: StatusCode,
+    pub pause: Option<Duration>,
+    /// `None` if it is larger than the limit.
+    pub body: Option<Vec<u8>>,
+}
+
+pub async fn post_json(client: &Client, url: &Url, json: &Value, limit: usize) -> Result<Reply, Failure> {
+    let request = client.post(url.clone()).header(CONTENT_TYPE, "application/json").body(json.to_string());
+    let response = request.send().await.map_err(transport)?;
+    Ok(Reply {
+        status: response.status(),
+        pause: retry_after(response.headers()),
+        body: read_body(response, limit).await?,
+    })
+}
+
 /// The whole body, or `None` if it is larger than `limit`.
 pub async fn read_body(mut response: Response, limit: usize) -> Result<Option<Vec<u8>>, Failure> {
     let announced = response.content_length().unwrap_or(0) as usize;
@@ -93,7 +111,7 @@ pub fn bad_status(status: StatusCode, pause: Option<Duration>, body: &[u8]) -> F
         (300..500, _) => Outlook::Refused,
         _ => Outlook::Passing,
     };
-    let words = secrets::scrub(&String::from_utf8_lossy(body)).into_owned();
+    let words = String::from_utf8_lossy(body);
     let message = match words.trim() {
         _ if status.is_redirection() => {
             format!("HTTP {}: put the address that it redirects to in `url`", status.as_u16())

@@ -1,18 +1,22 @@
-//! Where blocks come from. A source reports what it sees and gives up quickly: retries, forks and finality are the
-//! supervisor's job.
+//! Where blocks come from. A source reports what it sees and gives up quickly: forks, finality and all but the first
+//! few retries are the supervisor's job.
 
 mod failure;
-pub mod fuel;
+mod fuel;
 pub mod http;
-pub mod portal;
+mod portal;
 pub mod rpc;
+mod settings;
 
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use futures_util::stream::BoxStream;
 
-pub use self::failure::{Failure, Outlook, Reason};
+pub use self::{
+    failure::{Failure, Outlook, Reason},
+    settings::{Access, SourceSettings},
+};
 use crate::chain::{Block, BlockRef, Query};
 
 /// Large enough for the heaviest real block, with its traces.

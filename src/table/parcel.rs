@@ -67,7 +67,7 @@ mod tests {
     #[test]
     fn packing_loses_nothing_and_never_makes_rows_weightless() {
         let (table, mut rows) = (Table::new("t", ""), Rows::default());
-        (0..10_000).for_each(|_| drop(rows.push::<()>(&table, "eth", 7, |_| Ok(()))));
+        (0..10_000).for_each(|_| _ = rows.push::<()>(&table, "eth", 7, |_| Ok(())));
         let parcel = Parcel::packed(rows.clone());
         assert_eq!((parcel.len(), &*parcel.open()), (10_000, &rows));
         assert!((rows.bytes.len() / BEST_RATIO..rows.bytes.len() / 2).contains(&parcel.weight()));

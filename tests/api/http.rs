@@ -50,3 +50,18 @@ fn requests_come_by_get_or_in_batches_and_are_counted() {
     let count = |outcome: &str| metric(api.port, &format!("sqd_api_requests_total{{outcome=\"{outcome}\""));
     assert_eq!((count("ok"), count("invalid"), get(&api.url("/health")).0), (Some(2.0), Some(1.0), 200));
 }
+
+#[test]
+fn a_port_that_is_taken_is_named_at_the_start() {
+    let (project, api) = entities("");
+    project.edit("squid.yaml", "port: 0", &format!("port: {}", api.port));
+    project.run("serve").fails(1, &["cannot listen", "api.port"]);
+}
+
+#[test]
+fn one_connection_is_enough_for_many_clients() {
+    let (project, api) = entities("limits: {connections: 1}");
+    std::thread::scope(|scope| (0..8).for_each(|_| drop(scope.spawn(|| api.data("{ transfers { id } }")))));
+    let sessions = "select count(*) <= 2 from pg_stat_activity where datname = current_database() and application_name = 'squid serve'";
+    assert_eq!(project.rows(sessions), ["t"]);
+}

@@ -11,5 +11,6 @@ mod server;
 pub use self::{
     block::{Block, Call, Log, Transaction},
     chain::{Chain, TOKEN, TRANSFER, holder, transfer},
+    portal::list,
     server::{Fault, RUNTIME, Server, serve},
 };

@@ -49,6 +49,11 @@ impl Node<'_> {
     }
 
     fn result(&self, method: &str, params: &Value) -> Result<Option<String>, (i64, String)> {
+        if let Some(Fault::Refuse(text)) = self.fault
+            && format!("{method}{params}").contains(text)
+        {
+            return Err((-32601, "not available".into()));
+        }
         let block = || self.block(&params[0]);
         let cached = |at: usize, render: fn(&Block) -> Value| {
             block().map(|block| block.replies[at].get_or_init(|| render(&block).to_string()).clone())
@@ -58,6 +63,10 @@ impl Node<'_> {
             "eth_getBlockByNumber" if params[1] == true => cached(0, with_transactions),
             "eth_getBlockByNumber" => cached(1, Block::header),
             "eth_getBlockReceipts" => cached(2, receipts),
+            "eth_getTransactionReceipt" => self.state.blocks.iter().find_map(|block| {
+                let at = block.transaction_hashes.iter().position(|&hash| hex(hash) == params[0])?;
+                Some(receipts(block)[at].to_string())
+            }),
             "debug_traceBlockByHash" | "debug_traceBlockByNumber" => block().map(|block| frames(&block).to_string()),
             "eth_getLogs" => Some(self.logs(&params[0])?),
             "eth_call" => {

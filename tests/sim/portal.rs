@@ -52,7 +52,7 @@ fn id(block: &Block) -> Value {
 async fn stream(shared: Arc<Shared>, mut query: Map<String, Value>, finalized: bool) -> Response {
     let [from, to, parent] = ["fromBlock", "toBlock", "parentBlockHash"].map(|key| query.shift_remove(key));
     let (query, from) = (Value::Object(query), from.and_then(|from| from.as_u64()).unwrap_or(0));
-    if KINDS.iter().map(|(list, _)| list_of(&query[list]).len()).sum::<usize>() > 100 {
+    if KINDS.iter().map(|(name, _)| list(&query[name]).len()).sum::<usize>() > 100 {
         return (StatusCode::BAD_REQUEST, "more than 100 item requests").into_response();
     }
     let top = |state: &super::chain::State| if finalized { state.finalized } else { state.head().number };
@@ -88,7 +88,7 @@ async fn stream(shared: Arc<Shared>, mut query: Map<String, Value>, finalized: b
     (headers, Body::from_stream(futures_util::stream::iter(lines))).into_response()
 }
 
-fn list_of(value: &Value) -> &[Value] {
+pub fn list(value: &Value) -> &[Value] {
     value.as_array().map_or(&[], Vec::as_slice)
 }
 
@@ -98,8 +98,8 @@ fn line(block: &Block, query: &Value) -> Line {
         if is_asked { [logs, transactions, traces][kind](block) } else { vec![] }
     });
     let mut chosen = items.each_ref().map(|items| vec![false; items.len()]);
-    for (kind, (list, _)) in KINDS.iter().enumerate() {
-        for request in list_of(&query[list]) {
+    for (kind, (name, _)) in KINDS.iter().enumerate() {
+        for request in list(&query[name]) {
             for (at, item) in items[kind].iter().enumerate().filter(|(_, item)| matches(request, item)) {
                 chosen[kind][at] = true;
                 for (other, is_related) in relations(request) {
@@ -124,7 +124,7 @@ fn line(block: &Block, query: &Value) -> Line {
 fn matches(request: &Value, item: &Value) -> bool {
     request.as_object().into_iter().flatten().filter(|(_, values)| values.is_array()).all(|(filter, values)| {
         let topic = filter.strip_prefix("topic").and_then(|at| at.parse::<usize>().ok());
-        list_of(values).contains(topic.map_or(&item[filter], |at| &item["topics"][at]))
+        list(values).contains(topic.map_or(&item[filter], |at| &item["topics"][at]))
     })
 }
 

@@ -9,7 +9,10 @@ mod project;
 use std::{
     fmt::Debug,
     net::TcpListener,
-    sync::LazyLock,
+    sync::{
+        LazyLock,
+        atomic::{AtomicU32, Ordering::Relaxed},
+    },
     thread::sleep,
     time::{Duration, Instant},
 };
@@ -19,7 +22,7 @@ pub use self::{
     process::{Outcome, Process},
     project::{BALANCES, Project, STANDBY, TRANSFERS, manifest},
 };
-use crate::sim::RUNTIME;
+use crate::sim::{Chain, RUNTIME, Server};
 
 /// Only a hang takes this long, however busy the machine is.
 const PATIENCE: Duration = Duration::from_secs(90);
@@ -43,9 +46,12 @@ pub fn eventually<T: PartialEq<U> + Debug, U: Debug>(mut actual: impl FnMut() ->
     }
 }
 
-/// A port that nothing listens on.
+/// A port that nothing listens on. It lies below those that the system hands out, so that no other test is given it.
 pub fn free_port() -> u16 {
-    TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port()
+    static NEXT: AtomicU32 = AtomicU32::new(0);
+    let mut ports =
+        std::iter::repeat_with(|| 10_000 + (std::process::id() % 200 * 100 + NEXT.fetch_add(1, Relaxed)) % 20_000);
+    ports.find(|&port| TcpListener::bind(("127.0.0.1", port as u16)).is_ok()).unwrap() as u16
 }
 
 /// The status and the body, or 0 where nothing answers.
@@ -57,10 +63,21 @@ pub fn get(url: &str) -> (u16, String) {
     RUNTIME.block_on(response).unwrap_or_default()
 }
 
+pub fn page(port: u16, path: &str) -> (u16, String) {
+    get(&format!("http://127.0.0.1:{port}/{path}"))
+}
+
+/// A project that stores the transfers of a new chain of so many blocks, read from a Portal.
+pub fn from_portal(parts: &[&str], blocks: u64) -> (Project, Chain, Server) {
+    let (project, chain) = (Project::new(&manifest(&[&[TRANSFERS], parts].concat())), Chain::new(1));
+    let portal = Server::portal(chain.mine(blocks));
+    project.set("PORTAL_URL", &portal.url);
+    (project, chain, portal)
+}
+
 /// The value of the first series at `/metrics` whose name and labels start so.
 pub fn metric(port: u16, series: &str) -> Option<f64> {
-    let (_, page) = get(&format!("http://127.0.0.1:{port}/metrics"));
-    page.lines().find(|line| line.starts_with(series))?.rsplit(' ').next()?.parse().ok()
+    page(port, "metrics").1.lines().find(|line| line.starts_with(series))?.rsplit(' ').next()?.parse().ok()
 }
 
 /// A file of the optional material beside the checkout.

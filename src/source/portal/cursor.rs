@@ -7,7 +7,7 @@ use futures_util::{FutureExt, TryStreamExt};
 use serde_json::{Map, Value};
 use tokio::time::{Instant, sleep_until};
 
-use super::{Transport, lines::Lines};
+use super::{Transport, lines::Lines, not_portal_data};
 use crate::{
     chain::{Block, BlockRef, parse_line},
     json::excerpt,
@@ -32,7 +32,7 @@ pub fn stream(transport: Arc<dyn Transport>, body: Map<String, Value>, mut range
             let answer = transport.query(with_range(&body, &range), range.finalized_only).await?;
             let finalized = match (answer.finalized, &asked_apart) {
                 (Some(finalized), _) => Some(finalized),
-                (None, Some((at, finalized))) if at.elapsed() < FINALITY_INTERVAL => finalized.clone(),
+                (None, Some((at, finalized))) if started - *at < FINALITY_INTERVAL => finalized.clone(),
                 // Only blocks that are read after a finalized head are known to be on its chain.
                 _ => {
                     let finalized = transport.head(true).await?;
@@ -103,8 +103,4 @@ fn read_block(range: &mut StreamRange, first: u64, line: &[u8]) -> Result<Block,
     }
     range.advance_past(&block.id);
     Ok(block)
-}
-
-fn not_portal_data(why: &str) -> Failure {
-    Failure::invalid(format!("the reply is not Portal data: {why}"))
 }

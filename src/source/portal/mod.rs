@@ -75,3 +75,7 @@ impl Source for Portal {
         merge::stream(self.transport.clone(), range)
     }
 }
+
+fn not_portal_data(why: &str) -> Failure {
+    Failure::invalid(format!("the reply is not Portal data: {why}"))
+}

@@ -7,7 +7,7 @@ use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Map, Value};
 use url::Url;
 
-use super::{Answer, Transport};
+use super::{Answer, Transport, not_portal_data};
 use crate::{
     chain::BlockRef,
     json::excerpt,
@@ -76,7 +76,6 @@ async fn read_json<T: DeserializeOwned>(response: Response, expected: StatusCode
     if status != expected {
         return Err(http::bad_status(status, pause, &body));
     }
-    serde_json::from_slice(&body).map_err(|_| {
-        Failure::invalid(format!("the reply is not Portal data: `{}`", excerpt(&String::from_utf8_lossy(&body))))
-    })
+    serde_json::from_slice(&body)
+        .map_err(|_| not_portal_data(&format!("`{}`", excerpt(&String::from_utf8_lossy(&body)))))
 }

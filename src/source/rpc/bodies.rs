@@ -1,6 +1,10 @@
 //! Fetches blocks with their transactions and receipts.
 
-use std::{collections::HashMap, sync::atomic::Ordering::Relaxed};
+use std::{
+    collections::HashMap,
+    sync::{Mutex, PoisonError},
+    time::{Duration, Instant},
+};
 
 use futures_util::future::try_join_all;
 use itertools::Itertools;
@@ -18,6 +22,25 @@ use crate::{
     json::unquote,
     source::{Failure, Reason},
 };
+
+/// A refusal may have come from one backend of many, and going without costs a call for each transaction.
+const REFUSAL_LASTS: Duration = Duration::from_secs(60);
+
+/// When the node last refused `eth_getBlockReceipts`.
+#[derive(Default)]
+pub struct BlockReceipts(Mutex<Option<Instant>>);
+
+impl BlockReceipts {
+    pub fn are_served(&self) -> bool {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner).is_none_or(|at| at.elapsed() > REFUSAL_LASTS)
+    }
+
+    fn note_refusal(&self, source: &str) {
+        if self.0.lock().unwrap_or_else(PoisonError::into_inner).replace(Instant::now()).is_none() {
+            info!("source {source} has no eth_getBlockReceipts, so receipts are fetched one by one");
+        }
+    }
+}
 
 /// A node's replies about one block, not yet read.
 pub struct Body {
@@ -53,11 +76,18 @@ pub async fn fetch(
 ) -> Result<Vec<Body>, Failure> {
     let needs_repair = |number| rules.family() == Family::Cronos && number < cronos::MENDED_AT;
     let with_receipts = with_receipts || numbers.iter().copied().any(needs_repair);
-    let by_block = with_receipts && rpc.has_block_receipts.load(Relaxed);
+    let by_block = with_receipts && rpc.block_receipts.are_served();
     let receipts_call =
         |number| by_block.then(|| Call { method: "eth_getBlockReceipts", params: json!([hex(number)]) });
     let calls = numbers.iter().flat_map(|&number| [Some(block_call(number, true)), receipts_call(number)]).flatten();
-    let mut answers = rpc.client.send(&calls.collect_vec(), manner).await?.into_iter();
+    let answers = rpc.client.send(&calls.collect_vec(), manner).await?;
+    // A proxy may refuse the whole batch for the sake of one method.
+    if by_block && answers.iter().any(|answer| answer.as_ref().is_err_and(|error| error.action == Action::Unsupported))
+    {
+        rpc.block_receipts.note_refusal(&rpc.settings.name);
+        return Box::pin(fetch(rpc, rules, numbers, with_receipts, manner)).await;
+    }
+    let mut answers = answers.into_iter();
     let mut bodies = vec![];
     for &number in numbers {
         let block = answers
@@ -70,15 +100,6 @@ pub async fn fetch(
                 return Err(Failure::new(Reason::Stale, format!("it does not have the receipts of block {number}")));
             }
             Some(Ok(receipts)) => vec![receipts],
-            Some(Err(error)) if error.action == Action::Unsupported => {
-                if rpc.has_block_receipts.swap(false, Relaxed) {
-                    info!(
-                        "source {} has no eth_getBlockReceipts, so receipts are fetched one by one",
-                        rpc.settings.name
-                    );
-                }
-                vec![]
-            }
             // Too large for one reply.
             Some(Err(error)) if matches!(error.action, Action::ShrinkRange | Action::ShrinkBatch) => vec![],
             Some(Err(error)) => return Err(error.into()),

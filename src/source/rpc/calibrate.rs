@@ -43,9 +43,7 @@ async fn try_checks(rpc: &Rpc, preset: Option<&'static Preset>, first: u64) -> R
     let numbers = (first..first + SAMPLE).chain(newest).filter(|&number| number <= head).unique().collect_vec();
     let rules = Rules { preset, checks: Checks::ALL };
     let bodies = match bodies::fetch(rpc, &rules, &numbers, true, Manner::TIP).await {
-        Err(_) if !rpc.has_block_receipts.load(std::sync::atomic::Ordering::Relaxed) => {
-            bodies::fetch(rpc, &rules, &numbers, false, Manner::TIP).await?
-        }
+        Err(_) if !rpc.block_receipts.are_served() => bodies::fetch(rpc, &rules, &numbers, false, Manner::TIP).await?,
         bodies => bodies?,
     };
     let mut checks = Checks::ALL;

@@ -14,7 +14,6 @@ use futures_util::{
     future::{BoxFuture, try_join_all},
 };
 use prometheus::IntCounterVec;
-use reqwest::header::CONTENT_TYPE;
 use serde::Deserialize;
 use serde_json::{Value, json, value::RawValue};
 use tokio::{
@@ -34,7 +33,7 @@ use crate::{
     json::excerpt,
     source::{
         Failure, MAX_REPLY_BYTES, Outlook,
-        http::{self, within},
+        http::{self, Reply, within},
     },
 };
 
@@ -126,6 +125,14 @@ impl Client {
 
     fn throttle(&self) -> MutexGuard<'_, Throttle> {
         self.throttle.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// For a loop of polls, which do not wait by themselves.
+    pub async fn await_turn(&self) {
+        let turn = self.throttle().book(Instant::now(), 0);
+        if turn > Instant::now() {
+            sleep_until(turn).await;
+        }
     }
 
     pub fn batch_limit(&self) -> usize {
@@ -226,14 +233,10 @@ impl Client {
             json!({"jsonrpc": "2.0", "id": id, "method": call.method, "params": call.params})
         });
         let body = if calls.len() == 1 { requests.next().unwrap_or_default() } else { requests.collect() };
-        let request = self.http.post(self.url.clone()).header(CONTENT_TYPE, "application/json").body(body.to_string());
         let deadline = if calls.iter().any(|call| call.method.contains("trace")) { TRACE_DEADLINE } else { DEADLINE };
-        let (status, pause, body) = within(deadline, async {
-            let response = request.send().await.map_err(http::transport)?;
-            let (status, pause) = (response.status().as_u16(), http::retry_after(response.headers()));
-            Ok((status, pause, http::read_body(response, manner.reply_limit).await?))
-        })
-        .await?;
+        let Reply { status, pause, body } =
+            within(deadline, http::post_json(&self.http, &self.url, &body, manner.reply_limit)).await?;
+        let status = status.as_u16();
         let methods: Vec<_> = calls.iter().map(|call| call.method).collect();
         match body {
             None => {
@@ -259,14 +262,11 @@ fn read_answers(methods: &[&str], status: u16, pause: Option<Duration>, body: Ve
         Ok(envelopes) => envelopes,
         Err(_) if status != 200 => vec![],
         Err(_) => {
-            return Err(Failure::invalid(format!(
-                "the reply is not JSON-RPC: `{}`",
-                excerpt(&crate::secrets::scrub(&body))
-            )));
+            return Err(Failure::invalid(format!("the reply is not JSON-RPC: `{}`", excerpt(&body))));
         }
     };
     let mut answers: Vec<Option<Answer>> = vec![None; methods.len()];
-    let mut general = (status != 200).then(|| json!(excerpt(&crate::secrets::scrub(&body))));
+    let mut general = (status != 200).then(|| json!(excerpt(&body)));
     let is_lone = envelopes.len() == 1;
     for Envelope { id, result, error } in envelopes {
         let at =

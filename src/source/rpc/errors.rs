@@ -22,6 +22,8 @@ pub enum Action {
     Unsupported,
     Pruned,
     Fatal,
+    /// A called contract failed, in words of its own choice.
+    Reverted,
     Unknown,
 }
 
@@ -44,6 +46,23 @@ const WORDS: &[(&str, Action)] = &[
     ("query timeout|exceeds (limit|max)|blocks distance|at most .* blocks|smaller than size", Action::ShrinkRange),
     ("time(d )?out|unable to complete|no backend|length mismatch|prevented the request", Action::Retry),
     ("not (available|supported|whitelisted|allowed)|method not found|does not exist|unsupported", Action::Unsupported),
+];
+
+/// How nodes say that the contract failed, and not they.
+const REVERTED: [&str; 13] = [
+    "revert",
+    "invalid opcode",
+    "invalid jump",
+    "out of gas",
+    "stack underflow",
+    "stack limit reached",
+    "max call depth",
+    "return data out of bounds",
+    "gas uint64 overflow",
+    "write protection",
+    "vm execution error",
+    "evm error",
+    "bad instruction",
 ];
 
 fn pattern(text: &str) -> Regex {
@@ -85,10 +104,11 @@ impl RpcError {
         if !error["data"].is_null() {
             said = format!("{said} {}", error["data"]);
         }
-        let said = excerpt(&secrets::scrub_foreign(&said)).into_owned();
+        let said = excerpt(&secrets::scrub_foreign(&said));
         let (words, code) = (said.to_lowercase(), error["code"].as_i64());
         let by_words = ANY_WORDS.matches(&words).iter().next().map(|at| WORDS[at].1);
         let action = match (by_words, code, status) {
+            _ if method == "eth_call" && REVERTED.iter().any(|sign| words.contains(sign)) => Action::Reverted,
             (_, Some(-39001), _) => Action::Unsupported,
             (Some(action), ..) => action,
             (_, Some(4444), _) => Action::Pruned,
@@ -191,6 +211,14 @@ mod tests {
         ] {
             let error = read(status, code, message);
             assert_eq!((error.action, error.suggestion()), (action, suggestion), "{message}");
+        }
+    }
+
+    #[test]
+    fn a_contract_cannot_speak_for_the_provider() {
+        for reason in ["batch", "rate limit", "unauthorized"] {
+            let error = json!({"code": 3, "message": format!("execution reverted: {reason}")});
+            assert_eq!(RpcError::new("eth_call", 200, &error, None).action, Reverted);
         }
     }
 

@@ -17,7 +17,7 @@ mod verified;
 mod view;
 
 use std::sync::{
-    Arc, LazyLock,
+    Arc, LazyLock, Mutex, PoisonError,
     atomic::{AtomicBool, Ordering::Relaxed},
 };
 
@@ -51,7 +51,8 @@ pub struct Rpc {
     chain_id: OnceCell<u64>,
     rules: OnceCell<Rules>,
     limits: SharedLimits,
-    has_block_receipts: AtomicBool,
+    block_receipts: bodies::BlockReceipts,
+    last_tagged: Mutex<Option<BlockRef>>,
     has_finalized_tag: AtomicBool,
 }
 
@@ -63,7 +64,8 @@ impl Rpc {
             chain_id: OnceCell::new_with(settings.chain_id),
             rules: OnceCell::new(),
             limits: SharedLimits::default(),
-            has_block_receipts: true.into(),
+            block_receipts: Default::default(),
+            last_tagged: Mutex::default(),
             has_finalized_tag: true.into(),
             settings,
         })
@@ -107,6 +109,26 @@ impl Rpc {
         found.filter(|(block, _)| block.number == number).ok_or_else(|| Failure::lacks_block(number))
     }
 
+    /// One odd reply must not make blocks final by their depth, so it is asked twice, and a tag that has worked stands.
+    async fn tagged_final(&self) -> Result<Option<BlockRef>, Failure> {
+        let last = || self.last_tagged.lock().unwrap_or_else(PoisonError::into_inner);
+        for _ in 0..if self.has_finalized_tag.load(Relaxed) { 2 } else { 1 } {
+            let lacks_tag = |error: &RpcError| {
+                matches!(error.action, Action::Unsupported | Action::Unknown | Action::Fatal) || error.says("block")
+            };
+            match self.ask_header("finalized").await? {
+                Ok(reply) => {
+                    if let Some((block, _)) = read_header(&reply)? {
+                        return Ok(Some(last().insert(block).clone()));
+                    }
+                }
+                Err(error) if lacks_tag(&error) => {}
+                Err(error) => return Err(error.into()),
+            }
+        }
+        Ok(last().clone())
+    }
+
     async fn confirmed_head(&self, confirmations: u64) -> Result<Option<BlockRef>, Failure> {
         let Some(head) = self.head().await? else { return Ok(None) };
         match head.number.checked_sub(confirmations) {
@@ -132,17 +154,7 @@ impl Source for Rpc {
             return self.confirmed_head(confirmations).await;
         }
         // Asked every time: a node that is still syncing learns of finality later.
-        let tagged = match self.ask_header("finalized").await? {
-            Ok(reply) => read_header(&reply)?,
-            Err(error)
-                if matches!(error.action, Action::Unsupported | Action::Unknown | Action::Fatal)
-                    || error.says("block") =>
-            {
-                None
-            }
-            Err(error) => return Err(error.into()),
-        };
-        if let Some((block, _)) = tagged {
+        if let Some(block) = self.tagged_final().await? {
             return Ok(Some(block));
         }
         let confirmed = self.confirmed_head(FALLBACK_CONFIRMATIONS).await?;

@@ -88,6 +88,7 @@ pub fn stream(rpc: Arc<Rpc>, mut range: StreamRange) -> BlockStream {
                     None => sleep(wait).await,
                 }
             }
+            rpc.client.await_turn().await;
             let newest = if range.finalized_only {
                 (finalized, finalized_at) = (rpc.finalized_head().await?, Instant::now());
                 &finalized

@@ -4,7 +4,7 @@ use std::{
     ops::RangeInclusive,
     sync::{
         Arc,
-        atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
+        atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed},
     },
 };
 
@@ -34,6 +34,8 @@ use crate::{
 /// What the replies for one piece should weigh.
 const PIECE_BYTES: usize = 2 << 20;
 const LONGEST_PIECE: u64 = 100;
+/// A piece that is expected to weigh more than this many times its due is cut up before it is fetched.
+const OVERWEIGHT: usize = 4;
 
 #[derive(Clone)]
 pub struct Verified(Arc<Shared>);
@@ -45,6 +47,8 @@ struct Shared {
     bloom: Option<BloomFilter>,
     manner: Manner,
     stride: AtomicU64,
+    /// What a whole block has weighed lately.
+    block_bytes: AtomicUsize,
     /// Whether so many blocks pass the bloom that asking for their headers first is wasted.
     dense: AtomicBool,
 }
@@ -67,6 +71,7 @@ impl Verified {
             query,
             manner,
             stride: 2.into(),
+            block_bytes: (PIECE_BYTES / OVERWEIGHT).into(),
             dense: false.into(),
         }))
     }
@@ -106,11 +111,22 @@ impl Verified {
         let (blocks, traced) =
             traces::add(rpc, rules, query, built.into_iter().map(|(block, sent, _)| (block, sent)).collect(), *manner)
                 .await?;
+        self.0.block_bytes.store((bytes + traced) / numbers.len().max(1), Relaxed);
         Ok((blocks, bytes + traced))
     }
 }
 
 impl Shared {
+    /// Where a quiet range turns busy, the pieces under way are far too long. Shortens the stride if so.
+    fn is_too_heavy(&self, piece: usize, whole_blocks: usize) -> bool {
+        let expected = whole_blocks * self.block_bytes.load(Relaxed);
+        let too_heavy = whole_blocks > 1 && expected > OVERWEIGHT * PIECE_BYTES;
+        if too_heavy {
+            self.stride.store((piece * PIECE_BYTES / expected).max(1) as u64, Relaxed);
+        }
+        too_heavy
+    }
+
     fn may_match(&self, number: u64, header: &Object<'_>) -> bool {
         let by_bloom = self.bloom.as_ref().filter(|_| self.rules.trusts_bloom(number));
         !self.query.requests.is_empty() && by_bloom.is_none_or(|bloom| bloom.may_match(header))
@@ -151,6 +167,9 @@ impl Reader for Verified {
             let (headers, header_bytes) = self.headers(&numbers).await?;
             let matching =
                 headers.iter().filter(|(_, may_match)| *may_match).map(|(block, _)| block.id.number).collect_vec();
+            if shared.is_too_heavy(numbers.len(), matching.len()) {
+                return Ok(None);
+            }
             let (whole, bytes) = if matching.is_empty() { (vec![], 0) } else { self.whole(&matching).await? };
             shared.dense.store(matching.len() * 3 > numbers.len() * 2, Relaxed);
             let mut whole = whole.into_iter();
@@ -158,6 +177,8 @@ impl Reader for Verified {
                 .into_iter()
                 .filter_map(|(header, may_match)| if may_match { whole.next() } else { Some(header) });
             (blocks.collect_vec(), header_bytes + bytes)
+        } else if shared.is_too_heavy(numbers.len(), numbers.len()) {
+            return Ok(None);
         } else {
             self.whole(&numbers).await?
         };

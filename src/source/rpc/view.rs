@@ -5,29 +5,13 @@ use serde_json::json;
 use super::{
     Rpc,
     client::{Answer, Call, Manner},
+    errors::Action,
     hex,
 };
 use crate::{
     json::unquote,
     source::{Failure, ViewCall},
 };
-
-/// How nodes say that the contract failed, and not they.
-const REVERTED: [&str; 13] = [
-    "revert",
-    "invalid opcode",
-    "invalid jump",
-    "out of gas",
-    "stack underflow",
-    "stack limit reached",
-    "max call depth",
-    "return data out of bounds",
-    "gas uint64 overflow",
-    "write protection",
-    "vm execution error",
-    "evm error",
-    "bad instruction",
-];
 
 pub async fn call(rpc: &Rpc, calls: &[ViewCall]) -> Result<Vec<Option<String>>, Failure> {
     rpc.checked_chain_id().await?;
@@ -51,7 +35,7 @@ fn result(answer: Answer) -> Result<Option<String>, Failure> {
             hex.map(|hex| Some(hex.to_ascii_lowercase()))
                 .ok_or_else(|| Failure::invalid("the result of eth_call is not hex"))
         }
-        Err(error) if REVERTED.iter().any(|words| error.says(words)) => Ok(None),
+        Err(error) if error.action == Action::Reverted => Ok(None),
         Err(error) => Err(error.into()),
     }
 }

@@ -108,7 +108,7 @@ fn with_tree(
     let parse = || {
         let mut reader = serde_json::Deserializer::from_str(json);
         reader.disable_recursion_limit();
-        visit(&Frame::deserialize(&mut reader).map_err(|error| excerpt(&error.to_string()).into_owned())?)
+        visit(&Frame::deserialize(&mut reader).map_err(|error| excerpt(&error.to_string()))?)
     };
     std::thread::scope(|scope| {
         let thread = std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, parse);

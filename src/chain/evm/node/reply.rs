@@ -15,7 +15,7 @@ use crate::{
     json::{self, Object, excerpt},
 };
 
-const ZERO_ADDRESS: &str = "0x0000000000000000000000000000000000000000";
+pub(super) const ZERO_ADDRESS: &str = "0x0000000000000000000000000000000000000000";
 
 #[derive(Debug, Deserialize)]
 #[serde(rename_all = "camelCase")]

@@ -55,7 +55,7 @@ impl Rlp {
     pub fn number(&mut self, text: &str) -> Outcome {
         match text {
             "true" | "false" => self.value(text == "true"),
-            _ => self.value(parse_number(text).ok_or_else(|| not_hex(text))?.0),
+            _ => self.value(parse_number(text).filter(|(_, negative)| !negative).ok_or_else(|| not_hex(text))?.0),
         }
     }
 

@@ -5,7 +5,7 @@ use alloy_trie::root::ordered_trie_root_encoded;
 
 use super::{
     Check, Checks, Family, NodeBlock, bloom, quantity,
-    reply::Receipt,
+    reply::{Receipt, Transaction, ZERO_ADDRESS},
     rlp::{Outcome, Rlp},
     transaction::{self, envelope, number, type_of},
 };
@@ -126,8 +126,12 @@ fn withdrawals_root(header: &Object<'_>) -> Outcome {
     )
 }
 
-fn is_state_sync(block: &NodeBlock<'_>, transaction: &Object<'_>) -> bool {
-    block.family == Family::Polygon && type_of(transaction) == Ok(STATE_SYNC)
+/// The receipt's type is under a root, so that a node cannot escape the checks by naming any transaction so.
+fn is_state_sync(block: &NodeBlock<'_>, transaction: &Transaction<'_>) -> bool {
+    let receipt = transaction.receipt.iter().map(|receipt| &receipt.fields);
+    block.family == Family::Polygon
+        && receipt.chain([&transaction.fields]).all(|fields| type_of(fields) == Ok(STATE_SYNC))
+        && transaction.fields.plain("from") == Some(ZERO_ADDRESS)
 }
 
 fn transactions_root(block: &NodeBlock<'_>) -> Outcome {
@@ -137,7 +141,7 @@ fn transactions_root(block: &NodeBlock<'_>) -> Outcome {
         }
     }
     let mut encoded = vec![];
-    for transaction in block.rooted().filter(|transaction| !is_state_sync(block, &transaction.fields)) {
+    for transaction in block.rooted().filter(|transaction| !is_state_sync(block, transaction)) {
         let bytes = transaction::encode(&transaction.fields)?;
         compare(&transaction.fields, "hash", keccak256(&bytes)).or_else(|why| {
             let other = transaction::impersonated_hash(&transaction.fields, &bytes);
@@ -152,7 +156,7 @@ fn transactions_root(block: &NodeBlock<'_>) -> Outcome {
 }
 
 fn senders(block: &NodeBlock<'_>) -> Outcome {
-    for transaction in block.rooted().filter(|transaction| !is_state_sync(block, &transaction.fields)) {
+    for transaction in block.rooted().filter(|transaction| !is_state_sync(block, transaction)) {
         let claimed = transaction.fields.need("from")?;
         if let Some(signer) = transaction::sender(&transaction.fields)?.filter(|signer| claimed.parse() != Ok(*signer))
         {
@@ -169,7 +173,7 @@ fn encode_receipt(receipt: &Receipt<'_>) -> Result<Vec<u8>, String> {
     let fields = &receipt.fields;
     let mut rlp = envelope(type_of(fields)?);
     rlp.list(|rlp| {
-        match fields.plain("root").filter(|root| root.len() > 2) {
+        match fields.plain("root").filter(|root| root.len() == 2 + 64) {
             Some(root) => rlp.bytes(root)?,
             None => rlp.fields(fields, "status")?,
         }
