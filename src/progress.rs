@@ -93,10 +93,17 @@ impl Meter {
 fn describe(reading: &Reading, pace: Pace) -> String {
     let count = |number: f64| HumanCount(number.round() as u64);
     let Some(height) = reading.height else {
-        return reading.note.clone().unwrap_or_else(|| "waiting for the first block".into());
+        return reading.note.clone().unwrap_or_else(|| match reading.target.filter(|&head| head < reading.first) {
+            Some(head) => {
+                format!("waiting for block {}: the chain is at {}", HumanCount(reading.first), HumanCount(head))
+            }
+            None => "waiting for the first block".into(),
+        });
     };
     let mut words = format!("block {}", HumanCount(height));
-    if reading.is_caught_up() {
+    if let Some(note) = &reading.note {
+        return format!("{words}: {note}");
+    } else if reading.is_caught_up() {
         words += ", caught up";
     } else {
         words.extend(reading.target.map(|target| format!(" of {}", HumanCount(target))));
@@ -104,6 +111,6 @@ fn describe(reading: &Reading, pace: Pace) -> String {
     }
     words.extend(reading.rows.map(|_| format!(", {} rows/s", count(pace.rows_per_second))));
     words.extend(pace.eta.filter(|_| !reading.is_caught_up()).map(|eta| format!(", ETA {:#}", HumanDuration(eta))));
-    words.extend(reading.note.as_ref().map(|note| format!(" ({note})")));
+
     words
 }

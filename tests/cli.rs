@@ -2,7 +2,7 @@
 
 use crate::{
     sim::{Chain, Server, TOKEN},
-    support::{Project, TRANSFERS, manifest},
+    support::{Project, TRANSFERS, from_portal, manifest},
 };
 
 const ABI: &str = r#"["event Transfer(address indexed from, address indexed to, uint256 value)", "event Paused()"]"#;
@@ -48,4 +48,12 @@ fn a_wrong_command_line_exits_with_2() {
 fn completions_know_the_commands() {
     let script = Project::without_database("").run("completions bash").succeeds().stdout;
     assert!(script.contains("rollback") && script.contains("--allow-data-loss"));
+}
+
+#[test]
+fn a_mistyped_address_and_a_start_past_the_head_are_pointed_out() {
+    let (project, _chain, _portal) = from_portal(&["range: {from: 5000}"], 20);
+    let squid = project.edit("squid.yaml", "6eB48", "6eB49").start("process");
+    squid.wait_for_log("waiting for block 5,000: the chain is at 20");
+    assert_eq!(squid.log().matches("6eB49 fails its checksum").count(), 1);
 }

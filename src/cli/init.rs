@@ -31,7 +31,7 @@ const SCHEMA_FILE: &str = "squid.schema.json";
 #[command(group = clap::ArgGroup::new("events").required(true))]
 pub struct Arguments {
     /// The contract. Without it, every contract that emits the events
-    #[arg(long, value_parser = |text: &str| ADDRESS.normalize(text))]
+    #[arg(long, value_parser = |text: &str| ADDRESS.normalize(text).map(|_| text.trim().to_owned()))]
     address: Option<String>,
     /// The contract's ABI or build artifact: a table for each of its events
     #[arg(long, value_name = "FILE", group = "events")]

@@ -59,7 +59,11 @@ pub async fn run(session: &Session<'_>, arguments: Arguments) -> Result<()> {
     for schema in chains.iter().map(|(home, _)| &home.schema).unique() {
         postgres::settle(database, schema).await?;
     }
-    if shown.is_empty() { Ok(()) } else { output::line("Done.") }
+    match (shown.is_empty(), session.manifest.served(None)?.is_empty()) {
+        (true, _) => Ok(()),
+        (_, true) => output::line("Done."),
+        _ => output::line("Done. A running API shows new tables and fields once it is restarted."),
+    }
 }
 
 /// Of the chains that live in Postgres.

@@ -1,8 +1,13 @@
 //! The `events` and `calls` of an EVM chain.
 
-use std::sync::Arc;
+use std::{
+    collections::BTreeSet,
+    sync::{Arc, Mutex},
+};
 
+use alloy_primitives::Address;
 use itertools::Itertools;
+use tracing::warn;
 
 use super::{
     OrAt, Place, Result,
@@ -58,7 +63,7 @@ impl Shared {
             let at = choose(key, ["block", "transaction"].into_iter(), "owner of fields", &include.key(key))?;
             fields[at] |= selection(&EVM.kinds[[HEADER, TRANSACTIONS][at]], &include.key(key))?;
         }
-        let addresses = address.exists().then(|| one_of(&address, |text| ADDRESS.normalize(text))).transpose()?;
+        let addresses = address.exists().then(|| one_of(&address, contract)).transpose()?;
         Ok(Self { addresses, included: Included::new(fields[0], fields[1]) })
     }
 
@@ -71,6 +76,18 @@ impl Shared {
         request.relations.extend(declared.relations.iter().positions(|relation| relations.contains(&relation.name)));
         request
     }
+}
+
+/// Any letter case works, but a mixed one that fails its checksum is most likely a typing error.
+fn contract(text: &str) -> std::result::Result<String, String> {
+    static DOUBTED: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
+    let (address, digits) = (ADDRESS.normalize(text)?, text.trim().get(2..).unwrap_or_default());
+    let is_mixed = digits.contains(char::is_lowercase) && digits.contains(char::is_uppercase);
+    let fails_checksum = is_mixed && Address::parse_checksummed(format!("0x{digits}"), None).is_err();
+    if fails_checksum && DOUBTED.lock().is_ok_and(|mut doubted| doubted.insert(address.clone())) {
+        warn!("the address {text} fails its checksum: look for a typing error, or write it in lower case");
+    }
+    Ok(address)
 }
 
 /// The events or functions that an entry names, each with its table's name.

@@ -62,7 +62,7 @@ impl ItemDecoder for EventDecoder {
         let [transaction_hash, log_index, address, data, topic0] = self.fields;
         let mut topics = (1..4).map_while(|at| log.get(topic0 + at));
         if topics.clone().count() != self.indexed {
-            return Err(Misfit("its number of topics is another"));
+            return Err(Misfit("it has another number of `indexed` parameters"));
         }
         Wire::UnixTime.write(block.header().get(self.timestamp), row);
         Wire::Hex.write(log.get(transaction_hash), row);

@@ -5,6 +5,7 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::{Entry, EntryKind, Param, Type};
+use crate::json::excerpt;
 
 pub struct AbiFile(Vec<Value>);
 
@@ -13,9 +14,12 @@ impl AbiFile {
     pub fn parse(text: &str) -> Result<Self, String> {
         let parse = |text: &str| serde_json::from_str::<Value>(text).map_err(|error| format!("is not JSON: {error}"));
         let mut file = parse(text)?;
-        let holder = ["/abi", "/output/abi", "/result"].into_iter().find(|path| file.pointer(path).is_some());
+        let holder =
+            ["/abi", "/output/abi", "/result/0/ABI", "/result"].into_iter().find(|path| file.pointer(path).is_some());
         let list = match file.pointer_mut(holder.unwrap_or_default()).map(Value::take) {
-            Some(Value::String(text)) => Some(parse(&text)?),
+            Some(Value::String(text)) => {
+                Some(parse(&text).map_err(|_| format!("holds no ABI, but says `{}`", excerpt(&text)))?)
+            }
             other => other,
         };
         match list {
@@ -113,4 +117,21 @@ fn read(kind: EntryKind, entry: &Value) -> Result<Entry, String> {
         Entry { name: json.name, inputs: params(json.inputs)?, outputs: params(json.outputs)? }.check(kind)
     });
     checked.map_err(|why| format!("the ABI's {} {} cannot be used: {why}", kind.word(), entry["name"]))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn finds_the_list_in_each_kind_of_file() {
+        let list = json!([{"type": "event", "name": "Paused"}]);
+        let text = list.to_string();
+        for file in [&list, &json!({"abi": list}), &json!({"result": text}), &json!({"result": [{"ABI": text}]})] {
+            assert_eq!(AbiFile::parse(&file.to_string()).unwrap().all(EntryKind::Event).unwrap()[0].name, "Paused");
+        }
+        assert!(AbiFile::parse(r#"{"result": "not verified"}"#).is_err_and(|why| why.contains("says `not verified`")));
+    }
 }

@@ -13,7 +13,7 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use nix::{
     sys::signal::{Signal, kill},
     unistd::Pid,
@@ -51,7 +51,8 @@ impl Embedded {
     }
 
     pub fn exists(&self) -> bool {
-        self.data().exists()
+        // A folder that cannot be entered may well hold one.
+        self.data().try_exists().unwrap_or(true)
     }
 
     fn data(&self) -> PathBuf {
@@ -62,7 +63,8 @@ impl Embedded {
         let mut membership = self.membership.lock().await;
         if membership.is_none() {
             DirBuilder::new().recursive(true).mode(0o700).create(&self.folder)?;
-            fs::set_permissions(&self.folder, fs::Permissions::from_mode(0o700))?;
+            fs::set_permissions(&self.folder, fs::Permissions::from_mode(0o700))
+                .context("run squid as the user who owns that folder")?;
             fs::write(self.folder.join(".gitignore"), "*\n")?;
         }
         let _control = self.wait_for_lock("control.lock").await?;
