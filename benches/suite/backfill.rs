@@ -69,7 +69,7 @@ pub fn balances() -> String {
         let (project, run) = with_balances(&portal);
         assert!(project.rows(Project::BALANCE_ROWS) == truth);
         let (rows, copy) = bare_copy(&project);
-        project.rows("create temp table balance (id text primary key, value numeric not null); analyze transfers; set work_mem = '64MB'");
+        project.rows("truncate balance; analyze transfers; set work_mem = '64MB'");
         let started = Instant::now();
         project.rows(&fs::read_to_string(project.path("balances.sql")).unwrap().replace("batch_", ""));
         Backfill { run, rows, floor: Some(copy + started.elapsed().as_secs_f64()) }

@@ -26,8 +26,8 @@ const BATCH_BYTES: usize = 6 << 20;
 /// For where each batch has a high price: a mapping pays for each row that it changes, and each table for a `COPY`.
 const LARGE_BATCH_BYTES: usize = 24 << 20;
 const FEW_TABLES: usize = 12;
-/// Small, because the tip waits while one is written.
-const GAP_BATCH_BYTES: usize = 2 << 20;
+/// For mappings that loop, and for gaps, because the tip waits while one is written.
+const SMALL_BATCH_BYTES: usize = 1 << 20;
 const HEARTBEAT: Duration = Duration::from_secs(1);
 /// A database that was never reached is more likely a wrong address than an outage.
 const FIRST_CONTACT: Duration = Duration::from_secs(10);
@@ -212,10 +212,10 @@ impl Run<'_> {
         let branch =
             Branch::new(writer.state.identity.clone(), writer.state.finalized.clone(), writer.unfinalized().await?);
         let known = Known { store_from: after_mark.unwrap_or(0), ..known(writer, plan, height, height).await? };
-        let batch_bytes = if self.definition.mappings.is_empty() && plan.tables.len() <= FEW_TABLES {
-            BATCH_BYTES
-        } else {
-            LARGE_BATCH_BYTES
+        let batch_bytes = match self.definition {
+            definition if definition.may_repeat_updates() => SMALL_BATCH_BYTES,
+            Definition { mappings, tables, .. } if mappings.is_empty() && tables.len() <= FEW_TABLES => BATCH_BYTES,
+            _ => LARGE_BATCH_BYTES,
         };
         let range = BlockRange { from: after_mark.unwrap_or(plan.range.from), to: plan.range.to };
         Ok(Some(self.processor.feed(Start { plan: plan.clone(), range, branch, known, batch_bytes, watched: true })))
@@ -232,7 +232,7 @@ impl Run<'_> {
             range,
             branch,
             known,
-            batch_bytes: GAP_BATCH_BYTES,
+            batch_bytes: SMALL_BATCH_BYTES,
             watched: false,
         })))
     }

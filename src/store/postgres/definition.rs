@@ -66,6 +66,11 @@ impl Definition {
         self.statements().any(|(_, statement)| statement.mentions(name))
     }
 
+    /// Within a transaction, each update of a row takes longer than the last, so such mappings need small batches.
+    pub fn may_repeat_updates(&self) -> bool {
+        self.statements().any(|(_, statement)| statement.may_repeat_updates())
+    }
+
     /// Whether a mapping reads the table's batch.
     pub fn batches(&self, table: &Table) -> bool {
         self.mentions(&table.batch_name())

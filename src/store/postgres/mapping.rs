@@ -76,6 +76,12 @@ impl Statement {
         self.find(table).any(follows_verb)
     }
 
+    /// Whether it can update one row again and again, which a plain statement cannot.
+    pub fn may_repeat_updates(&self) -> bool {
+        let is_block = self.essence().next().is_some_and(|word| word.eq_ignore_ascii_case("do"));
+        (is_block || ROUTINE.is_match(&self.text)) && self.mentions("update")
+    }
+
     /// Whether it names a table together with its schema.
     pub fn qualifies(&self, schema: &str, name: &str) -> bool {
         let after_schema = |at: usize| {
@@ -113,6 +119,14 @@ fn is_word(c: char) -> bool {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn only_procedural_updates_can_repeat() {
+        let text =
+            "update t set n = 1; DO $$ begin update t set n = 1; end $$; create function f() returns int as 'select 1'";
+        let statements = Mapping::parse("m.sql", text).unwrap().statements;
+        assert_eq!(statements.iter().map(Statement::may_repeat_updates).collect::<Vec<_>>(), [false, true, false]);
+    }
 
     #[test]
     fn statements_end_only_at_their_own_semicolons() {

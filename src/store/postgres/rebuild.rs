@@ -20,6 +20,7 @@ use super::{
 use crate::{entities::EntityTable, progress::LINE_INTERVAL};
 
 const BATCH_ROWS: usize = 250_000;
+const SMALL_BATCH_ROWS: usize = 4000;
 
 pub(super) async fn if_due(connection: &mut PgConnection, schema: &str) -> Result<()> {
     if due(connection, schema).await?.is_none() {
@@ -162,8 +163,9 @@ impl<'a> Replay<'a> {
     /// The final blocks above `done`. With `commits`, each batch is a transaction.
     async fn finalized(mut self, mut done: Option<u64>, commits: bool) -> Result<()> {
         let (Some(mark), mut logged) = (self.state.finalized_height, Instant::now()) else { return Ok(()) };
+        let rows = if self.mapper.definition.may_repeat_updates() { SMALL_BATCH_ROWS } else { BATCH_ROWS };
         while done < Some(mark) && !self.mapper.batched().is_empty() {
-            let last = self.block_after(done, BATCH_ROWS).await?.map_or(mark, |block| block.min(mark));
+            let last = self.block_after(done, rows).await?.map_or(mark, |block| block.min(mark));
             run(self.connection, if commits { "begin" } else { "" }).await?;
             self.batch(done, last).await?;
             run(self.connection, if commits { "commit" } else { "" }).await?;
