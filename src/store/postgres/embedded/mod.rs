@@ -28,6 +28,8 @@ use self::launch::Launcher;
 
 const POLL: Duration = Duration::from_millis(10);
 const USER: &str = "squid";
+/// A start may be cut short by another crash, or lose its port to another program.
+const MOST_STARTS: u32 = 5;
 
 pub struct Embedded {
     folder: PathBuf,
@@ -73,13 +75,13 @@ impl Embedded {
             users.lock_shared()?;
             *membership = Some(users);
         }
-        let mut started = false;
+        let mut starts = 0;
         let running = loop {
             match (self.try_lock("server.lock")?, self.running()) {
-                (Some(_), _) if started => bail!("it stopped at once:\n{}", self.end_of_log()),
+                (Some(_), _) if starts == MOST_STARTS => bail!("it stopped at once:\n{}", self.end_of_log()),
                 (Some(lock), _) => {
                     Launcher::new(&self.folder).await?.start(lock).await?;
-                    started = true;
+                    starts += 1;
                 }
                 (None, Some(running)) => break running,
                 (None, None) => sleep(POLL).await,
