@@ -151,3 +151,18 @@ fn a_quiet_range_that_turns_busy_is_read_whole() {
     project.index(&chain);
     assert_eq!(project.transfers(), chain.transfers());
 }
+
+#[test]
+fn a_large_reply_is_read_whole_and_an_oversized_head_is_refused() {
+    let chain = Chain::new(11);
+    let bulky = Call { input: vec![7; 17 << 20].into(), ..Call::default() };
+    chain.mine_with([Transaction {
+        call: bulky,
+        ..Transaction::emitting([transfer(TOKEN, holder(1), holder(2), U256::ONE)])
+    }]);
+    let (project, node) = project("", &chain);
+    project.index(&chain);
+    assert_eq!(project.transfers(), chain.transfers());
+    node.fail(Fault::Reply(200, " ".repeat(33 << 20)));
+    project.start("process").wait_for_log("too big: over 32 MB");
+}

@@ -5,13 +5,12 @@ use std::{sync::Arc, time::Duration};
 use async_stream::try_stream;
 use async_trait::async_trait;
 use futures_util::{StreamExt, TryStreamExt, stream};
-use reqwest::Client;
+
 use serde_json::{Value, json};
-use url::Url;
 
 use super::{
     Batch, BlockStream, Failure, MAX_REPLY_BYTES, Reason, Source, StreamRange,
-    http::{self, Endpoint, Reply, SILENCE, within},
+    http::{self, Endpoint, Poster, Reply, SILENCE, within},
 };
 use crate::{
     chain::{
@@ -25,19 +24,15 @@ use crate::{
 const REQUESTS_IN_FLIGHT: usize = 10;
 const POLL_INTERVAL: Duration = Duration::from_millis(250);
 
-pub struct FuelNode {
-    client: Client,
-    url: Url,
-}
+pub struct FuelNode(Poster);
 
 impl FuelNode {
     pub fn new(endpoint: &Endpoint) -> Result<Self, Failure> {
-        Ok(Self { client: endpoint.client()?, url: endpoint.url.clone() })
+        Ok(Self(Poster::new(endpoint)?))
     }
 
     async fn ask(&self, request: Value) -> Result<Value, Failure> {
-        let Reply { status, pause, body } =
-            within(SILENCE, http::post_json(&self.client, &self.url, &request, MAX_REPLY_BYTES)).await?;
+        let Reply { status, pause, body } = within(SILENCE, self.0.post(&request, MAX_REPLY_BYTES)).await?;
         let body = body.ok_or_else(|| {
             Failure::invalid(format!("its reply is larger than the limit of {} MB", MAX_REPLY_BYTES >> 20))
         })?;

@@ -8,6 +8,7 @@ use reqwest::{
     redirect,
 };
 use serde_json::Value;
+use tokio::sync::Mutex;
 use url::Url;
 
 use super::{Failure, Outlook, Reason};
@@ -20,6 +21,7 @@ pub const SILENCE: Duration = Duration::from_secs(60);
 pub const LONGEST_PAUSE: Duration = Duration::from_secs(300);
 /// For replies that should be a few lines.
 pub const SMALL_REPLY: usize = 4 << 20;
+pub const LARGE_REPLY: usize = 32 << 20;
 
 #[derive(Clone, Debug)]
 pub struct Endpoint {
@@ -68,27 +70,41 @@ pub struct Reply {
     pub body: Option<Vec<u8>>,
 }
 
-pub async fn post_json(client: &Client, url: &Url, json: &Value, limit: usize) -> Result<Reply, Failure> {
-    let request = client.post(url.clone()).header(CONTENT_TYPE, "application/json").body(json.to_string());
-    let response = request.send().await.map_err(transport)?;
-    Ok(Reply {
-        status: response.status(),
-        pause: retry_after(response.headers()),
-        body: read_body(response, limit).await?,
-    })
+/// An endpoint that takes JSON, many requests at a time.
+pub struct Poster {
+    client: Client,
+    url: Url,
+    /// Large replies are read one at a time, so that together they cannot take many times the limit.
+    large_turn: Mutex<()>,
 }
 
-/// The whole body, or `None` if it is larger than `limit`.
-pub async fn read_body(mut response: Response, limit: usize) -> Result<Option<Vec<u8>>, Failure> {
-    let announced = response.content_length().unwrap_or(0) as usize;
-    let mut body = Vec::with_capacity(announced.min(limit));
-    while let Some(chunk) = response.chunk().await.map_err(transport)? {
-        if announced.max(body.len() + chunk.len()) > limit {
-            return Ok(None);
+impl Poster {
+    pub fn new(endpoint: &Endpoint) -> Result<Self, Failure> {
+        Ok(Self { client: endpoint.client()?, url: endpoint.url.clone(), large_turn: Mutex::default() })
+    }
+
+    pub async fn post(&self, json: &Value, limit: usize) -> Result<Reply, Failure> {
+        let request = self.client.post(self.url.clone()).header(CONTENT_TYPE, "application/json");
+        let mut response = request.body(json.to_string()).send().await.map_err(transport)?;
+        let (status, pause, mut body) = (response.status(), retry_after(response.headers()), vec![]);
+        let mut is_whole = read_body(&mut response, &mut body, limit.min(LARGE_REPLY)).await?;
+        if !is_whole && limit > LARGE_REPLY {
+            let _turn = self.large_turn.lock().await;
+            is_whole = read_body(&mut response, &mut body, limit).await?;
         }
+        Ok(Reply { status, pause, body: is_whole.then_some(body) })
+    }
+}
+
+/// Adds to `body` until it is whole, which it returns, or is known to be larger than `limit`.
+pub async fn read_body(response: &mut Response, body: &mut Vec<u8>, limit: usize) -> Result<bool, Failure> {
+    let announced = response.content_length().unwrap_or(0) as usize;
+    body.reserve(if announced <= limit { announced } else { 0 });
+    while body.len().max(announced) <= limit {
+        let Some(chunk) = response.chunk().await.map_err(transport)? else { return Ok(true) };
         body.extend_from_slice(&chunk);
     }
-    Ok(Some(body))
+    Ok(false)
 }
 
 pub fn retry_after(headers: &HeaderMap) -> Option<Duration> {

@@ -70,9 +70,12 @@ impl Transport for Remote {
     }
 }
 
-async fn read_json<T: DeserializeOwned>(response: Response, expected: StatusCode) -> Result<T, Failure> {
+async fn read_json<T: DeserializeOwned>(mut response: Response, expected: StatusCode) -> Result<T, Failure> {
     let (status, pause) = (response.status(), http::retry_after(response.headers()));
-    let body = http::read_body(response, SMALL_REPLY).await?.unwrap_or_default();
+    let mut body = vec![];
+    if !http::read_body(&mut response, &mut body, SMALL_REPLY).await? && status == expected {
+        return Err(not_portal_data(&format!("it is larger than the limit of {} MB", SMALL_REPLY >> 20)));
+    }
     if status != expected {
         return Err(http::bad_status(status, pause, &body));
     }

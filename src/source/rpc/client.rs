@@ -21,7 +21,6 @@ use tokio::{
     time::{Instant, sleep_until},
 };
 use tracing::warn;
-use url::Url;
 
 use super::{
     RpcSettings,
@@ -33,7 +32,7 @@ use crate::{
     json::excerpt,
     source::{
         Failure, MAX_REPLY_BYTES, Outlook,
-        http::{self, Reply, within},
+        http::{LARGE_REPLY, Poster, Reply, within},
     },
 };
 
@@ -86,13 +85,12 @@ pub struct Manner {
 impl Manner {
     pub const HISTORY: Self = Self { patient: true, queued: true, reply_limit: MAX_REPLY_BYTES };
     pub const TIP: Self = Self { patient: false, ..Self::HISTORY };
-    pub const POLL: Self = Self { queued: false, ..Self::TIP };
+    pub const POLL: Self = Self { queued: false, reply_limit: LARGE_REPLY, ..Self::TIP };
 }
 
 pub struct Client {
     name: String,
-    http: reqwest::Client,
-    url: Url,
+    http: Poster,
     slots: Semaphore,
     batch_limit: AtomicUsize,
     throttle: Mutex<Throttle>,
@@ -113,8 +111,7 @@ impl Client {
     pub fn new(settings: &RpcSettings, counter: IntCounterVec) -> Result<Self, Failure> {
         Ok(Self {
             name: settings.name.clone(),
-            http: settings.endpoint.client()?,
-            url: settings.endpoint.url.clone(),
+            http: Poster::new(&settings.endpoint)?,
             slots: Semaphore::new(settings.capacity),
             batch_limit: FIRST_BATCH_LIMIT.into(),
             throttle: Mutex::new(Throttle::new(settings.rate_limit)),
@@ -234,13 +231,17 @@ impl Client {
         });
         let body = if calls.len() == 1 { requests.next().unwrap_or_default() } else { requests.collect() };
         let deadline = if calls.iter().any(|call| call.method.contains("trace")) { TRACE_DEADLINE } else { DEADLINE };
-        let Reply { status, pause, body } =
-            within(deadline, http::post_json(&self.http, &self.url, &body, manner.reply_limit)).await?;
+        let Reply { status, pause, body } = within(deadline, self.http.post(&body, manner.reply_limit)).await?;
         let status = status.as_u16();
         let methods: Vec<_> = calls.iter().map(|call| call.method).collect();
         match body {
             None => {
-                let error = json!(format!("the response is too big: over {} MB", manner.reply_limit >> 20));
+                let words = format!("the response is too big: over {} MB", manner.reply_limit >> 20);
+                // No sound request comes near these limits, so a smaller one would not help.
+                if manner.reply_limit >= LARGE_REPLY {
+                    return Err(Failure::invalid(words).with_outlook(Outlook::Lasting));
+                }
+                let error = json!(words);
                 Ok(methods.iter().map(|method| Err(RpcError::new(method, 200, &error, None))).collect())
             }
             Some(body) if body.len() < SMALL_REPLY => read_answers(&methods, status, pause, body),
