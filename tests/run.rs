@@ -1,6 +1,6 @@
 //! `squid run`, and the manifests under `deploy/`.
 
-use std::{fs, process::Command};
+use std::fs;
 
 use nix::{
     sys::signal::{Signal, kill},
@@ -29,9 +29,14 @@ fn status(project: &Project, chain: &str, key: &str) -> Value {
 }
 
 fn child(parent: &Process, chain: &str) -> Pid {
-    let listed = Command::new("ps").args(["-A", "-ww", "-o", "ppid=,pid=,args="]).output().unwrap().stdout;
-    let pattern = Regex::new(&format!(r"(?m)^ *{} +(\d+) .*--chain={chain}$", parent.id())).unwrap();
-    Pid::from_raw(pattern.captures(&String::from_utf8_lossy(&listed)).unwrap()[1].parse().unwrap())
+    let is_it = |pid: &i32| {
+        let read = |file| fs::read_to_string(format!("/proc/{pid}/{file}")).unwrap_or_default();
+        read("status").contains(&format!("PPid:\t{}\n", parent.id()))
+            && read("cmdline").ends_with(&format!("--chain={chain}\0"))
+    };
+    let mut pids =
+        fs::read_dir("/proc").unwrap().flatten().filter_map(|entry| entry.file_name().to_str()?.parse().ok());
+    Pid::from_raw(pids.find(is_it).unwrap())
 }
 
 #[test]

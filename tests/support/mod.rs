@@ -84,8 +84,12 @@ pub fn metric(port: u16, series: &str) -> Option<f64> {
 pub fn shared(path: &str) -> Option<std::path::PathBuf> {
     let found = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("../shared").join(path);
     if !found.exists() {
-        // Past the test harness, which would hide a passing test's output.
-        let _ = std::io::Write::write_all(&mut std::io::stderr(), format!("skipped: no ../shared/{path}\n").as_bytes());
+        skipped(&format!("no ../shared/{path}"));
     }
     found.exists().then_some(found)
+}
+
+/// Says so past the test harness, which would hide a passing test's output.
+pub fn skipped(why: &str) {
+    let _ = std::io::Write::write_all(&mut std::io::stderr(), format!("skipped: {why}\n").as_bytes());
 }
