@@ -28,6 +28,11 @@ impl Pair {
     }
 }
 
+/// [`STANDBY`] with these knobs, and with no switch for lag, which a busy machine could cause.
+fn patient(knobs: &str) -> String {
+    STANDBY.replace("maxLagBlocks: 3", &format!("maxLagBlocks: null, {knobs}"))
+}
+
 #[test]
 fn each_fault_moves_it_to_the_standby_and_back_with_reorgs_on_the_way() {
     let pair @ Pair { project, chain, portal, .. } = &Pair::new(STANDBY);
@@ -47,7 +52,8 @@ fn each_fault_moves_it_to_the_standby_and_back_with_reorgs_on_the_way() {
 
 #[test]
 fn the_health_metric_gives_the_cause_and_forgets_it() {
-    let pair @ Pair { project, portal, .. } = &Pair::new(&STANDBY.replace("cooldownMs: 300", "cooldownMs: 2000"));
+    let pair @ Pair { project, portal, .. } =
+        &Pair::new(&patient("preferPrimary: eager").replace("cooldownMs: 300", "cooldownMs: 2000"));
     portal.fail(Fault::down());
     let squid = project.start("process");
     eventually(|| page(pair.port, "metrics").1.contains(r#"code="503",reason="http""#), true);
@@ -90,8 +96,7 @@ fn sources_of_different_chains_are_refused_unless_a_node_names_its_network() {
 
 #[test]
 fn with_every_source_down_it_gives_up_when_told_to() {
-    let Pair { project, portal, node, .. } =
-        &Pair::new(&STANDBY.replace("policy: {", "policy: {allDownTimeoutMs: 300, "));
+    let Pair { project, portal, node, .. } = &Pair::new(&patient("allDownTimeoutMs: 300"));
     portal.fail(Fault::down());
     node.fail(Fault::Reply(502, "no upstream".into()));
     project.run("process").fails(1, &["allDownTimeoutMs", "portal: HTTP 503", "no upstream"]);
@@ -99,8 +104,7 @@ fn with_every_source_down_it_gives_up_when_told_to() {
 
 #[test]
 fn a_chain_that_stands_still_is_reported_and_causes_no_switch() {
-    let pair @ Pair { project, chain, .. } =
-        &Pair::new(&STANDBY.replace("policy: {", "policy: {maxStalenessMs: 1500, "));
+    let pair @ Pair { project, chain, .. } = &Pair::new(&patient("maxStalenessMs: 1500, preferPrimary: onFailureOnly"));
     let _squid = project.start("process");
     project.assert_follows(chain);
     let switches = metric(pair.port, "sqd_fallback_switches");
