@@ -166,3 +166,18 @@ fn a_large_reply_is_read_whole_and_an_oversized_head_is_refused() {
     node.fail(Fault::Reply(200, " ".repeat(33 << 20)));
     project.start("process").wait_for_log("too big: over 32 MB");
 }
+
+#[test]
+fn a_forgery_that_would_hash_alike_or_skip_a_check_is_caught() {
+    for (chain_id, text, forgery, check) in [
+        (1, r#""gasPrice":"0x1""#, r#""gasPrice":"-1""#, "verifyTxRoot failed"),
+        (1, r#""status":"0x1""#, r#""root":"0x01","status":"0x0""#, "verifyReceiptsRoot failed"),
+        (137, r#""type":"0x0","hash""#, r#""type":"0x7f","hash""#, "verifyTxRoot failed"),
+    ] {
+        let chain = Chain::new(12).with_id(chain_id);
+        let (project, node) = project("", chain.mine(10));
+        node.fail(Fault::Rewrite(text, forgery));
+        project.start("process").wait_for_log(check);
+        assert_eq!(project.transfers(), [""; 0]);
+    }
+}

@@ -30,7 +30,7 @@ pub(super) fn routes() -> Router<Arc<Shared>> {
             }
             call => node.answer(call, &mut reply),
         }
-        reply
+        if let Some(Fault::Rewrite(text, forgery)) = node.fault { reply.replace(text, forgery) } else { reply }
     })
 }
 

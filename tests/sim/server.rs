@@ -39,6 +39,8 @@ pub enum Fault {
     DropLog,
     /// A node changes the data of the last log of each block.
     ForgeLog,
+    /// A node replaces the first text by the second in its replies.
+    Rewrite(&'static str, &'static str),
     /// A node refuses the calls that have this text.
     Refuse(&'static str),
     /// A node refuses `eth_getLogs` over more blocks than this.
