@@ -45,6 +45,8 @@ pub struct Observer<'a> {
     session: &'a Session<'a>,
     connection: Option<PgConnection>,
     folders: HashMap<String, Watched>,
+    /// Kept, since planning a chain reads its ABI files.
+    ranges: HashMap<String, BlockRange>,
 }
 
 struct Watched {
@@ -55,7 +57,7 @@ struct Watched {
 
 impl<'a> Observer<'a> {
     pub fn new(session: &'a Session<'a>) -> Self {
-        Self { session, connection: None, folders: HashMap::new() }
+        Self { session, connection: None, folders: HashMap::new(), ranges: HashMap::new() }
     }
 
     pub async fn look(&mut self, chain: &Chain<'_>) -> Result<Status> {
@@ -64,8 +66,15 @@ impl<'a> Observer<'a> {
             Destination::Postgres(home) => self.in_postgres(&home).await?,
         };
         // A position is worth showing even where an ABI file or a variable of the plan is not at hand.
-        let state = status.state(chain.plan().ok().and_then(|plan| plan.range.to));
+        let state = status.state(self.range(chain).ok().and_then(|range| range.to));
         Ok(Status { chain: chain.name.into(), state, ..status })
+    }
+
+    fn range(&mut self, chain: &Chain<'_>) -> Result<BlockRange> {
+        Ok(match self.ranges.entry(chain.name.into()) {
+            Entry::Occupied(known) => *known.get(),
+            Entry::Vacant(new) => *new.insert(chain.plan()?.range),
+        })
     }
 
     async fn in_postgres(&mut self, home: &Home) -> Result<Status> {
@@ -98,7 +107,7 @@ impl<'a> Observer<'a> {
     }
 
     async fn in_files(&mut self, chain: &Chain<'_>, settings: &FileSettings) -> Result<Status> {
-        let (range, location) = (chain.plan()?.range, settings.location.to_string());
+        let (range, location) = (self.range(chain)?, settings.location.to_string());
         let gaps = |chunks| missing(range, chunks).into_iter().filter(|part| part.to.is_some()).collect();
         let watched = match self.folders.entry(chain.name.into()) {
             Entry::Occupied(known) => known.into_mut(),
