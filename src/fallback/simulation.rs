@@ -236,7 +236,7 @@ fn with_all_down_it_waits_or_gives_up() {
 
 #[test]
 fn while_any_source_works_blocks_keep_coming() {
-    for seed in 0..40 {
+    for seed in 0..60 {
         let mut random = fastrand::Rng::with_seed(seed);
         let mut world = World::new(Policy::default(), 3, START_HEAD);
         for round in 0..12 {
