@@ -1,7 +1,6 @@
 //! A chain's `sources`.
 
 use indexmap::IndexMap;
-
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 use schemars::JsonSchema;
 use serde::Deserialize;

@@ -5,7 +5,6 @@ use std::{sync::Arc, time::Duration};
 use async_stream::try_stream;
 use async_trait::async_trait;
 use futures_util::{StreamExt, TryStreamExt, stream};
-
 use serde_json::{Value, json};
 
 use super::{
