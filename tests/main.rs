@@ -10,6 +10,7 @@ mod examples;
 mod factories;
 mod fallback;
 mod files;
+mod formats;
 mod fuel;
 mod manifest;
 mod mappings;

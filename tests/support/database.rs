@@ -41,6 +41,14 @@ impl Database {
         Connection::open(SERVER.0.as_str()).rows(&format!("create database {name}"));
         Self { url: SERVER.0.join(&name).unwrap().into(), name }
     }
+
+    /// As plain SQL, which needs no `psql` to load.
+    pub fn dump(url: &str) -> String {
+        let dumped = Command::new("pg_dump").args(["--rows-per-insert=1000", "--no-owner", url]).output().unwrap();
+        assert!(dumped.status.success(), "{dumped:?}");
+        let text = String::from_utf8(dumped.stdout).unwrap();
+        text.lines().filter(|line| !line.is_empty() && !line.starts_with(['-', '\\'])).join("\n") + "\n"
+    }
 }
 
 impl Drop for Database {

@@ -54,6 +54,7 @@ pub(super) fn isolate(command: &mut Command) -> &mut Command {
 
 pub struct Project {
     folder: TempDir,
+    program: RefCell<PathBuf>,
     variables: RefCell<BTreeMap<String, String>>,
     connection: OnceCell<RefCell<Connection>>,
     database: Option<Database>,
@@ -71,7 +72,9 @@ impl Project {
     /// For files, for errors, and for the embedded database.
     pub fn without_database(manifest: &str) -> Self {
         let folder = TempDir::new().unwrap();
-        let project = Self { folder, variables: RefCell::default(), connection: OnceCell::new(), database: None };
+        let program = RefCell::new(env!("CARGO_BIN_EXE_squid").into());
+        let project =
+            Self { folder, program, variables: RefCell::default(), connection: OnceCell::new(), database: None };
         project.write("squid.yaml", manifest);
         project
     }
@@ -118,8 +121,13 @@ impl Project {
         self
     }
 
+    /// Another build of squid for the commands that follow.
+    pub fn use_program(&self, path: impl Into<PathBuf>) {
+        self.program.replace(path.into());
+    }
+
     pub fn command(&self, arguments: &[&str]) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_squid"));
+        let mut command = Command::new(&*self.program.borrow());
         isolate(&mut command).args(arguments).envs(&*self.variables.borrow()).current_dir(&self.folder);
         command
     }
