@@ -1,4 +1,5 @@
-//! A Portal outage, the failover, a reorg and the way back, on a simulated chain: `cargo run --release --example demo`.
+//! A Portal outage, the failover, a reorg and the way back, on a simulated chain: `cargo run
+//! --release --example demo`.
 
 #[path = "../tests/sim/mod.rs"]
 mod sim;
@@ -26,7 +27,10 @@ fn main() -> Result<ExitCode> {
     }
     let (folder, program, chain) = (tempfile::tempdir()?, env::current_exe()?, Chain::new(1));
     let (portal, node) = (Server::portal(chain.mine(1000)), Server::node(&chain));
-    fs::write(folder.path().join("squid.yaml"), [include_str!("../squid.example.yaml"), QUICK_POLICY].concat())?;
+    fs::write(
+        folder.path().join("squid.yaml"),
+        [include_str!("../squid.example.yaml"), QUICK_POLICY].concat(),
+    )?;
     let squid = |arguments: &[&str]| {
         let mut command = Command::new(&program);
         command.args(arguments).current_dir(&folder).env_clear();
@@ -52,7 +56,9 @@ fn main() -> Result<ExitCode> {
     portal.heal();
     scene("The Portal is back.", 16);
 
-    let stored = String::from_utf8(squid(&["sql", "--csv", ROWS]).stderr(Stdio::inherit()).output()?.stdout)?;
+    let stored = String::from_utf8(
+        squid(&["sql", "--csv", ROWS]).stderr(Stdio::inherit()).output()?.stdout,
+    )?;
     drop(indexer.stdin.take());
     indexer.wait()?;
     ensure!(stored.lines().skip(1).eq(chain.transfers()), "the table differs from the chain");

@@ -11,13 +11,21 @@ const ABI: &str = r#"["event Transfer(address indexed from, address indexed to, 
 fn init_writes_a_manifest_that_runs_and_overwrites_nothing() {
     let chain = Chain::new(1);
     let portal = Server::portal(chain.mine(20));
-    for (events, table) in [("--template erc20", "transfers"), ("--abi MyToken.json", "my_token_transfer")] {
+    for (events, table) in
+        [("--template erc20", "transfers"), ("--abi MyToken.json", "my_token_transfer")]
+    {
         let project = Project::new("");
-        let init = format!("init --manifest new/squid.yaml --address {TOKEN} --network base-mainnet {events}");
+        let init = format!(
+            "init --manifest new/squid.yaml --address {TOKEN} --network base-mainnet {events}"
+        );
         assert!(project.write("MyToken.json", ABI).run(&init).succeeds().stdout.contains(table));
-        let _squid = project.set("PORTAL_URL", &portal.url).start("process --manifest new/squid.yaml");
+        let _squid =
+            project.set("PORTAL_URL", &portal.url).start("process --manifest new/squid.yaml");
         project.wait_for_head("base", &chain);
-        assert_eq!(project.rows(&Project::TRANSFER_ROWS.replace("transfers", table)), chain.transfers());
+        assert_eq!(
+            project.rows(&Project::TRANSFER_ROWS.replace("transfers", table)),
+            chain.transfers()
+        );
         project.write("new/squid.yaml", "mine").run(&init).fails(1, &["exists"]);
         assert_eq!(std::fs::read_to_string(project.path("new/squid.yaml")).unwrap(), "mine");
     }
@@ -26,7 +34,9 @@ fn init_writes_a_manifest_that_runs_and_overwrites_nothing() {
 #[test]
 fn sql_keeps_a_chains_text_harmless() {
     let project = Project::new(&manifest(&[TRANSFERS]));
-    let sql = |arguments: &[&str]| String::from_utf8(project.command(arguments).output().unwrap().stdout).unwrap();
+    let sql = |arguments: &[&str]| {
+        String::from_utf8(project.command(arguments).output().unwrap().stdout).unwrap()
+    };
     assert_eq!(
         sql(&["sql", "--csv", "select '=1+1' as a, -1 as b, 'x,y' as c, null as d"]),
         "a,b,c,d\n'=1+1,-1,\"x,y\",\n"

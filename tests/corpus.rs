@@ -1,5 +1,5 @@
-//! Real blocks, against the answers of the Portal's own engine and of Anchor's own coder. They are not in the
-//! repository, so these tests run only where `../shared/corpus` is there.
+//! Real blocks, against the answers of the Portal's own engine and of Anchor's own coder. They are
+//! not in the repository, so these tests run only where `../shared/corpus` is there.
 
 use std::{
     collections::HashMap,
@@ -21,7 +21,9 @@ use crate::{
 /// The JSON values of a file, which may be gzipped.
 fn read(path: impl AsRef<Path>) -> Vec<Value> {
     let text = fs::read_to_string(&path).or_else(|_| {
-        io::read_to_string(flate2::read::GzDecoder::new(fs::File::open(path.as_ref().with_added_extension("gz"))?))
+        io::read_to_string(flate2::read::GzDecoder::new(fs::File::open(
+            path.as_ref().with_added_extension("gz"),
+        )?))
     });
     serde_json::Deserializer::from_str(&text.unwrap()).into_iter().try_collect().unwrap()
 }
@@ -33,8 +35,10 @@ fn entries(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
 /// A chain that stores every item and every field that the case has.
 fn everything(case: &Path, sources: Value) -> Project {
     let mut chain = read(case.join("portal/all.query.json")).remove(0);
-    let [kind, from, to] = ["type", "fromBlock", "toBlock"].map(|key| chain.as_object_mut().unwrap().remove(key));
-    (chain["kind"], chain["range"], chain["sources"]) = (json!(kind), json!({"from": from, "to": to}), sources);
+    let [kind, from, to] =
+        ["type", "fromBlock", "toBlock"].map(|key| chain.as_object_mut().unwrap().remove(key));
+    (chain["kind"], chain["range"], chain["sources"]) =
+        (json!(kind), json!({"from": from, "to": to}), sources);
     Project::without_database(&json!({"chains": {"real": chain}}).to_string())
 }
 
@@ -42,7 +46,9 @@ fn everything(case: &Path, sources: Value) -> Project {
 #[track_caller]
 fn assert_parity(case: &Path, blocks: Vec<Value>, node: Value) {
     let range = format!("{}..{}", number(&blocks[0]), number(blocks.last().unwrap()));
-    let items = |block: &Value| block.as_object().unwrap().values().map(|items| list(items).len()).sum::<usize>();
+    let items = |block: &Value| {
+        block.as_object().unwrap().values().map(|items| list(items).len()).sum::<usize>()
+    };
     let rows = blocks.len() + blocks.iter().map(items).sum::<usize>();
     let portal = LinePortal::new(blocks);
     let project = everything(case, json!([{"type": "portal", "url": portal.url}, node]));
@@ -65,24 +71,37 @@ fn recorded_node(case: &Path, about: Value) -> (String, Task) {
         let name = [Some(method), params[1]["tracer"].as_str()].into_iter().flatten().join(".");
         let subject = params[0].as_str().unwrap_or_default();
         // The last block is the head, and finalized.
-        let block =
-            |tag: &str| tag.strip_prefix("0x").map_or(about["to"].as_u64(), |hex| u64::from_str_radix(hex, 16).ok());
+        let block = |tag: &str| {
+            tag.strip_prefix("0x")
+                .map_or(about["to"].as_u64(), |hex| u64::from_str_radix(hex, 16).ok())
+        };
         let mut result = match recorded.get(&name) {
-            None if method == "eth_chainId" => json!(format!("{:#x}", about["chainId"].as_u64().unwrap())),
+            None if method == "eth_chainId" => {
+                json!(format!("{:#x}", about["chainId"].as_u64().unwrap()))
+            }
             None if method == "eth_getTransactionReceipt" => Value::Null,
-            None => return json!({"id": call["id"], "error": {"code": -32601, "message": "method not found"}}),
+            None => {
+                return json!({"id": call["id"], "error": {"code": -32601, "message": "method not found"}});
+            }
             // Asked for by a hash or an address.
             Some(results) if subject.len() > 40 => {
-                let mut meant =
-                    results.iter().filter(|(at, _)| params[1].as_str().is_none_or(|tag| block(tag) == Some(*at)));
+                let mut meant = results
+                    .iter()
+                    .filter(|(at, _)| params[1].as_str().is_none_or(|tag| block(tag) == Some(*at)));
                 json!(meant.find_map(|(_, all)| all.get(subject)))
             }
             Some(results) => {
-                json!(results.iter().find(|(at, _)| Some(*at) == block(subject)).map(|(_, result)| result))
+                json!(
+                    results
+                        .iter()
+                        .find(|(at, _)| Some(*at) == block(subject))
+                        .map(|(_, result)| result)
+                )
             }
         };
         if params[1] == false && result.is_object() {
-            result["transactions"] = list(&result["transactions"]).iter().map(|sent| sent["hash"].clone()).collect();
+            result["transactions"] =
+                list(&result["transactions"]).iter().map(|sent| sent["hash"].clone()).collect();
         }
         json!({"id": call["id"], "result": result})
     })
@@ -95,7 +114,8 @@ fn evm_nodes_give_every_field_as_the_portal_does() {
         let about = read(case.join("case.json")).remove(0);
         let debug_diffs = about["derivedFrom"]["all"].to_string().contains("prestateTracer");
         let (url, _node) = recorded_node(&case, about);
-        let method = json!({"useDebugTraceBlockByNumber": true, "useDebugApiForStateDiffs": debug_diffs});
+        let method =
+            json!({"useDebugTraceBlockByNumber": true, "useDebugApiForStateDiffs": debug_diffs});
         let node = json!({"type": "rpc", "url": url, "rpc": {"finalityConfirmation": 0}, "method": method});
         assert_parity(&case, read(case.join("portal/all.jsonl")), node);
     }
@@ -104,9 +124,11 @@ fn evm_nodes_give_every_field_as_the_portal_does() {
 #[test]
 fn a_fuel_node_gives_every_field_as_the_portal_does() {
     let Some(case) = shared("corpus/fuel/mainnet-62724775") else { return };
-    let (mut sent, mut line) = (read(case.join("graphql/62724775/block.json")), read(case.join("portal/all.jsonl")));
+    let (mut sent, mut line) =
+        (read(case.join("graphql/62724775/block.json")), read(case.join("portal/all.jsonl")));
     // The excerpt keeps the first and the last of 97 transactions.
-    (sent[0]["header"]["transactionsCount"], line[0]["header"]["transactionsCount"]) = (json!("2"), json!(2));
+    (sent[0]["header"]["transactionsCount"], line[0]["header"]["transactionsCount"]) =
+        (json!("2"), json!(2));
     line[0]["transactions"][1]["index"] = json!(1);
     let node = fuel::Node::new(sent);
     assert_parity(&case, line, json!({"type": "rpc", "url": node.url}));
@@ -117,27 +139,40 @@ fn anchor_programs_decode_as_the_official_coder_decodes_them() {
     let Some(case) = shared("corpus/solana/mainnet-361774429") else { return };
     let portal = LinePortal::new(read(case.join("portal/all.jsonl")));
     for name in ["jupiter", "raydium-clmm"] {
-        let (idl, about) = (case.join(format!("anchor/{name}.idl.json")), read(case.join("case.json")).remove(0));
-        let entry =
-            json!({"table": "it", "idl": idl, "address": about["anchor"][name]["programId"], "includeFailed": true});
-        let project = Project::new(&manifest(&["kind: solana", &format!("calls: [{entry}]\nevents: [{entry}]")]));
+        let (idl, about) =
+            (case.join(format!("anchor/{name}.idl.json")), read(case.join("case.json")).remove(0));
+        let entry = json!({"table": "it", "idl": idl, "address": about["anchor"][name]["programId"], "includeFailed": true});
+        let project = Project::new(&manifest(&[
+            "kind: solana",
+            &format!("calls: [{entry}]\nevents: [{entry}]"),
+        ]));
         project.set("PORTAL_URL", &portal.url).set("TO", &about["to"]).run("process").succeeds();
         let (decoded, undecodable): (Vec<_>, Vec<_>) =
-            read(case.join(format!("anchor/{name}.decoded.jsonl"))).into_iter().partition(|it| it["name"].is_string());
+            read(case.join(format!("anchor/{name}.decoded.jsonl")))
+                .into_iter()
+                .partition(|it| it["name"].is_string());
         for item in &decoded {
             assert_stored(&project, item);
         }
-        let report: Value =
-            serde_json::from_str(&project.run(&format!("probe --json --blocks {}", about["to"])).stdout).unwrap();
+        let report: Value = serde_json::from_str(
+            &project.run(&format!("probe --json --blocks {}", about["to"])).stdout,
+        )
+        .unwrap();
         let parity = &report["chains"][0]["parity"];
-        let misfits: u64 = parity["misfits"].as_object().unwrap().values().flat_map(Value::as_u64).sum();
-        assert_eq!((&parity["rows"], misfits), (&json!(decoded.len()), undecodable.len() as u64), "{name}");
+        let misfits: u64 =
+            parity["misfits"].as_object().unwrap().values().flat_map(Value::as_u64).sum();
+        assert_eq!(
+            (&parity["rows"], misfits),
+            (&json!(decoded.len()), undecodable.len() as u64),
+            "{name}"
+        );
     }
 }
 
 fn assert_stored(project: &Project, item: &Value) {
     let mut expected = vec![("is_committed".to_owned(), &item["isCommitted"])];
-    let groups = ["args", "fields", "accounts"].into_iter().filter_map(|group| item[group].as_object());
+    let groups =
+        ["args", "fields", "accounts"].into_iter().filter_map(|group| item[group].as_object());
     expected.extend(groups.flatten().map(|(name, value)| (name.to_snake_case(), value)));
     let is_equal = |(column, value): &(String, &Value)| match value {
         Value::Null => format!("\"{column}\" is null"),

@@ -51,7 +51,11 @@ fn every_type_is_stored_exactly() {
     ];
     let signature = format!("All({})", cases.map(|(ty, ..)| ty).join(","));
     let log = Log::new(TOKEN, &signature, &[], cases.map(|(ty, text, ..)| value(ty, text)).into());
-    let project = indexed(&[&format!("events: [{{table: all_types, signature: '{signature}'}}]")], &[], vec![log]);
+    let project = indexed(
+        &[&format!("events: [{{table: all_types, signature: '{signature}'}}]")],
+        &[],
+        vec![log],
+    );
     for (at, (ty, _, column, stored)) in cases.into_iter().enumerate() {
         let row = project.rows(&format!("select pg_typeof(arg{at}), arg{at} from all_types"));
         assert_eq!(row, [format!("{column}|{stored}")], "{ty}");
@@ -63,12 +67,14 @@ fn structs_keep_their_names_and_bad_text_is_mended() {
     let text = DynSolValue::Bytes(b"a\0b\xff".into());
     let order = DynSolValue::Tuple(vec![holder(1).into(), text.clone()]);
     let values = vec![text, DynSolValue::Array(vec![order])];
-    let log = Log::new(TOKEN, "Noted(string,string,(address,string)[])", &[keccak256("topic")], values);
+    let log =
+        Log::new(TOKEN, "Noted(string,string,(address,string)[])", &[keccak256("topic")], values);
     let events = "events: [{table: notes, where: {tag: topic},
         signature: 'Noted(string text, string indexed tag, (address owner, string note)[] orders)'}]";
     let project = indexed(&[events], &[], vec![log]);
     assert_eq!(
-        project.rows("select text, tag, orders -> 0 ->> 'note', orders -> 0 ->> 'owner' from notes"),
+        project
+            .rows("select text, tag, orders -> 0 ->> 'note', orders -> 0 ->> 'owner' from notes"),
         [format!("a\u{fffd}b\u{fffd}|{}|a\u{fffd}b\u{fffd}|{:#x}", keccak256("topic"), holder(1))]
     );
 }
@@ -77,8 +83,10 @@ fn structs_keep_their_names_and_bad_text_is_mended() {
 fn a_log_that_does_not_fit_is_counted_and_left_out() {
     let (port, good) = (free_port(), transfer(TOKEN, holder(1), holder(2), U256::ONE));
     let project = Project::new(&manifest(&[TRANSFERS, &format!("prometheus: {{port: {port}}}")]));
-    let nft = Log { topics: [&good.topics[..], &[B256::ZERO]].concat(), data: [].into(), ..good.clone() };
-    let dirty = Log { topics: vec![good.topics[0], B256::repeat_byte(1), B256::ZERO], ..good.clone() };
+    let nft =
+        Log { topics: [&good.topics[..], &[B256::ZERO]].concat(), data: [].into(), ..good.clone() };
+    let dirty =
+        Log { topics: vec![good.topics[0], B256::repeat_byte(1), B256::ZERO], ..good.clone() };
     let short = Log { data: [1].into(), ..good.clone() };
     let padded = Log { data: [&good.data[..], &[9; 5]].concat().into(), ..good.clone() };
     let chain = Chain::new(1);
@@ -93,8 +101,12 @@ fn a_log_that_does_not_fit_is_counted_and_left_out() {
 #[test]
 fn each_contract_decodes_with_its_own_declaration() {
     let (nft, erc20) = (holder(5), transfer(TOKEN, holder(1), holder(2), U256::from(3)));
-    let erc721 =
-        Log::new(nft, "Transfer(address,address,uint256)", &[B256::ZERO, B256::ZERO, B256::with_last_byte(7)], vec![]);
+    let erc721 = Log::new(
+        nft,
+        "Transfer(address,address,uint256)",
+        &[B256::ZERO, B256::ZERO, B256::with_last_byte(7)],
+        vec![],
+    );
     let late = Log::new(
         TOKEN,
         "Late(uint8,uint8,uint8)",
@@ -106,12 +118,21 @@ fn each_contract_decodes_with_its_own_declaration() {
   - {{table: late, signature: 'Late(uint8 a, uint8 indexed b, uint8 c)', include: {{transaction: [from, gasUsed]}}}}
   - {{table: pauses, signature: Paused()}}"
     );
-    let project =
-        indexed(&[TRANSFERS, &more], &[], vec![erc20, erc721, late, Log::new(TOKEN, "Paused()", &[], vec![])]);
-    assert_eq!(project.rows("select value from transfers union all select id from moves"), ["3", "7"]);
+    let project = indexed(
+        &[TRANSFERS, &more],
+        &[],
+        vec![erc20, erc721, late, Log::new(TOKEN, "Paused()", &[], vec![])],
+    );
+    assert_eq!(
+        project.rows("select value from transfers union all select id from moves"),
+        ["3", "7"]
+    );
     let late = project.rows("select a, b, c, transaction_from, transaction_gas_used from late");
     assert_eq!(late, [format!("1|2|3|{:#x}|21000", Address::repeat_byte(0xee))]);
-    assert_eq!((project.rows("select log_index from pauses"), columns(&project, "pauses")), (vec!["3".into()], vec![]));
+    assert_eq!(
+        (project.rows("select log_index from pauses"), columns(&project, "pauses")),
+        (vec!["3".into()], vec![])
+    );
 }
 
 #[test]
@@ -131,7 +152,10 @@ fn a_whole_artifact_gives_a_table_for_each_event() {
     let project = indexed(&[events], &[("Dex.json", abi)], logs);
     assert_eq!(project.rows("select arg0, arg1 from dex_pool_created"), ["t|t"]);
     let twin = format!("dex_twin_{}", const_hex::encode(&keccak256("Twin(uint8,uint8)")[..4]));
-    assert_eq!(project.rows(&format!("select arg1 from twins union all select arg1 from {twin}")), ["9", "9"]);
+    assert_eq!(
+        project.rows(&format!("select arg1 from twins union all select arg1 from {twin}")),
+        ["9", "9"]
+    );
     assert_eq!(project.rows("select count(*) from pg_tables where tablename like 'dex%'"), ["3"]);
 }
 
@@ -148,9 +172,16 @@ fn awkward_names_work_in_tables_schemas_and_indexes() {
     let events = r#"events: [{table: 'My "Events"', signature: 'E(string order, bool id, bool blockNumber, bool ctid)', indexes: [order, [id, blockNumber_arg]]}]"#;
     let project = indexed(&[events, "schema: MixedCase", "stateSchema: MixedCase"], &[], vec![log]);
     let table = r#""MixedCase"."My ""Events""""#;
-    assert_eq!(columns(&project, table), ["order|text", "id|boolean", "block_number_arg|boolean", "ctid_arg|boolean"]);
+    assert_eq!(
+        columns(&project, table),
+        ["order|text", "id|boolean", "block_number_arg|boolean", "ctid_arg|boolean"]
+    );
     assert_eq!(project.rows(&format!(r#"select "order" from {table}"#)), [long]);
-    assert_eq!(project.rows(&format!("select count(*) from pg_index where indrelid = '{table}'::regclass")), ["3"]);
+    assert_eq!(
+        project
+            .rows(&format!("select count(*) from pg_index where indrelid = '{table}'::regclass")),
+        ["3"]
+    );
 }
 
 #[test]

@@ -21,7 +21,8 @@ use crate::{
 };
 
 fn count(project: &Project) -> String {
-    let output = project.command(&["sql", "--csv", "select count(*) from transfers"]).output().unwrap();
+    let output =
+        project.command(&["sql", "--csv", "select count(*) from transfers"]).output().unwrap();
     String::from_utf8(output.stdout).unwrap().lines().last().unwrap_or_default().into()
 }
 
@@ -31,7 +32,8 @@ fn port(project: &Project) -> u16 {
 
 #[test]
 fn the_example_needs_no_set_up_and_survives_a_kill() {
-    let (project, chain) = (Project::without_database(include_str!("../squid.example.yaml")), Chain::new(1));
+    let (project, chain) =
+        (Project::without_database(include_str!("../squid.example.yaml")), Chain::new(1));
     let (portal, node) = (Server::portal(chain.mine(40)), Server::node(&chain));
     project.set("PORTAL_URL", &portal.url).set("RPC_URL", &node.url).set("FROM_BLOCK", 0);
     fs::set_permissions(project.path(""), fs::Permissions::from_mode(0o700)).unwrap();
@@ -58,10 +60,13 @@ fn the_example_needs_no_set_up_and_survives_a_kill() {
 
 /// An archive whose programs pass their arguments on to the real ones.
 fn archive(programs: &Path) -> Vec<u8> {
-    let mut archive = tar::Builder::new(flate2::write::GzEncoder::new(vec![], flate2::Compression::fast()));
-    for (name, kind) in
-        [("", tar::EntryType::dir()), ("initdb", tar::EntryType::file()), ("postgres", tar::EntryType::file())]
-    {
+    let mut archive =
+        tar::Builder::new(flate2::write::GzEncoder::new(vec![], flate2::Compression::fast()));
+    for (name, kind) in [
+        ("", tar::EntryType::dir()),
+        ("initdb", tar::EntryType::file()),
+        ("postgres", tar::EntryType::file()),
+    ] {
         let script = if name.is_empty() {
             String::new()
         } else {
@@ -71,33 +76,42 @@ fn archive(programs: &Path) -> Vec<u8> {
         header.set_entry_type(kind);
         header.set_mode(0o755);
         header.set_size(script.len() as u64);
-        archive.append_data(&mut header, format!("postgresql/bin/{name}"), script.as_bytes()).unwrap();
+        archive
+            .append_data(&mut header, format!("postgresql/bin/{name}"), script.as_bytes())
+            .unwrap();
     }
     archive.into_inner().unwrap().finish().unwrap()
 }
 
 #[test]
 fn without_programs_it_downloads_them_once_and_checks_them() {
-    let programs: PathBuf =
-        Project::new("").rows("select setting from pg_config where name = 'BINDIR'")[0].clone().into();
+    let programs: PathBuf = Project::new("")
+        .rows("select setting from pg_config where name = 'BINDIR'")[0]
+        .clone()
+        .into();
     let (archive, downloads) = (archive(&programs), Arc::new(AtomicUsize::new(0)));
     let counter = downloads.clone();
     let (mirror, _server) = serve(Router::new().fallback(async move |uri: Uri| {
         match uri.path().ends_with(".sha256") {
             // The first is spoilt on its way.
-            true => const_hex::encode(Sha256::digest(&archive[usize::from(counter.fetch_add(1, Relaxed) == 0)..]))
-                .into_bytes(),
+            true => const_hex::encode(Sha256::digest(
+                &archive[usize::from(counter.fetch_add(1, Relaxed) == 0)..],
+            ))
+            .into_bytes(),
             false => archive,
         }
     }));
-    let (project, cache) = (Project::without_database("chains: {eth: {}}"), tempfile::tempdir().unwrap());
+    let (project, cache) =
+        (Project::without_database("chains: {eth: {}}"), tempfile::tempdir().unwrap());
     fs::set_permissions(&cache, fs::Permissions::from_mode(0o755)).unwrap();
     project
         .set("SQUID_POSTGRES_BIN", "/nowhere")
         .set("SQUID_POSTGRES_MIRROR", mirror)
         .set("XDG_CACHE_HOME", cache.path().display());
     project.run("sql select(6*7)").fails(1, &["does not match its checksum", "database.url"]);
-    assert!(project.run("sql select(6*7)").fails(0, &["downloading Postgres"]).stdout.contains("42"));
+    assert!(
+        project.run("sql select(6*7)").fails(0, &["downloading Postgres"]).stdout.contains("42")
+    );
     // The stand-in's data has the real programs' version, which may not be that of the download.
     fs::remove_dir_all(project.path(".squid")).unwrap();
     assert!(project.run("sql select(6*7)").succeeds().stdout.contains("42"));

@@ -18,9 +18,14 @@ struct Example {
 
 impl Example {
     fn run(name: &str, chain: &Chain) -> Self {
-        let (project, port, portal, node) = (Project::new(""), free_port(), Server::portal(chain), Server::node(chain));
-        project.copy_from(&format!("examples/{name}")).set("PORTAL_URL", &portal.url).set("RPC_URL", &node.url);
-        let squid = project.set("FROM_BLOCK", 0).set("FACTORY_BLOCK", 0).set("API_PORT", port).start("run");
+        let (project, port, portal, node) =
+            (Project::new(""), free_port(), Server::portal(chain), Server::node(chain));
+        project
+            .copy_from(&format!("examples/{name}"))
+            .set("PORTAL_URL", &portal.url)
+            .set("RPC_URL", &node.url);
+        let squid =
+            project.set("FROM_BLOCK", 0).set("FACTORY_BLOCK", 0).set("API_PORT", port).start("run");
         project.wait_for_head("eth", chain);
         Self { project, port, _running: (squid, portal, node) }
     }
@@ -28,8 +33,9 @@ impl Example {
     #[track_caller]
     fn assert_answers(&self, query: &str, data: Value) {
         let ask = async || {
-            let request =
-                HTTP.post(format!("http://127.0.0.1:{}/graphql", self.port)).header("content-type", "application/json");
+            let request = HTTP
+                .post(format!("http://127.0.0.1:{}/graphql", self.port))
+                .header("content-type", "application/json");
             let response = request.body(json!({"query": query}).to_string()).send().await.ok()?;
             serde_json::from_str::<Value>(&response.text().await.ok()?).ok()
         };
@@ -41,7 +47,12 @@ impl Example {
 fn erc20_keeps_balances_and_the_last_approval() {
     let approve = |spender: u64, value: u64| {
         let parties = [holder(0).into_word(), holder(spender).into_word()];
-        Log::new(TOKEN, "Approval(address,address,uint256)", &parties, vec![U256::from(value).into()])
+        Log::new(
+            TOKEN,
+            "Approval(address,address,uint256)",
+            &parties,
+            vec![U256::from(value).into()],
+        )
     };
     let chain = Chain::new(1);
     chain.mine_logs([approve(1, 9), approve(2, 8), approve(3, 0)]).mine_logs([
@@ -54,7 +65,10 @@ fn erc20_keeps_balances_and_the_last_approval() {
     example.assert_answers(allowances, json!({"allowances": [{"value": "5"}]}));
     example.project.assert_equals_clean_run(&[("eth", chain.reorg(4))]);
     example.assert_answers(allowances, json!({"allowances": [{"value": "6"}, {"value": "7"}]}));
-    assert_eq!(example.project.rows("select account_id, value from balance order by 1"), chain.balances());
+    assert_eq!(
+        example.project.rows("select account_id, value from balance order by 1"),
+        chain.balances()
+    );
 }
 
 #[test]
@@ -71,24 +85,42 @@ fn uniswap_prices_pools_by_their_tokens_decimals() {
         )
     };
     let swap = |pool: u64, amount: i64, root: u64| {
-        let values =
-            vec![signed(amount), signed(-2 * amount), (U256::from(root) << 96usize).into(), signed(1), signed(-amount)];
+        let values = vec![
+            signed(amount),
+            signed(-2 * amount),
+            (U256::from(root) << 96usize).into(),
+            signed(1),
+            signed(-amount),
+        ];
         let signature = "Swap(address,address,int256,int256,uint160,uint128,int24)";
         Log::new(holder(pool), signature, &[holder(9).into_word(); 2], values)
     };
     let chain = Chain::new(1);
     for (token, symbol, decimals) in [(0, "USDC", 6), (1, "WETH", 18)] {
-        chain.set_view(holder(token), "symbol()", DynSolValue::from(symbol.to_owned()).abi_encode());
+        chain.set_view(
+            holder(token),
+            "symbol()",
+            DynSolValue::from(symbol.to_owned()).abi_encode(),
+        );
         chain.set_view(holder(token), "decimals()", signed(decimals).abi_encode());
     }
-    chain.mine_logs([created(10, 1), swap(10, 3, 1), swap(12, 1, 1)]).mine_logs([swap(10, -4, 20_000)]).mine(15);
-    let example = Example::run("uniswap-v3", chain.mine_logs([created(11, 2), swap(11, 5, 1), swap(10, 1, 10_000)]));
+    chain
+        .mine_logs([created(10, 1), swap(10, 3, 1), swap(12, 1, 1)])
+        .mine_logs([swap(10, -4, 20_000)])
+        .mine(15);
+    let example = Example::run(
+        "uniswap-v3",
+        chain.mine_logs([created(11, 2), swap(11, 5, 1), swap(10, 1, 10_000)]),
+    );
     let pools = "{ pools(orderBy: createdAt_ASC) { token1 { symbol } price swapCount days { volume0 volume1 } } }";
     let pool = |symbol: Option<&str>, price: Option<&str>, swaps: u8, volume: u8| {
         let day = json!({"volume0": volume.to_string(), "volume1": (2 * volume).to_string()});
         json!({"token1": {"symbol": symbol}, "price": price, "swapCount": swaps.to_string(), "days": [day]})
     };
-    example.assert_answers(pools, json!({"pools": [pool(Some("WETH"), Some("0.0001"), 3, 8), pool(None, None, 1, 5)]}));
+    example.assert_answers(
+        pools,
+        json!({"pools": [pool(Some("WETH"), Some("0.0001"), 3, 8), pool(None, None, 1, 5)]}),
+    );
     example.project.assert_equals_clean_run(&[("eth", chain.reorg(2))]);
     example.assert_answers(pools, json!({"pools": [pool(Some("WETH"), Some("0.0004"), 2, 7)]}));
 }

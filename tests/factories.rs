@@ -1,4 +1,5 @@
-//! What is indexed besides a fixed contract's events: factories' children, calls, and contract reads.
+//! What is indexed besides a fixed contract's events: factories' children, calls, and contract
+//! reads.
 
 use alloy_dyn_abi::DynSolValue;
 use alloy_primitives::{Address, U256, keccak256};
@@ -30,15 +31,19 @@ fn ping(child: u64, n: u64) -> Log {
 }
 
 fn project(parts: &[&str], chain: &Chain) -> (Project, Server, Server) {
-    let (project, portal, node) = (Project::new(&manifest(parts)), Server::portal(chain), Server::node(chain));
+    let (project, portal, node) =
+        (Project::new(&manifest(parts)), Server::portal(chain), Server::node(chain));
     project.set("PORTAL_URL", &portal.url).set("RPC_URL", &node.url);
     (project, portal, node)
 }
 
 /// Runs a test against a Portal, and against a node in each manner of backfill.
 fn from_every_source(parts: &[&str], test: impl Fn(&Project, &Chain)) {
-    for source in ["portal, url: '${PORTAL_URL}'", "rpc, url: '${RPC_URL}'", "rpc, url: '${RPC_URL}', backfill: ranged"]
-    {
+    for source in [
+        "portal, url: '${PORTAL_URL}'",
+        "rpc, url: '${RPC_URL}'",
+        "rpc, url: '${RPC_URL}', backfill: ranged",
+    ] {
         let (chain, sources) = (Chain::new(1), format!("sources: [{{type: {source}}}]"));
         let (project, _portal, _node) = project(&[parts, &[&sources]].concat(), &chain);
         test(&project, &chain);
@@ -49,7 +54,9 @@ fn from_every_source(parts: &[&str], test: impl Fn(&Project, &Chain)) {
 fn a_child_counts_from_the_block_that_announces_it_even_before_the_event() {
     from_every_source(&[EVENTS], |project, chain| {
         chain.mine_logs([ping(1, 0)]);
-        chain.mine_logs([ping(1, 1), made(FACTORY, 1), ping(1, 2), made(RIVAL, 2), ping(2, 0)]).mine_logs([ping(1, 3)]);
+        chain
+            .mine_logs([ping(1, 1), made(FACTORY, 1), ping(1, 2), made(RIVAL, 2), ping(2, 0)])
+            .mine_logs([ping(1, 3)]);
         project.index(chain);
         assert_eq!(project.rows(PINGS), ["1", "2", "3"]);
     });
@@ -60,10 +67,16 @@ fn children_are_kept_through_a_restart_and_forgotten_on_a_reorg() {
     from_every_source(&[EVENTS], |project, chain| {
         project.index(chain.mine_logs([made(FACTORY, 1)]));
         let killed = project.start("process");
-        project.wait_for_head("eth", chain.mine_logs([made(FACTORY, 2)]).mine_logs([made(FACTORY, 3), ping(3, 0)]));
+        project.wait_for_head(
+            "eth",
+            chain.mine_logs([made(FACTORY, 2)]).mine_logs([made(FACTORY, 3), ping(3, 0)]),
+        );
         drop(killed);
         let _squid = project.start("process");
-        project.wait_for_head("eth", chain.mine_logs([made(FACTORY, 1), made(FACTORY, 4), ping(4, 0)]));
+        project.wait_for_head(
+            "eth",
+            chain.mine_logs([made(FACTORY, 1), made(FACTORY, 4), ping(4, 0)]),
+        );
         chain.rewind(2).mine_logs([ping(1, 1), ping(2, 2), ping(3, 0), ping(4, 0)]).mine(3);
         project.wait_for_head("eth", chain);
         assert_eq!(project.rows(PINGS), ["1", "2"]);
@@ -72,9 +85,17 @@ fn children_are_kept_through_a_restart_and_forgotten_on_a_reorg() {
 
 #[test]
 fn a_child_may_be_a_factory_itself_and_its_logs_stay_in_order() {
-    let nested = "  - {table: made, signature: Made(address child), factory: {table: made, column: child}}";
+    let nested =
+        "  - {table: made, signature: Made(address child), factory: {table: made, column: child}}";
     from_every_source(&[EVENTS, nested], |project, chain| {
-        chain.mine_logs([ping(3, 1), made(holder(2), 3), ping(1, 2), made(holder(1), 2), made(FACTORY, 1), ping(1, 3)]);
+        chain.mine_logs([
+            ping(3, 1),
+            made(holder(2), 3),
+            ping(1, 2),
+            made(holder(1), 2),
+            made(FACTORY, 1),
+            ping(1, 3),
+        ]);
         project.index(chain.mine_logs([made(holder(9), 8), ping(8, 0), ping(3, 4)]));
         assert_eq!(project.rows(PINGS), ["1", "2", "3", "4"]);
         assert_eq!(project.rows("select log_index from made order by 1"), ["1", "3", "4"]);
@@ -90,7 +111,9 @@ fn two_factories_and_two_kinds_of_announcement_fill_one_table_once() {
     from_every_source(&[&events, more], |project, chain| {
         let mine = |a, b, c| {
             let pings = [a, b, c].map(|child| ping(child, child));
-            chain.mine_logs([made(FACTORY, a), made(RIVAL, b), cloned(b), cloned(c)]).mine_logs(pings)
+            chain
+                .mine_logs([made(FACTORY, a), made(RIVAL, b), cloned(b), cloned(c)])
+                .mine_logs(pings)
         };
         project.index(mine(1, 2, 3));
         let _squid = project.start("process");
@@ -136,7 +159,10 @@ fn children_older_than_the_start_count_and_a_changed_factory_is_read_again() {
     follows("1 2");
     project.edit("squid.yaml", "f1]", &format!("f1, {RIVAL}]"));
     follows("1 2 3");
-    project.edit("squid.yaml", &format!(", {RIVAL}"), "").run("migrate --allow-data-loss").succeeds();
+    project
+        .edit("squid.yaml", &format!(", {RIVAL}"), "")
+        .run("migrate --allow-data-loss")
+        .succeeds();
     follows("1 2");
 }
 
@@ -160,7 +186,9 @@ fn calls_come_from_transactions_or_traces_with_their_success() {
             sent(pay(RIVAL, 0, true), vec![pay(TOKEN, 5, false)]),
         ]));
         assert_eq!(project.rows("select n, success from direct order by n"), ["1|t", "2|f"]);
-        let nested = project.rows("select n, trace_address, success from nested where call_type = 'call' order by n");
+        let nested = project.rows(
+            "select n, trace_address, success from nested where call_type = 'call' order by n",
+        );
         assert_eq!(nested, ["1|[]|t", "2|[]|f", "3|[0]|f", "4|[1]|t", "5|[0]|f"]);
     });
 }
@@ -174,7 +202,8 @@ fn a_proxy_has_another_abi_after_its_upgrade() {
         holder(1)
     );
     let chain = Chain::new(1);
-    let (project, _portal, _node) = project(&[&events], chain.mine_logs([ping(1, 1)]).mine_logs([ping(1, 2)]));
+    let (project, _portal, _node) =
+        project(&[&events], chain.mine_logs([ping(1, 1)]).mine_logs([ping(1, 2)]));
     project.index(&chain);
     assert_eq!(project.rows("select n, amount from before, after"), ["1|2"]);
 }
@@ -183,7 +212,8 @@ fn name(chain: &Chain, child: u64, name: &str) {
     chain.set_view(holder(child), "name()", DynSolValue::from(name.to_owned()).abi_encode());
 }
 
-const DETAILS: &str = "select block_number, name, decimals from details order by block_number, name";
+const DETAILS: &str =
+    "select block_number, name, decimals from details order by block_number, name";
 
 #[test]
 fn a_read_is_made_once_copes_with_odd_answers_and_is_undone_with_its_block() {
@@ -207,24 +237,35 @@ fn a_read_is_made_once_copes_with_odd_answers_and_is_undone_with_its_block() {
 #[test]
 fn a_read_that_is_added_later_may_come_from_an_abi_and_have_several_results() {
     let chain = Chain::new(1);
-    chain.set_view(holder(1), "reserves()", [3, 4].map(|n| U256::from(n).to_be_bytes::<32>()).concat());
-    let (project, _portal, _node) = project(&[STANDBY, EVENTS], chain.mine_logs([made(FACTORY, 1)]));
+    chain.set_view(
+        holder(1),
+        "reserves()",
+        [3, 4].map(|n| U256::from(n).to_be_bytes::<32>()).concat(),
+    );
+    let (project, _portal, _node) =
+        project(&[STANDBY, EVENTS], chain.mine_logs([made(FACTORY, 1)]));
     project.index(&chain);
     let outputs = r#"[{"name": "base", "type": "uint112"}, {"name": "quote", "type": "uint112"}]"#;
     project.write(
         "pair.json",
-        format!(r#"[{{"type": "function", "name": "reserves", "inputs": [], "outputs": {outputs}}}]"#),
+        format!(
+            r#"[{{"type": "function", "name": "reserves", "inputs": [], "outputs": {outputs}}}]"#
+        ),
     );
     let reads = "reads: [{table: pairs, for: {table: made, column: child}, abi: pair.json, functions: [reserves]}]";
     project.write("squid.yaml", manifest(&[STANDBY, EVENTS, reads])).index(&chain);
-    assert_eq!(project.rows("select block_number, reserves_base, reserves_quote from pairs"), ["1|3|4"]);
+    assert_eq!(
+        project.rows("select block_number, reserves_base, reserves_quote from pairs"),
+        ["1|3|4"]
+    );
 }
 
 #[test]
 fn a_node_that_is_down_is_waited_for_and_never_taken_for_a_revert() {
     let chain = Chain::new(1);
     name(&chain, 1, "Late");
-    let (project, _portal, node) = project(&[STANDBY, EVENTS, READS], chain.mine_logs([made(FACTORY, 1)]).finalize());
+    let (project, _portal, node) =
+        project(&[STANDBY, EVENTS, READS], chain.mine_logs([made(FACTORY, 1)]).finalize());
     node.fail(Fault::down());
     let squid = project.set("TO", 1).start("process");
     squid.wait_for_log("cannot make the reads of block 1");
@@ -238,9 +279,14 @@ fn a_node_that_is_down_is_waited_for_and_never_taken_for_a_revert() {
 #[test]
 fn the_tip_is_followed_while_a_gap_is_open_and_the_gap_survives_a_kill() {
     let chain = Chain::new(1);
-    chain.mine_logs([made(FACTORY, 1), ping(1, 1)]).mine(8).mine_logs([made(FACTORY, 1), made(FACTORY, 2)]).mine(20);
+    chain
+        .mine_logs([made(FACTORY, 1), ping(1, 1)])
+        .mine(8)
+        .mine_logs([made(FACTORY, 1), made(FACTORY, 2)])
+        .mine(20);
     let events = EVENTS.replace("f1]", "f1], range: {from: 10}");
-    let (project, _portal, node) = project(&[STANDBY, &events, READS], chain.mine_logs([made(FACTORY, 3)]).mine(1));
+    let (project, _portal, node) =
+        project(&[STANDBY, &events, READS], chain.mine_logs([made(FACTORY, 3)]).mine(1));
     project.index(&chain);
     node.fail(Fault::down());
     let killed = project.edit("squid.yaml", "from: 10", "from: 0").start("process");

@@ -2,7 +2,9 @@
 
 use crate::{
     sim::{Chain, Fault, Server},
-    support::{Project, STANDBY, TRANSFERS, eventually, free_port, manifest, metric, page, skipped},
+    support::{
+        Project, STANDBY, TRANSFERS, eventually, free_port, manifest, metric, page, skipped,
+    },
 };
 
 struct Pair {
@@ -16,7 +18,11 @@ struct Pair {
 impl Pair {
     fn new(sources: &str) -> Self {
         let (port, chain) = (free_port(), Chain::new(1).with_finality(20));
-        let project = Project::new(&manifest(&[TRANSFERS, sources, &format!("prometheus: {{port: {port}}}")]));
+        let project = Project::new(&manifest(&[
+            TRANSFERS,
+            sources,
+            &format!("prometheus: {{port: {port}}}"),
+        ]));
         let (portal, node) = (Server::portal(chain.mine(60)), Server::node(&chain));
         project.set("PORTAL_URL", &portal.url).set("RPC_URL", &node.url);
         Self { project, chain, portal, node, port }
@@ -88,7 +94,10 @@ fn sources_of_different_chains_are_refused_unless_a_node_names_its_network() {
     project.set("PORTAL_URL", &other.url).set("RPC_URL", &node.url);
     project.run("process").fails(1, &["different chains", "`network`"]);
     assert_eq!(project.transfers(), [""; 0]);
-    project.write("squid.yaml", manifest(&[TRANSFERS, &STANDBY.replace("name: node", "name: node, network: 1")]));
+    project.write(
+        "squid.yaml",
+        manifest(&[TRANSFERS, &STANDBY.replace("name: node", "name: node, network: 1")]),
+    );
     let _squid = project.start("process");
     project.assert_follows(chain);
     project.assert_follows(chain.mine(5));
@@ -104,7 +113,8 @@ fn with_every_source_down_it_gives_up_when_told_to() {
 
 #[test]
 fn a_chain_that_stands_still_is_reported_and_causes_no_switch() {
-    let pair @ Pair { project, chain, .. } = &Pair::new(&patient("maxStalenessMs: 1500, preferPrimary: onFailureOnly"));
+    let pair @ Pair { project, chain, .. } =
+        &Pair::new(&patient("maxStalenessMs: 1500, preferPrimary: onFailureOnly"));
     let _squid = project.start("process");
     project.assert_follows(chain);
     let switches = metric(pair.port, "sqd_fallback_switches");
@@ -125,10 +135,14 @@ fn probe_finds_the_first_field_that_differs() {
 
 #[test]
 fn a_custom_source_that_crashes_or_talks_nonsense_is_left() {
-    for (command, cause) in
-        [("[false]", "the program ended"), ("[yes]", "the program answered `y"), ("[./absent]", "cannot start")]
-    {
-        let sources = format!("sources: [{{type: custom, command: {command}}}, {{type: rpc, url: '${{RPC_URL}}'}}]");
+    for (command, cause) in [
+        ("[false]", "the program ended"),
+        ("[yes]", "the program answered `y"),
+        ("[./absent]", "cannot start"),
+    ] {
+        let sources = format!(
+            "sources: [{{type: custom, command: {command}}}, {{type: rpc, url: '${{RPC_URL}}'}}]"
+        );
         let Pair { project, chain, .. } = &Pair::new(&sources);
         project.index(chain).fails(0, &[cause]);
         assert_eq!(project.transfers(), chain.transfers());
@@ -142,5 +156,8 @@ fn the_example_custom_source_serves_its_file() {
     }
     let project = Project::new("");
     project.copy_from("examples/custom-source").run("process").succeeds();
-    assert_eq!(project.rows("select block_number, value from transfers order by 1"), ["1|1000", "3|250"]);
+    assert_eq!(
+        project.rows("select block_number, value from transfers order by 1"),
+        ["1|1000", "3|250"]
+    );
 }

@@ -17,12 +17,12 @@ use crate::{
     support::{Process, Project, TRANSFERS, eventually, manifest},
 };
 
-const FILES: &str =
-    "files: {dest: out, format: '${FORMAT:-csv}', chunkSizeMb: '${MB:-0.002}', chunkSeconds: '${SECONDS:-600}'}";
+const FILES: &str = "files: {dest: out, format: '${FORMAT:-csv}', chunkSizeMb: '${MB:-0.002}', chunkSeconds: '${SECONDS:-600}'}";
 const COLUMNS: [&str; 6] = ["block_number", "log_index", "transaction_hash", "from", "to", "value"];
 
 fn project(blocks: u64) -> (Project, Chain, Server) {
-    let (project, chain) = (Project::without_database(&manifest(&[TRANSFERS, FILES])), Chain::new(1).unproven());
+    let (project, chain) =
+        (Project::without_database(&manifest(&[TRANSFERS, FILES])), Chain::new(1).unproven());
     let portal = Server::portal(chain.mine(blocks).finalize());
     project.set("PORTAL_URL", &portal.url);
     (project, chain, portal)
@@ -43,12 +43,18 @@ fn records(path: PathBuf) -> Vec<Value> {
     match path.extension().unwrap().to_str().unwrap() {
         "parquet" => {
             let reader = SerializedFileReader::new(fs::File::open(path).unwrap()).unwrap();
-            let value =
-                |field: &Field| if let Field::Str(text) = field { json!(text) } else { json!(field.to_string()) };
+            let value = |field: &Field| {
+                if let Field::Str(text) = field { json!(text) } else { json!(field.to_string()) }
+            };
             let rows = reader.get_row_iter(None).unwrap().map(Result::unwrap);
-            rows.map(|row| row.get_column_iter().map(|(name, field)| (name.clone(), value(field))).collect()).collect()
+            rows.map(|row| {
+                row.get_column_iter().map(|(name, field)| (name.clone(), value(field))).collect()
+            })
+            .collect()
         }
-        "jsonl" => fs::read_to_string(path).unwrap().lines().map(|line| line.parse().unwrap()).collect(),
+        "jsonl" => {
+            fs::read_to_string(path).unwrap().lines().map(|line| line.parse().unwrap()).collect()
+        }
         _ => {
             let text = fs::read_to_string(path).unwrap();
             let (header, rows) = text.split_once('\n').unwrap();
@@ -59,8 +65,11 @@ fn records(path: PathBuf) -> Vec<Value> {
 
 /// In the form of [`Chain::transfers`].
 fn transfers(project: &Project, format: &str) -> Vec<String> {
-    let all = chunks(project).into_iter().flat_map(|chunk| records(chunk.join(format!("transfers.{format}"))));
-    all.map(|record| COLUMNS.iter().map(|name| record[name].to_string().replace('"', "")).join("|")).collect()
+    let all = chunks(project)
+        .into_iter()
+        .flat_map(|chunk| records(chunk.join(format!("transfers.{format}"))));
+    all.map(|record| COLUMNS.iter().map(|name| record[name].to_string().replace('"', "")).join("|"))
+        .collect()
 }
 
 fn status(project: &Project) -> Value {
@@ -71,10 +80,18 @@ fn status(project: &Project) -> Value {
 fn every_format_holds_the_chain_and_resumes() {
     for format in ["parquet", "csv", "jsonl"] {
         let (project, chain, _portal) = project(40);
-        project.set("FORMAT", format).index(chain.mine_logs([transfer(TOKEN, holder(1), holder(2), U256::MAX)]));
+        project.set("FORMAT", format).index(chain.mine_logs([transfer(
+            TOKEN,
+            holder(1),
+            holder(2),
+            U256::MAX,
+        )]));
         project.index(chain.mine(20));
         assert_eq!(transfers(&project, format), chain.transfers(), "{format}");
-        assert_eq!(fs::read_to_string(project.path("out/status.txt")).unwrap(), format!("61\n{}", chain.head().hash));
+        assert_eq!(
+            fs::read_to_string(project.path("out/status.txt")).unwrap(),
+            format!("61\n{}", chain.head().hash)
+        );
         assert!(!project.path(".squid").exists());
     }
 }
@@ -84,9 +101,16 @@ fn csv_quotes_text_and_disarms_formulas() {
     let (project, chain, _portal) = project(0);
     let note = "events: [{table: notes, signature: 'Note(string text, int256 amount)'}]";
     let log = |text: &str| {
-        Log::new(TOKEN, "Note(string,int256)", &[], vec![text.to_owned().into(), DynSolValue::Uint(U256::MAX, 256)])
+        Log::new(
+            TOKEN,
+            "Note(string,int256)",
+            &[],
+            vec![text.to_owned().into(), DynSolValue::Uint(U256::MAX, 256)],
+        )
     };
-    project.write("squid.yaml", manifest(&[note, FILES])).index(chain.mine_logs(["=1+1", "a,\"b\"\nc", ""].map(log)));
+    project
+        .write("squid.yaml", manifest(&[note, FILES]))
+        .index(chain.mine_logs(["=1+1", "a,\"b\"\nc", ""].map(log)));
     let text = fs::read_to_string(chunks(&project)[0].join("notes.csv")).unwrap();
     for end in [",'=1+1,-1\n", ",\"a,\"\"b\"\"\nc\",-1\n", ",\"\",-1\n"] {
         assert!(text.contains(end), "no {end:?} in {text}");
@@ -133,8 +157,15 @@ fn a_killed_run_leaves_only_whole_chunks() {
 fn a_failed_write_leaves_no_chunk_and_says_why() {
     let (project, chain, portal) = project(200);
     let mut limited = std::process::Command::new("/bin/sh");
-    limited.args(["-c", "trap '' XFSZ; ulimit -f 16; exec \"$0\" process", env!("CARGO_BIN_EXE_squid")]);
-    limited.env_clear().envs([("PORTAL_URL", &*portal.url), ("TO", "200"), ("MB", "64")]).current_dir(project.path(""));
+    limited.args([
+        "-c",
+        "trap '' XFSZ; ulimit -f 16; exec \"$0\" process",
+        env!("CARGO_BIN_EXE_squid"),
+    ]);
+    limited
+        .env_clear()
+        .envs([("PORTAL_URL", &*portal.url), ("TO", "200"), ("MB", "64")])
+        .current_dir(project.path(""));
     Process::start(&mut limited).wait().fails(1, &["cannot write to", "too large"]);
     assert!(chunks(&project).is_empty());
     assert_eq!(status(&project)["state"], "failed");
@@ -184,7 +215,10 @@ events:
     signature: Transfer(address indexed from, address indexed to, uint256 value)
     factory: {table: tokens, column: token}
 ";
-    chain.mine_logs([Log::new(holder(9), "Created(address)", &[], vec![TOKEN.into()])]).mine(78).finalize();
+    chain
+        .mine_logs([Log::new(holder(9), "Created(address)", &[], vec![TOKEN.into()])])
+        .mine(78)
+        .finalize();
     project.write("squid.yaml", manifest(&[events, FILES])).set("TO", 79);
     for shard in ["3/4", "1/4"].map(|shard| project.start(&format!("process --shard {shard}"))) {
         shard.wait().succeeds();
@@ -192,7 +226,10 @@ events:
     assert_eq!(status(&project)["missing"], json!([{"from": 0, "to": 19}, {"from": 40, "to": 59}]));
     project.index(chain.mine(10));
     assert_eq!(transfers(&project, "csv"), chain.transfers());
-    assert_eq!(chunks(&project).into_iter().flat_map(|chunk| records(chunk.join("tokens.csv"))).count(), 1);
+    assert_eq!(
+        chunks(&project).into_iter().flat_map(|chunk| records(chunk.join("tokens.csv"))).count(),
+        1
+    );
     assert_eq!(status(project.set("TO", 89))["state"], "finished");
     project.set("TO", "").run("process --shard 0/4").fails(2, &["range.to"]);
 }

@@ -21,7 +21,8 @@ fields:
 transactions: [{include: {receipts: true, inputs: true, outputs: true}}]
 ";
 const NODE: &str = "sources: [{type: rpc, url: '${RPC_URL}'}]";
-const TABLES: [&str; 5] = ["fuel_blocks", "fuel_transactions", "fuel_receipts", "fuel_inputs", "fuel_outputs"];
+const TABLES: [&str; 5] =
+    ["fuel_blocks", "fuel_transactions", "fuel_receipts", "fuel_inputs", "fuel_outputs"];
 
 fn id(n: u64) -> String {
     format!("0x{n:064x}")
@@ -29,8 +30,10 @@ fn id(n: u64) -> String {
 
 /// A script that reverts after a log, an upgrade and a mint, as fuel-core gives them.
 fn node_block(height: u64) -> Value {
-    let (max, success) =
-        (u64::MAX.to_string(), json!({"__typename": "SuccessStatus", "programState": null, "receipts": []}));
+    let (max, success) = (
+        u64::MAX.to_string(),
+        json!({"__typename": "SuccessStatus", "programState": null, "receipts": []}),
+    );
     json!({
         "header": {"id": id(height), "height": height.to_string(), "time": TIME, "daHeight": "7", "transactionsCount": "3"},
         "transactions": [
@@ -110,7 +113,8 @@ impl Node {
             if variables.is_null() {
                 return json!({"data": {"chain": {"latestBlock": {"header": blocks.last().unwrap()["header"]}}}});
             }
-            let mut block = json!(blocks.iter().find(|block| block["header"]["height"] == variables["height"]));
+            let mut block =
+                json!(blocks.iter().find(|block| block["header"]["height"] == variables["height"]));
             leave_out(&mut block, variables);
             json!({"data": {"block": block}})
         });
@@ -131,9 +135,13 @@ fn leave_out(value: &mut Value, variables: &Value) {
 }
 
 fn project(parts: &[&str]) -> (Project, LinePortal, Node) {
-    let project = Project::new(&manifest(&[&["kind: fuel", "range: {from: 1, to: '${TO:-}'}"], parts].concat()));
-    let (portal, node) =
-        (LinePortal::new((1..=3).map(portal_block).collect()), Node::new((1..=3).map(node_block).collect()));
+    let project = Project::new(&manifest(
+        &[&["kind: fuel", "range: {from: 1, to: '${TO:-}'}"], parts].concat(),
+    ));
+    let (portal, node) = (
+        LinePortal::new((1..=3).map(portal_block).collect()),
+        Node::new((1..=3).map(node_block).collect()),
+    );
     project.set("PORTAL_URL", &portal.url).set("RPC_URL", &node.url);
     (project, portal, node)
 }
@@ -162,7 +170,11 @@ fn a_node_is_followed_and_filtered_by_what_is_not_stored() {
     let receipts = format!("receipts: [{{where: {{type: LOG_DATA, contract: '{}'}}}}]", id(50));
     let (project, _portal, node) = project(&[NODE, &receipts, "fields: {receipt: [data]}"]);
     let _squid = project.start("process");
-    let stored = || project.try_rows("select block_number, data from fuel_receipts order by 1").unwrap_or_default();
+    let stored = || {
+        project
+            .try_rows("select block_number, data from fuel_receipts order by 1")
+            .unwrap_or_default()
+    };
     eventually(stored, ["1|0xbeef", "2|0xbeef", "3|0xbeef"]);
     node.blocks.lock().unwrap().push(node_block(4));
     eventually(stored, ["1|0xbeef", "2|0xbeef", "3|0xbeef", "4|0xbeef"]);
@@ -186,7 +198,13 @@ fn the_probe_finds_a_node_that_drops_a_transaction_or_changes_a_value() {
         assert!(report.contains(words), "{report}");
     };
     says(0, "portal-0 and rpc-1 agree on 33 rows");
-    assert!(project.run("probe --blocks 2..9").fails(1, &[]).stdout.contains("it does not have block 9"));
+    assert!(
+        project
+            .run("probe --blocks 2..9")
+            .fails(1, &[])
+            .stdout
+            .contains("it does not have block 9")
+    );
     node.blocks.lock().unwrap()[1]["transactions"][0]["inputs"][0]["amount"] = "11".into();
     says(
         1,

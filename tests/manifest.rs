@@ -7,7 +7,8 @@ use crate::{
     support::{Project, TRANSFERS, manifest},
 };
 
-const TRANSFER: &str = "signature: 'Transfer(address indexed from, address indexed to, uint256 value)'";
+const TRANSFER: &str =
+    "signature: 'Transfer(address indexed from, address indexed to, uint256 value)'";
 
 #[test]
 fn a_mistake_is_named_with_its_place_before_the_database_is_touched() {
@@ -15,7 +16,10 @@ fn a_mistake_is_named_with_its_place_before_the_database_is_touched() {
     let cases = [
         (format!("{TRANSFERS}rnage: {{from: 1}}"), &["squid.yaml:7", "rnage", "range"][..]),
         (format!("{TRANSFERS}range: {{from: 1}}\nrange: {{from: 2}}"), &["squid.yaml:8", "twice"]),
-        (format!("{TRANSFERS}range: {{from: '${{START}}'}}"), &["squid.yaml:7", "START is not set", ".env"]),
+        (
+            format!("{TRANSFERS}range: {{from: '${{START}}'}}"),
+            &["squid.yaml:7", "START is not set", ".env"],
+        ),
         (format!("{TRANSFERS}range: {{from: 9, to: 3}}"), &["range.to", "before the start"]),
         // It would make the tables depend on when squid was first run.
         (format!("{TRANSFERS}range: {{from: latest}}"), &["range.from", "latest"]),
@@ -27,14 +31,20 @@ fn a_mistake_is_named_with_its_place_before_the_database_is_touched() {
         ("events: [{table: t, abi: abi.json, event: Odd}]".into(), &["Odd", "`address.` is not"]),
         ("events: [{table: t, abi: absent.json}]".into(), &["absent.json", "cannot be read"]),
         (format!("events: [{{table: {}, {TRANSFER}}}]", "t".repeat(60)), &["too long", "shorten"]),
-        (format!("events: [{{table: t, {TRANSFER}}}, {{table: t, signature: Other()}}]"), &["already holds"]),
         (
-            "traces: [{where: {type: create, callTo: 0xA0b86991c6218b36c1d19D4a2e9Eb0cE3606eB48}}]".into(),
+            format!("events: [{{table: t, {TRANSFER}}}, {{table: t, signature: Other()}}]"),
+            &["already holds"],
+        ),
+        (
+            "traces: [{where: {type: create, callTo: 0xA0b86991c6218b36c1d19D4a2e9Eb0cE3606eB48}}]"
+                .into(),
             &["can match nothing"],
         ),
         ("logs: [{}]\nfields: {log: [adress]}".into(), &["adress", "address"]),
         (
-            format!("{TRANSFERS}sources: [{{type: rpc, url: 'http://127.0.0.1:1', network: bsae-mainnet}}]"),
+            format!(
+                "{TRANSFERS}sources: [{{type: rpc, url: 'http://127.0.0.1:1', network: bsae-mainnet}}]"
+            ),
             &["base-mainnet"],
         ),
         (format!("{TRANSFERS}policy: {{headTtlMs: 0}}"), &["headTtlMs", "1 or more"]),
@@ -68,7 +78,8 @@ fn however_it_is_saved_it_gives_the_same_rows() {
 chains: {{eth: {{<<: *base, events: {{table: transfers, {TRANSFER}, address: [0XA0B86991C6218B36C1D19D4A2E9EB0CE3606EB48]}}}}}}"
     );
     let windows = |text: &str| format!("\u{feff}{}", text.replace('\n', "\r\n"));
-    let utf16 = |text: &str| windows(text).encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>();
+    let utf16 =
+        |text: &str| windows(text).encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>();
     let variables = format!("# the source\nexport PORTAL_URL=\"{}\"\n", portal.url);
     for (manifest, variables) in [
         (anchored.into_bytes(), variables.clone().into_bytes()),

@@ -1,20 +1,26 @@
 //! Entities and the SQL that fills them.
 
+use alloy_primitives::U256;
+
 use crate::{
     sim::{Chain, Server, TOKEN, holder, transfer},
     support::{BALANCES, Project, TRANSFERS, manifest},
 };
-use alloy_primitives::U256;
 
 fn project(schema: &str, mapping: &str, chain: &Chain) -> (Project, Server) {
-    let project = Project::new(&format!("entities: schema.graphql\n{}", manifest(&[TRANSFERS, "mappings: [m.sql]"])));
+    let project = Project::new(&format!(
+        "entities: schema.graphql\n{}",
+        manifest(&[TRANSFERS, "mappings: [m.sql]"])
+    ));
     let portal = Server::portal(chain);
     project.write("schema.graphql", schema).write("m.sql", mapping).set("PORTAL_URL", &portal.url);
     (project, portal)
 }
 
 fn mine_values(chain: &Chain, values: &[u64]) {
-    chain.mine_logs(values.iter().map(|&value| transfer(TOKEN, holder(1), holder(2), U256::from(value))));
+    chain.mine_logs(
+        values.iter().map(|&value| transfer(TOKEN, holder(1), holder(2), U256::from(value))),
+    );
 }
 
 #[test]
@@ -22,7 +28,10 @@ fn additions_to_one_key_all_count_and_final_blocks_leave_no_journal() {
     let (project, chain) = (Project::new(""), Chain::new(1));
     mine_values(&chain, &[1, 2]);
     let portal = Server::portal(chain.mine(40));
-    project.with_balances(&manifest(&[TRANSFERS, BALANCES])).set("PORTAL_URL", &portal.url).index(&chain);
+    project
+        .with_balances(&manifest(&[TRANSFERS, BALANCES]))
+        .set("PORTAL_URL", &portal.url)
+        .index(&chain);
     assert_eq!(project.rows(Project::BALANCE_ROWS), chain.balances());
     assert_eq!(project.rows("select is_called from squid_undo_id_seq"), ["f"]);
 }
@@ -106,7 +115,12 @@ fn a_unique_value_goes_back_from_a_row_that_is_still_referred_to() {
     project.wait_for_head("eth", &chain);
     project.wait_for_head("eth", chain.rewind(1).mine_logs([]).mine_logs([]));
     assert_eq!(project.rows("select tag, post from tag, post"), ["(1-0,latest)|(only,1-0)"]);
-    assert!(project.try_rows("insert into tag values ('other', 'latest')").unwrap_err().contains("unique"));
+    assert!(
+        project
+            .try_rows("insert into tag values ('other', 'latest')")
+            .unwrap_err()
+            .contains("unique")
+    );
 }
 
 #[test]
@@ -125,7 +139,8 @@ fn updates_deletes_and_cascades_survive_reorgs_kills_and_a_rebuild() {
     project.assert_equals_clean_run(&[("eth", &chain)]);
 }
 
-const ACCOUNT: &str = "type Account @entity { id: ID! } type Note @entity { account: Account! text: String @index }";
+const ACCOUNT: &str =
+    "type Account @entity { id: ID! } type Note @entity { account: Account! text: String @index }";
 
 #[test]
 fn a_fault_that_postgres_can_find_stops_the_start_with_its_line() {
@@ -133,10 +148,19 @@ fn a_fault_that_postgres_can_find_stops_the_start_with_its_line() {
     let undone = "a reorg could not undo what this does to";
     for (mapping, words) in [
         ("insert into account (id)\nselec 1", "m.sql:3: syntax error"),
-        ("insert into account\nselect\n  sender from batch_transfers", "m.sql:4: column \"sender\" does not exist"),
-        ("create function f() returns int language plpgsql as $$\nbegin\n retur 1;\nend\n$$", "m.sql:4: syntax error"),
+        (
+            "insert into account\nselect\n  sender from batch_transfers",
+            "m.sql:4: column \"sender\" does not exist",
+        ),
+        (
+            "create function f() returns int language plpgsql as $$\nbegin\n retur 1;\nend\n$$",
+            "m.sql:4: syntax error",
+        ),
         ("do $$ begin\ncommit; end $$", "m.sql:3: invalid transaction termination"),
-        ("delete from public.account", "m.sql:2: a rebuild could not stand in for `public.account`"),
+        (
+            "delete from public.account",
+            "m.sql:2: a rebuild could not stand in for `public.account`",
+        ),
         ("delete from transfers", &format!("m.sql:2: {undone} `transfers`")),
         ("drop table note", &format!("m.sql:2: {undone} `note`")),
         ("delete from squid_undo", &format!("m.sql:2: {undone} `squid_undo`")),
@@ -147,9 +171,17 @@ fn a_fault_that_postgres_can_find_stops_the_start_with_its_line() {
         project.run("process").fails(1, &[words]);
     }
     project.write("m.sql", "insert into account select distinct \"to\" from transfers");
-    project.run("migrate --dry-run").fails(1, &["m.sql:1: no mapping reads a batch", "`batch_transfers`"]);
-    project.write("m.sql", "select 1;\ncommit;").run("process").fails(2, &["m.sql:2", "cannot use `commit`"]);
-    assert_eq!((project.rows("select to_regclass('transfers')"), portal.requests()), (vec!["∅".into()], 0));
+    project
+        .run("migrate --dry-run")
+        .fails(1, &["m.sql:1: no mapping reads a batch", "`batch_transfers`"]);
+    project
+        .write("m.sql", "select 1;\ncommit;")
+        .run("process")
+        .fails(2, &["m.sql:2", "cannot use `commit`"]);
+    assert_eq!(
+        (project.rows("select to_regclass('transfers')"), portal.requests()),
+        (vec!["∅".into()], 0)
+    );
 }
 
 #[test]
@@ -170,10 +202,16 @@ fn a_failed_batch_stores_nothing_and_names_its_own_error() {
         ),
         (&format!("{checker};\nselect f(value) from batch_transfers"), "m.sql:4: odd value"),
         (&each("perform 1 / (t.value * 0)"), "m.sql:3: division by zero"),
-        (&each("insert into mine values (1)"), "m.sql:2: a reorg could not undo what this does to `mine`"),
+        (
+            &each("insert into mine values (1)"),
+            "m.sql:2: a reorg could not undo what this does to `mine`",
+        ),
         (&each("truncate note"), "m.sql:2: a reorg could not undo what this does to `note`"),
     ] {
-        project.write("m.sql", format!("insert into account values ('first') on conflict do nothing;\n{mapping};"));
+        project.write(
+            "m.sql",
+            format!("insert into account values ('first') on conflict do nothing;\n{mapping};"),
+        );
         project.run("migrate").succeeds();
         assert!(!project.run("process").fails(1, &[words]).stderr.contains("aborted"));
         let stored = "select coalesce(height, 0), (select count(*) from transfers), (select count(*) from account), (select count(*) from mine)";

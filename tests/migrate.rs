@@ -10,9 +10,11 @@ const OTHERS: &str = "
   - table: others
     signature: Transfer(address indexed from, address indexed to, uint256 value)
     address: 0x7070707070707070707070707070707070707070";
-const VERSIONS: &str = "select xmin::text, ctid from transfers where block_number between 20 and 40 order by ctid";
+const VERSIONS: &str =
+    "select xmin::text, ctid from transfers where block_number between 20 and 40 order by ctid";
 /// Holds a rebuild for as long as the test holds the lock.
-const GATE: &str = "select pg_advisory_xact_lock_shared(7) from batch_transfers limit 1; insert into";
+const GATE: &str =
+    "select pg_advisory_xact_lock_shared(7) from batch_transfers limit 1; insert into";
 
 /// Balances from block 20, stored up to an unfinalized head.
 struct Indexed {
@@ -41,7 +43,10 @@ impl Indexed {
     #[track_caller]
     fn migrate(&self, flags: &str, plan: &[&str]) {
         let shown = self.project.run(format!("migrate {flags}").trim()).succeeds();
-        assert!(plan.iter().all(|words| shown.stdout.contains(words)) && !shown.stderr.contains("WARN"), "{shown:?}");
+        assert!(
+            plan.iter().all(|words| shown.stdout.contains(words)) && !shown.stderr.contains("WARN"),
+            "{shown:?}"
+        );
     }
 
     /// Goes on through a reorg of blocks that were stored before the change.
@@ -80,8 +85,10 @@ fn a_new_event_is_fetched_alone_and_its_table_stays_when_it_leaves() {
     let indexed = Indexed::new();
     let history = indexed.project.rows(VERSIONS);
     let project = indexed.declare(&[TRANSFERS, OTHERS, BALANCES]);
-    indexed
-        .migrate("--dry-run", &["create table \"public\".\"others\"", "fetch what others lacks from block 20 to 60"]);
+    indexed.migrate(
+        "--dry-run",
+        &["create table \"public\".\"others\"", "fetch what others lacks from block 20 to 60"],
+    );
     assert_eq!(project.rows("select to_regclass('others')"), ["∅"]);
     indexed.assert_resumes();
     assert_eq!(project.rows(VERSIONS), history);
@@ -107,20 +114,31 @@ fn a_new_address_and_an_earlier_start_reach_the_entities() {
     indexed.migrate("", &["fetch what transfers lacks from block 0 to 19", "rebuild the entities"]);
     assert!(project.run("status").stdout.contains("there is a gap, missing blocks 0 to 19"));
     indexed.assert_resumes();
-    assert_eq!((project.rows(Project::BALANCE_ROWS), project.rows(VERSIONS)), (indexed.chain.balances(), history));
-    project.edit("squid.yaml", "address: 0x", &format!("address:\n          - {OTHER_TOKEN}\n          - 0x"));
+    assert_eq!(
+        (project.rows(Project::BALANCE_ROWS), project.rows(VERSIONS)),
+        (indexed.chain.balances(), history)
+    );
+    project.edit(
+        "squid.yaml",
+        "address: 0x",
+        &format!("address:\n          - {OTHER_TOKEN}\n          - 0x"),
+    );
     indexed.assert_resumes();
 }
 
 #[test]
 fn a_new_field_is_filled_in_stored_rows() {
     let indexed = Indexed::new();
-    let (raw, include) = ("logs: [{}]\nfields: {log: [address]}", "    include: {transaction: [from]}");
+    let (raw, include) =
+        ("logs: [{}]\nfields: {log: [address]}", "    include: {transaction: [from]}");
     indexed.declare(&[TRANSFERS, include, BALANCES, raw]);
     indexed.migrate("", &["add transaction_from to table transfers", "create table logs"]);
     indexed.assert_resumes();
     indexed.declare(&[TRANSFERS, BALANCES, &raw.replace("address", "address, data")]);
-    indexed.migrate("", &["stop filling transaction_from in table transfers", "add data to table logs"]);
+    indexed.migrate(
+        "",
+        &["stop filling transaction_from in table transfers", "add data to table logs"],
+    );
     indexed.assert_resumes();
 }
 
@@ -131,7 +149,10 @@ fn a_changed_mapping_or_entity_is_rebuilt_with_no_source() {
     project.rows("create view rich as select id from balance where value > 0");
     indexed.portal.fail(Fault::down());
     let doubled = project.rows("select id, 2 * value from balance order by 1");
-    project.edit("balances.sql", "sum(delta)", "2 * sum(delta)").run("process").fails(1, &["Run `squid migrate`"]);
+    project
+        .edit("balances.sql", "sum(delta)", "2 * sum(delta)")
+        .run("process")
+        .fails(1, &["Run `squid migrate`"]);
     indexed.migrate("", &["use the changed mappings"]);
     assert_eq!(project.rows(Project::BALANCE_ROWS), doubled);
 
@@ -152,9 +173,12 @@ fn a_changed_mapping_or_entity_is_rebuilt_with_no_source() {
 #[test]
 fn a_routine_may_change_its_arguments_and_its_result() {
     let indexed = Indexed::new();
-    let project = indexed.project.edit("squid.yaml", "[balances.sql]", "[weight.sql, balances.sql]");
+    let project =
+        indexed.project.edit("squid.yaml", "[balances.sql]", "[weight.sql, balances.sql]");
     project.edit("balances.sql", "sum(delta)", "sum(weight(delta))");
-    for (argument, result, body) in [("numeric", "numeric", "v"), ("numeric", "int", "1"), ("anyelement", "int", "2")] {
+    for (argument, result, body) in
+        [("numeric", "numeric", "v"), ("numeric", "int", "1"), ("anyelement", "int", "2")]
+    {
         project.write(
             "weight.sql",
             format!("create function weight(v {argument}) returns {result} language sql as 'select {body}'"),
@@ -169,7 +193,9 @@ fn a_mapping_that_fails_in_a_rebuild_leaves_the_old_result() {
     let indexed = Indexed::new();
     let (project, before) = (&indexed.project, indexed.project.rows(Project::BALANCE_ROWS));
     project.edit("balances.sql", "sum(delta)", "sum(delta / 0)");
-    project.run("migrate").fails(1, &["stay as they were", "chain eth", "balances.sql:1: division by zero"]);
+    project
+        .run("migrate")
+        .fails(1, &["stay as they were", "chain eth", "balances.sql:1: division by zero"]);
     assert_eq!(project.rows(Project::BALANCE_ROWS), before);
     project.edit("balances.sql", " / 0", "");
     indexed.migrate("", &["rebuild the entities"]);
@@ -180,7 +206,11 @@ fn a_mapping_that_fails_in_a_rebuild_leaves_the_old_result() {
 fn readers_keep_the_old_result_through_a_killed_rebuild_and_a_second_migration_ends_it() {
     let indexed = Indexed::new();
     let (project, before) = (&indexed.project, indexed.project.rows(Project::BALANCE_ROWS));
-    project.edit("balances.sql", "insert into", GATE).edit("balances.sql", "sum(delta)", "count(*)");
+    project.edit("balances.sql", "insert into", GATE).edit(
+        "balances.sql",
+        "sum(delta)",
+        "count(*)",
+    );
     project.rows("select pg_advisory_lock(7)");
     let first = project.start("migrate");
     indexed.waits_for("advisory");
@@ -191,7 +221,10 @@ fn readers_keep_the_old_result_through_a_killed_rebuild_and_a_second_migration_e
     assert_eq!(project.rows(Project::BALANCE_ROWS), before);
     project.rows("select pg_advisory_unlock(7)");
     assert!(second.wait().succeeds().stdout.contains("rebuild the entities"));
-    assert_eq!(project.rows("select count(*) from pg_namespace where nspname like 'squid%'"), ["0"]);
+    assert_eq!(
+        project.rows("select count(*) from pg_namespace where nspname like 'squid%'"),
+        ["0"]
+    );
     indexed.assert_resumes();
 }
 
@@ -204,7 +237,8 @@ fn a_deadlock_with_a_reader_does_not_end_a_migration() {
     indexed.waits_for("advisory");
     project.rows("begin; set local deadlock_timeout = '20s'; select from balance; select pg_advisory_unlock(7)");
     indexed.waits_for("relation");
-    // On a very busy machine, the migration's one look for a deadlock comes too early, and this side loses.
+    // On a very busy machine, the migration's one look for a deadlock comes too early, and this
+    // side loses.
     drop(project.try_rows("lock table squid_undo"));
     project.rows("rollback");
     migration.wait().succeeds();
@@ -222,7 +256,10 @@ fn a_process_with_the_old_manifest_commits_nothing_more_and_cannot_come_back() {
     indexed.chain.mine(5);
     old.wait().fails(1, &["migrated to another manifest"]);
     assert_eq!(project.rows("select height <= 60 from eth_processor.squid_status"), ["t"]);
-    indexed.declare(&[TRANSFERS, BALANCES]).run("process").fails(1, &["migrated away from this manifest"]);
+    indexed
+        .declare(&[TRANSFERS, BALANCES])
+        .run("process")
+        .fails(1, &["migrated away from this manifest"]);
     indexed.declare(&[TRANSFERS, OTHERS, BALANCES]);
     indexed.assert_resumes();
 }
@@ -244,7 +281,10 @@ fn indexes_come_and_go_without_a_rebuild() {
     );
     assert_eq!(project.rows(indexes), ["(value)", "(value)", "(\"to\", block_number)"]);
     indexed.declare(&[TRANSFERS, BALANCES]);
-    indexed.migrate("", &["drop the index on transfers (to, block_number)", "drop the index on balance (value)"]);
+    indexed.migrate(
+        "",
+        &["drop the index on transfers (to, block_number)", "drop the index on balance (value)"],
+    );
     assert_eq!(project.rows(indexes), ["(value)"]);
 }
 
@@ -258,8 +298,17 @@ fn what_loses_rows_needs_a_flag() {
         ("uint256 value", "int256 value"),
     ] {
         let stored = project.transfers();
-        project.edit("squid.yaml", old, new).run("process").fails(1, &["squid migrate --allow-data-loss"]);
-        assert!(project.run("migrate").fails(1, &["nothing was changed"]).stdout.contains("(LOSES DATA)"));
+        project
+            .edit("squid.yaml", old, new)
+            .run("process")
+            .fails(1, &["squid migrate --allow-data-loss"]);
+        assert!(
+            project
+                .run("migrate")
+                .fails(1, &["nothing was changed"])
+                .stdout
+                .contains("(LOSES DATA)")
+        );
         assert_eq!(project.transfers(), stored);
         indexed.migrate("--allow-data-loss", &[]);
         if !new.starts_with("int") {
@@ -278,7 +327,8 @@ fn a_rollback_asks_first_and_rebuilds_the_entities() {
     let sums = r#"select holder, sum(delta) from transfers, lateral (values ("from", -value), ("to", value)) as change (holder, delta) group by 1 order by 1"#;
     for block in [55, 30] {
         project.run(&format!("rollback --to {block} --yes")).succeeds();
-        let is_kept = |row: &&String| row.split('|').next().unwrap().parse::<u64>().unwrap() <= block;
+        let is_kept =
+            |row: &&String| row.split('|').next().unwrap().parse::<u64>().unwrap() <= block;
         assert_eq!(project.transfers(), stored.iter().filter(is_kept).cloned().collect::<Vec<_>>());
         assert_eq!(project.rows(Project::BALANCE_ROWS), project.rows(sums));
     }

@@ -35,7 +35,10 @@ impl Chains {
     }
 
     fn start(&self) -> Vec<Process> {
-        self.names.iter().map(|name| self.project.start(&format!("process --chain {name}"))).collect()
+        self.names
+            .iter()
+            .map(|name| self.project.start(&format!("process --chain {name}")))
+            .collect()
     }
 
     #[track_caller]
@@ -60,7 +63,9 @@ impl Chains {
     #[track_caller]
     fn assert_balances(&self, at: usize, schema: &str) {
         self.follow(at);
-        let select = format!("select account_id, value from {schema}.balance where chain = 'c{at}' order by 1");
+        let select = format!(
+            "select account_id, value from {schema}.balance where chain = 'c{at}' order by 1"
+        );
         assert_eq!(self.project.rows(&select), self.chains[at].balances());
     }
 
@@ -74,9 +79,13 @@ impl Chains {
 #[test]
 fn chains_start_at_once_and_reorg_apart_at_every_isolation_level() {
     for level in ["SERIALIZABLE", "REPEATABLE READ", "READ COMMITTED"] {
-        let raw = ["address", "data", "topics"]
-            .map(|field| format!("logs: [{{}}]\nfields: {{log: [{field}]}}\nindexes: {{logs: [log_index]}}"));
-        let all = Chains::new(&format!("database: {{isolationLevel: {level}}}"), &raw.each_ref().map(String::as_str));
+        let raw = ["address", "data", "topics"].map(|field| {
+            format!("logs: [{{}}]\nfields: {{log: [{field}]}}\nindexes: {{logs: [log_index]}}")
+        });
+        let all = Chains::new(
+            &format!("database: {{isolationLevel: {level}}}"),
+            &raw.each_ref().map(String::as_str),
+        );
         all.chains.iter().for_each(|chain| _ = chain.mine(40));
         let mut running = all.start();
         for depth in [4, 9, 1] {
@@ -108,7 +117,10 @@ fn undo_is_decided_per_chain_so_a_backfill_keeps_an_account_that_the_tip_orphans
     all.pay(0, 1, 2);
     all.chains[1].mine_logs([transfer(TOKEN, holder(2), holder(3), U256::from(5))]).finalize();
     all.follow(1);
-    assert_eq!(all.project.rows("select distinct chain from squid_undo where block is not null"), ["c0"]);
+    assert_eq!(
+        all.project.rows("select distinct chain from squid_undo where block is not null"),
+        ["c0"]
+    );
     all.orphan(0, 1);
     assert_eq!(all.project.rows(ACCOUNTS), ["2"]);
     all.assert_equals_clean_run();
@@ -177,7 +189,10 @@ fn a_chain_with_its_own_schema_shares_nothing() {
         all.follow(at);
         all.chains[at].reorg(5);
         all.assert_balances(at, schema);
-        assert_eq!(all.project.rows(&format!("select distinct chain from {schema}.transfers")), [format!("c{at}")]);
+        assert_eq!(
+            all.project.rows(&format!("select distinct chain from {schema}.transfers")),
+            [format!("c{at}")]
+        );
     }
 }
 
@@ -190,9 +205,15 @@ fn a_rebuild_covers_every_chain_that_shares_the_entities() {
     all.project.run("rollback --chain c0 --to 5 --yes").succeeds();
     all.chains[1].reorg(7);
     (0..2).for_each(|at| all.assert_balances(at, "public"));
-    all.project.edit("schema.graphql", "  account: Account!", "  account: Account!\n  note: String");
+    all.project.edit(
+        "schema.graphql",
+        "  account: Account!",
+        "  account: Account!\n  note: String",
+    );
     all.project.run("migrate --chain c0").succeeds();
-    running.into_iter().for_each(|old| drop(old.wait().fails(1, &["migrated to another manifest"])));
+    running
+        .into_iter()
+        .for_each(|old| drop(old.wait().fails(1, &["migrated to another manifest"])));
     all.chains.iter().for_each(|chain| _ = chain.reorg(7));
     let _running = all.start();
     all.assert_equals_clean_run();
@@ -208,7 +229,11 @@ fn chains_cannot_share_a_position_or_disagree_on_a_routine() {
             &format!("{name}.sql"),
             format!("create function me() returns text language sql as $$ select '{name}' $$"),
         );
-        all.project.edit("squid.yaml", &format!("balances.sql]\n    # {name}"), &format!("balances.sql, {name}.sql]"));
+        all.project.edit(
+            "squid.yaml",
+            &format!("balances.sql]\n    # {name}"),
+            &format!("balances.sql, {name}.sql]"),
+        );
     }
     all.project.run("migrate").fails(1, &["chains c0 and c1 define `me` differently"]);
 }

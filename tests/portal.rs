@@ -75,7 +75,10 @@ fn a_start_among_unfinalized_blocks_survives_a_reorg_from_below_it() {
     project.wait_for_head("eth", &chain);
     project.wait_for_head("eth", chain.reorg(8).mine(5));
     let is_wanted = |row: &String| row.split('|').next().unwrap().parse::<u64>().unwrap() >= 37;
-    assert_eq!(project.transfers(), chain.transfers().into_iter().filter(is_wanted).collect::<Vec<_>>());
+    assert_eq!(
+        project.transfers(),
+        chain.transfers().into_iter().filter(is_wanted).collect::<Vec<_>>()
+    );
 }
 
 #[test]
@@ -90,7 +93,12 @@ fn finalized_only_stores_nothing_above_the_mark() {
 fn a_lone_portal_is_tried_for_as_long_as_it_takes() {
     let (project, chain, portal) = from_portal(&["policy: {allDownPollMs: 50}"], 20);
     let squid = project.start("process");
-    let faults = [(503, "upstream is down"), (429, "slow down"), (400, "unknown field"), (200, "<html>a proxy</html>")];
+    let faults = [
+        (503, "upstream is down"),
+        (429, "slow down"),
+        (400, "unknown field"),
+        (200, "<html>a proxy</html>"),
+    ];
     for (status, words) in faults {
         project.assert_follows(&chain);
         portal.fail(Fault::Reply(status, words.into()));
@@ -106,23 +114,29 @@ fn a_reply_that_is_cut_off_loses_no_block() {
     let (project, chain, portal) = from_portal(&[], 200);
     portal.fail(Fault::CutOff);
     let _squid = project.start("process");
-    eventually(|| project.try_rows("select height > 150 from eth_processor.squid_status"), Ok(vec!["t".into()]));
+    eventually(
+        || project.try_rows("select height > 150 from eth_processor.squid_status"),
+        Ok(vec!["t".into()]),
+    );
     portal.heal();
     project.assert_follows(&chain);
 }
 
 #[test]
 fn a_key_is_sent_and_never_shown() {
-    let source =
-        "sources: [{type: portal, url: '${PORTAL_URL}?token=url-secret', headers: {x-api-key: header-secret}}]";
+    let source = "sources: [{type: portal, url: '${PORTAL_URL}?token=url-secret', headers: {x-api-key: header-secret}}]";
     let (project, _chain, portal) = from_portal(&[source], 5);
     portal.fail(Fault::Reply(401, "neither url-secret nor header-secret is valid".into()));
     let squid = project.start("process");
     squid.wait_for_log("is valid");
     eventually(|| project.run("status").stdout.contains("is valid"), true);
     assert_eq!(portal.last_headers()["x-api-key"], "header-secret");
-    let stored = project.rows("select s::text, b::text from eth_processor.squid_status s, eth_processor.squid_build b");
-    let shown = [squid.log(), project.run("status").stdout, project.run("probe").stdout, stored.concat()].concat();
+    let stored = project.rows(
+        "select s::text, b::text from eth_processor.squid_status s, eth_processor.squid_build b",
+    );
+    let shown =
+        [squid.log(), project.run("status").stdout, project.run("probe").stdout, stored.concat()]
+            .concat();
     assert!(!shown.contains("-secret"), "{shown}");
 }
 
@@ -139,7 +153,8 @@ fn a_query_past_the_portals_limits_is_split() {
     let _squid = project.start("process");
     project.assert_follows(&chain);
     project.assert_follows(chain.reorg(4));
-    let others = chain.blocks().iter().map(|block| block.logs().count()).sum::<usize>() - chain.transfers().len();
+    let others = chain.blocks().iter().map(|block| block.logs().count()).sum::<usize>()
+        - chain.transfers().len();
     assert_eq!(project.rows("select count(*) from logs"), [others.to_string()]);
 }
 
@@ -197,11 +212,18 @@ fn progress_shows_in_metrics_status_and_json_logs() {
         eventually(|| metric(port, &format!("sqd_processor_{series}")), Some(value));
     }
     assert_eq!(["health", "ready"].map(|path| page(port, path).0), [200, 200]);
-    let status: serde_json::Value = serde_json::from_str(&project.run("status --json").succeeds().stdout).unwrap();
-    assert_eq!((&status["chains"][0]["height"], &status["chains"][0]["running"]), (&30.into(), &true.into()));
+    let status: serde_json::Value =
+        serde_json::from_str(&project.run("status --json").succeeds().stdout).unwrap();
+    assert_eq!(
+        (&status["chains"][0]["height"], &status["chains"][0]["running"]),
+        (&30.into(), &true.into())
+    );
     project.run("process").fails(1, &["cannot listen", "prometheus.port"]);
     let log = squid.stop().succeeds().stderr;
-    assert!(log.lines().count() > 1 && log.lines().all(|line| serde_json::from_str::<serde_json::Value>(line).is_ok()));
+    assert!(
+        log.lines().count() > 1
+            && log.lines().all(|line| serde_json::from_str::<serde_json::Value>(line).is_ok())
+    );
 }
 
 #[test]

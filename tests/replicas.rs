@@ -27,7 +27,10 @@ fn a_leader_that_was_replaced_stops_reporting_its_old_position() {
         .rows("select pid from pg_stat_activity where datname = current_database() and application_name = 'squid'");
     let _replica = project.set("PORT", free_port()).start("process");
     leader.signal(Signal::SIGSTOP);
-    project.rows(&format!("select pg_terminate_backend(pid) from unnest(array[{}]) pid", sessions.join(",")));
+    project.rows(&format!(
+        "select pg_terminate_backend(pid) from unnest(array[{}]) pid",
+        sessions.join(",")
+    ));
     project.assert_follows(chain.reorg(3));
     leader.signal(Signal::SIGCONT);
     eventually(

@@ -31,9 +31,15 @@ fn both_backfills_reach_the_tip_and_follow_reorgs() {
 #[test]
 fn a_node_gives_the_portals_tables() {
     let chain = Chain::new(3);
-    let call = |to, failed| Call { to: holder(to), input: vec![1, 2, 3, 4, to as u8].into(), failed };
+    let call =
+        |to, failed| Call { to: holder(to), input: vec![1, 2, 3, 4, to as u8].into(), failed };
     chain.mine(20).mine_with([
-        Transaction { from: holder(9), call: call(1, false), inner: vec![call(2, false), call(3, true)], logs: vec![] },
+        Transaction {
+            from: holder(9),
+            call: call(1, false),
+            inner: vec![call(2, false), call(3, true)],
+            logs: vec![],
+        },
         Transaction { from: holder(9), call: call(2, true), ..Transaction::default() },
     ]);
     let items = format!(
@@ -50,13 +56,17 @@ traces: [{{where: {{callTo: {}}}, include: [parents]}}]",
         holder(3)
     );
     let [from_portal, from_node] =
-        [("portal", Server::portal(&chain)), ("rpc", Server::node(&chain))].map(|(kind, server)| {
-            let project =
-                Project::new(&manifest(&[&items, &format!("sources: [{{type: {kind}, url: '{}'}}]", server.url)]));
-            project.index(&chain);
-            ["blocks", "logs", "transactions", "traces"]
-                .map(|table| project.rows(&format!("select t::text from {table} t order by 1")))
-        });
+        [("portal", Server::portal(&chain)), ("rpc", Server::node(&chain))].map(
+            |(kind, server)| {
+                let project = Project::new(&manifest(&[
+                    &items,
+                    &format!("sources: [{{type: {kind}, url: '{}'}}]", server.url),
+                ]));
+                project.index(&chain);
+                ["blocks", "logs", "transactions", "traces"]
+                    .map(|table| project.rows(&format!("select t::text from {table} t order by 1")))
+            },
+        );
     assert!(from_portal.iter().all(|rows| rows.len() >= 2), "{from_portal:?}");
     assert_eq!(from_portal, from_node);
 }
@@ -85,9 +95,10 @@ fn a_sparse_range_takes_few_requests_and_adapts_to_a_limit() {
     let chain = Chain::new(5);
     for number in 1..=3000 {
         let token = if number % 700 == 0 { TOKEN } else { Address::ZERO };
-        chain.mine_with(
-            (token == TOKEN).then(|| Transaction::emitting([transfer(token, holder(1), holder(2), U256::ONE)])),
-        );
+        chain
+            .mine_with((token == TOKEN).then(|| {
+                Transaction::emitting([transfer(token, holder(1), holder(2), U256::ONE)])
+            }));
     }
     for (limit, most_requests) in [(u64::MAX, 30), (100, 120)] {
         let (project, node) = project("backfill: ranged", &chain);
@@ -113,7 +124,9 @@ fn a_node_on_another_network_is_refused() {
 fn a_chain_with_no_preset_keeps_the_checks_that_hold() {
     let chain = Chain::new(7).with_id(424_242);
     let (project, _node) = project("", chain.mine(40));
-    let outcome = project.index(&chain).fails(0, &["parity with the Portal is not proven", "verifyReceiptsRoot"]);
+    let outcome = project
+        .index(&chain)
+        .fails(0, &["parity with the Portal is not proven", "verifyReceiptsRoot"]);
     assert_eq!(outcome.stderr.matches("no preset").count(), 1);
     assert_eq!(project.transfers(), chain.transfers());
 }

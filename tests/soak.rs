@@ -1,5 +1,5 @@
-//! The whole binary under seeded source faults, reorgs, kills and database crashes, against the chain's own truth.
-//! `SOAK_SEEDS=0..500 cargo test soak` runs more seeds.
+//! The whole binary under seeded source faults, reorgs, kills and database crashes, against the
+//! chain's own truth. `SOAK_SEEDS=0..500 cargo test soak` runs more seeds.
 
 use std::{fs, thread::sleep, time::Duration};
 
@@ -29,7 +29,8 @@ fn after_any_faults_the_tables_equal_the_chain() {
 }
 
 fn soak(project: &Project, seed: u64) {
-    let (mut random, chain) = (fastrand::Rng::with_seed(seed), Chain::new(seed).with_finality(FINALITY));
+    let (mut random, chain) =
+        (fastrand::Rng::with_seed(seed), Chain::new(seed).with_finality(FINALITY));
     let (portal, node) = (Server::portal(chain.mine(random.u64(1..200))), Server::node(&chain));
     project.with_balances(&manifest(&[TRANSFERS, STANDBY, BALANCES]));
     project.set("PORTAL_URL", &portal.url).set("RPC_URL", &node.url);
@@ -40,13 +41,20 @@ fn soak(project: &Project, seed: u64) {
 
     let mut squids = vec![project.start("process")];
     for _ in 0..STEPS {
-        let (source, unfinalized) = ([&portal, &node][random.usize(..2)], chain.head().number - chain.finalized());
+        let (source, unfinalized) =
+            ([&portal, &node][random.usize(..2)], chain.head().number - chain.finalized());
         match random.u8(..20) {
             0..5 => drop(chain.mine(random.u64(1..6))),
             5..9 => drop(chain.reorg(random.u64(..=unfinalized))),
             9..13 => {
-                let faults =
-                    [Fault::down(), Fault::Hang, Fault::Frozen, Fault::CutOff, Fault::DropLog, Fault::ForgeLog];
+                let faults = [
+                    Fault::down(),
+                    Fault::Hang,
+                    Fault::Frozen,
+                    Fault::CutOff,
+                    Fault::DropLog,
+                    Fault::ForgeLog,
+                ];
                 source.fail(random.choice(faults).unwrap());
             }
             13..16 => source.heal(),
@@ -84,7 +92,8 @@ const WRONG_BALANCES: &str = r#"
 
 /// An immediate shutdown, which leaves the next start to recover from the log.
 fn crash_database(project: &Project) {
-    let pid_file = fs::read_to_string(project.path(".squid/postgres/data/postmaster.pid")).unwrap_or_default();
+    let pid_file =
+        fs::read_to_string(project.path(".squid/postgres/data/postmaster.pid")).unwrap_or_default();
     if let Some(pid) = pid_file.lines().next().and_then(|line| line.parse().ok()) {
         // It may have ended since.
         let _ = kill(Pid::from_raw(pid), Signal::SIGQUIT);

@@ -21,7 +21,13 @@ fn key(byte: u8) -> String {
 }
 
 /// Transaction 0 of each block succeeds, and transaction 1 fails.
-fn instruction(transaction: usize, path: &[usize], program: &str, accounts: &[u8], data: &[u8]) -> Value {
+fn instruction(
+    transaction: usize,
+    path: &[usize],
+    program: &str,
+    accounts: &[u8],
+    data: &[u8],
+) -> Value {
     json!({
         "transactionIndex": transaction, "instructionAddress": path, "programId": program, "isCommitted": transaction == 0,
         "accounts": accounts.iter().copied().map(key).collect::<Vec<_>>(),
@@ -35,7 +41,9 @@ fn transfer(amount: u64) -> Value {
 
 fn block(parent: Option<&Value>, slot: u64, instructions: Vec<Value>) -> Value {
     let parent_hash = parent.map_or(json!("none"), |parent| parent["header"]["hash"].clone());
-    let hash = bs58::encode(alloy_primitives::keccak256(json!([parent_hash, slot, instructions]).to_string()));
+    let hash = bs58::encode(alloy_primitives::keccak256(
+        json!([parent_hash, slot, instructions]).to_string(),
+    ));
     json!({
         "header": {
             "number": slot, "hash": hash.into_string(), "parentNumber": parent.map_or(0, number),
@@ -61,22 +69,30 @@ fn slots(slots: &[u64]) -> Vec<Value> {
 }
 
 fn project(parts: &[&str], blocks: Vec<Value>) -> (Project, LinePortal) {
-    let (project, portal) = (Project::new(&manifest(&[&["kind: solana"], parts].concat())), LinePortal::new(blocks));
+    let (project, portal) =
+        (Project::new(&manifest(&[&["kind: solana"], parts].concat())), LinePortal::new(blocks));
     project.set("PORTAL_URL", &portal.url);
     (project, portal)
 }
 
 fn with_total(project: &Project) {
     let manifest = std::fs::read_to_string(project.path("squid.yaml")).unwrap();
-    let mapping = "insert into total select source, sum(amount) from batch_transfers group by source
+    let mapping =
+        "insert into total select source, sum(amount) from batch_transfers group by source
         on conflict (id) do update set value = total.value + excluded.value";
-    project.write("schema.graphql", "type Total @entity { id: ID! value: BigInt! }").write("total.sql", mapping);
-    project.write("squid.yaml", format!("entities: schema.graphql\n{manifest}    mappings: [total.sql]\n"));
+    project
+        .write("schema.graphql", "type Total @entity { id: ID! value: BigInt! }")
+        .write("total.sql", mapping);
+    project.write(
+        "squid.yaml",
+        format!("entities: schema.graphql\n{manifest}    mappings: [total.sql]\n"),
+    );
 }
 
 #[test]
 fn a_range_may_start_and_end_on_skipped_slots() {
-    let (project, _portal) = project(&[TRANSFERS, "range: {from: 11, to: '${TO}'}"], slots(&[10, 13, 14, 17, 21, 22]));
+    let (project, _portal) =
+        project(&[TRANSFERS, "range: {from: 11, to: '${TO}'}"], slots(&[10, 13, 14, 17, 21, 22]));
     let stored = ["13|1", "14|1", "17|1", "21|1"];
     // Some of these runs have no block at all.
     for (to, count) in [(12, 0), (15, 2), (16, 2), (19, 3), (21, 4)] {
@@ -131,8 +147,17 @@ fn a_fork_may_empty_a_slot_or_fill_one() {
 
 #[test]
 fn filters_are_exact_where_the_portals_are_not() {
-    let calls = [(&[1][..], &[0x11][..]), (&[1], &[7; 9]), (&[1], &[8; 9]), (&[2, 30], &[9; 9]), (&[2, 31], &[9; 9])];
-    let calls = calls.iter().enumerate().map(|(at, (accounts, data))| instruction(0, &[at], TOKEN, accounts, data));
+    let calls = [
+        (&[1][..], &[0x11][..]),
+        (&[1], &[7; 9]),
+        (&[1], &[8; 9]),
+        (&[2, 30], &[9; 9]),
+        (&[2, 31], &[9; 9]),
+    ];
+    let calls = calls
+        .iter()
+        .enumerate()
+        .map(|(at, (accounts, data))| instruction(0, &[at], TOKEN, accounts, data));
     let (project, portal) = project(
         &["instructions: [{where: {discriminator: [0x11, 0x0707070707070707]}}]"],
         vec![block(None, 5, calls.collect())],
@@ -141,14 +166,19 @@ fn filters_are_exact_where_the_portals_are_not() {
     project.set("TO", 5).run("process").succeeds();
     assert_eq!(project.rows(stored), ["[0]", "[1]"]);
 
-    let mentions =
-        format!("instructions: [{{where: {{mentionsAccount: {}}}}}]", json!((10..=30).map(key).collect::<Vec<_>>()));
+    let mentions = format!(
+        "instructions: [{{where: {{mentionsAccount: {}}}}}]",
+        json!((10..=30).map(key).collect::<Vec<_>>())
+    );
     let other = Project::new(&manifest(&["kind: solana", &mentions]));
     other.set("PORTAL_URL", &portal.url).set("TO", 5).run("process").succeeds();
     assert_eq!(other.rows(stored), ["[3]"]);
     let ledger = portal.ledger();
     let requests = ledger.queries.iter().flat_map(|query| crate::sim::list(&query["instructions"]));
-    assert_eq!(requests.map(|request| crate::sim::list(&request["mentionsAccount"]).len()).max(), Some(10));
+    assert_eq!(
+        requests.map(|request| crate::sim::list(&request["mentionsAccount"]).len()).max(),
+        Some(10)
+    );
 }
 
 #[test]
@@ -166,7 +196,9 @@ fn an_idl_decodes_calls_and_both_kinds_of_event_and_counts_what_it_cannot() {
             {"name": "Filled", "type": {"kind": "struct", "fields": [{"name": "size", "type": "i16"}]}},
         ],
     });
-    let call = |transaction, path: &[usize], data: &[u8]| instruction(transaction, path, &program, &[1, 2, 3], data);
+    let call = |transaction, path: &[usize], data: &[u8]| {
+        instruction(transaction, path, &program, &[1, 2, 3], data)
+    };
     let calls = vec![
         call(0, &[0], &[1, 1, 0]),
         call(0, &[0, 0], &[&EVENT_TAG[..], &[2, 2, 0xff, 0xff]].concat()),
@@ -206,8 +238,12 @@ fn an_idl_decodes_calls_and_both_kinds_of_event_and_counts_what_it_cannot() {
         project.rows("select instruction_address, log_index, size from dex_filled order by 2"),
         ["[0, 0]|-1|-1", "[0]|3|7"]
     );
-    assert_eq!(project.rows("select transaction_signature, is_committed from tries order by 1"), ["bad|f", "good|t"]);
-    let misfits = |table: &str| metric(port, &format!("sqd_processor_misfits_total{{table=\"{table}\""));
+    assert_eq!(
+        project.rows("select transaction_signature, is_committed from tries order by 1"),
+        ["bad|f", "good|t"]
+    );
+    let misfits =
+        |table: &str| metric(port, &format!("sqd_processor_misfits_total{{table=\"{table}\""));
     // An item counts once, however many tables it was meant for.
     assert_eq!(["dex_bid", "tries", "dex_filled"].map(misfits), [Some(1.0); 3]);
     assert!(squid.log().contains("older than the program"));
@@ -217,12 +253,25 @@ fn an_idl_decodes_calls_and_both_kinds_of_event_and_counts_what_it_cannot() {
 
 #[test]
 fn the_spl_token_example_stores_the_transfers_of_both_programs() {
-    let checked =
-        instruction(0, &[1, 0], TOKEN_2022, &[1, 4, 2, 3], &[&[12], &u64::MAX.to_le_bytes()[..], &[6]].concat());
+    let checked = instruction(
+        0,
+        &[1, 0],
+        TOKEN_2022,
+        &[1, 4, 2, 3],
+        &[&[12], &u64::MAX.to_le_bytes()[..], &[6]].concat(),
+    );
     let failed = instruction(1, &[0], TOKEN, &[1, 2, 3], &[3; 9]);
     let (project, _portal) = project(&[], vec![block(None, 5, vec![transfer(7), checked, failed])]);
-    project.copy_from("examples/spl-token").set("FROM_SLOT", 5).set("TO_SLOT", 5).run("process").succeeds();
-    assert_eq!(project.rows("select source, destination, amount from transfers"), [format!("{}|{}|7", key(1), key(2))]);
+    project
+        .copy_from("examples/spl-token")
+        .set("FROM_SLOT", 5)
+        .set("TO_SLOT", 5)
+        .run("process")
+        .succeeds();
+    assert_eq!(
+        project.rows("select source, destination, amount from transfers"),
+        [format!("{}|{}|7", key(1), key(2))]
+    );
     assert_eq!(
         project.rows("select mint, amount, decimals from checked_transfers"),
         [format!("{}|{}|6", key(4), u64::MAX)]
@@ -231,10 +280,12 @@ fn the_spl_token_example_stores_the_transfers_of_both_programs() {
 
 #[test]
 fn files_end_at_the_last_block_before_a_skipped_slot() {
-    let (project, _portal) = project(&[TRANSFERS, "files: {dest: out, format: csv}"], slots(&[10, 12, 15]));
+    let (project, _portal) =
+        project(&[TRANSFERS, "files: {dest: out, format: csv}"], slots(&[10, 12, 15]));
     project.set("TO", 14).run("process").succeeds();
     let chunks = std::fs::read_dir(project.path("out")).unwrap().map(|entry| entry.unwrap().path());
-    let text: String = chunks.flat_map(|chunk| std::fs::read_to_string(chunk.join("transfers.csv"))).collect();
+    let text: String =
+        chunks.flat_map(|chunk| std::fs::read_to_string(chunk.join("transfers.csv"))).collect();
     assert_eq!(
         text.lines().map(|line| line.split(',').nth(1).unwrap()).collect::<Vec<_>>(),
         ["block_number", "10", "12"]
@@ -245,14 +296,21 @@ fn files_end_at_the_last_block_before_a_skipped_slot() {
 fn the_api_filters_addresses_by_their_letter_case() {
     let ((project, _portal), port) = (project(&[TRANSFERS], slots(&[10, 12])), free_port());
     let manifest = std::fs::read_to_string(project.path("squid.yaml")).unwrap();
-    project.write("squid.yaml", format!("api: {{port: {port}}}\n{manifest}")).set("TO", 12).run("process").succeeds();
+    project
+        .write("squid.yaml", format!("api: {{port: {port}}}\n{manifest}"))
+        .set("TO", 12)
+        .run("process")
+        .succeeds();
     let (_api, url) = (project.start("serve"), format!("http://127.0.0.1:{port}/graphql"));
     eventually(|| get(&url).0 != 0, true);
     let found = |source: String| {
-        let query =
-            format!(r#"{{ transfers(where: {{source_eq: "{source}"}}, limit: 1) {{ instructionAddress amount }} }}"#);
-        let request =
-            HTTP.post(&url).header("content-type", "application/json").body(json!({"query": query}).to_string());
+        let query = format!(
+            r#"{{ transfers(where: {{source_eq: "{source}"}}, limit: 1) {{ instructionAddress amount }} }}"#
+        );
+        let request = HTTP
+            .post(&url)
+            .header("content-type", "application/json")
+            .body(json!({"query": query}).to_string());
         let text = RUNTIME.block_on(async { request.send().await?.text().await }).unwrap();
         serde_json::from_str::<Value>(&text).unwrap()["data"]["transfers"].take()
     };

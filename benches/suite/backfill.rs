@@ -21,7 +21,8 @@ fn prepare(project: &Project, chain: &Chain, server: &Server) {
     project.set("PORTAL_URL", &server.url).set("TO", chain.head().number);
 }
 
-/// `process` in a new project each time. Where the number of rows is known, it must store just those.
+/// `process` in a new project each time. Where the number of rows is known, it must store just
+/// those.
 pub fn timed(expected: Option<u64>, project: impl Fn() -> Project) -> String {
     let run = || {
         let project = project();
@@ -71,7 +72,8 @@ pub fn balances() -> String {
         let (rows, copy) = bare_copy(&project);
         project.rows("truncate balance; analyze transfers; set work_mem = '64MB'");
         let started = Instant::now();
-        project.rows(&fs::read_to_string(project.path("balances.sql")).unwrap().replace("batch_", ""));
+        project
+            .rows(&fs::read_to_string(project.path("balances.sql")).unwrap().replace("batch_", ""));
         Backfill { run, rows, floor: Some(copy + started.elapsed().as_secs_f64()) }
     };
     median(run, |backfill| backfill.run.seconds).to_string()
@@ -83,7 +85,11 @@ pub fn rebuild() -> String {
     let run = || {
         let mapping = fs::read_to_string(project.path("balances.sql")).unwrap();
         project.write("balances.sql", mapping.replace("sum(delta)", "1 * sum(delta)"));
-        Backfill { run: measure::command(&project, "migrate"), rows: log_count(&DENSE), floor: None }
+        Backfill {
+            run: measure::command(&project, "migrate"),
+            rows: log_count(&DENSE),
+            floor: None,
+        }
     };
     median(run, |backfill| backfill.run.seconds).to_string()
 }
@@ -91,10 +97,16 @@ pub fn rebuild() -> String {
 pub fn to_files(format: &str) -> String {
     let portal = Server::portal(&DENSE);
     let run = || {
-        let project =
-            Project::without_database(&manifest(&[TRANSFERS, &format!("files: {{dest: data, format: {format}}}")]));
+        let project = Project::without_database(&manifest(&[
+            TRANSFERS,
+            &format!("files: {{dest: data, format: {format}}}"),
+        ]));
         project.set("PORTAL_URL", &portal.url).set("TO", DENSE.head().number);
-        Backfill { run: measure::command(&project, "process"), rows: log_count(&DENSE), floor: None }
+        Backfill {
+            run: measure::command(&project, "process"),
+            rows: log_count(&DENSE),
+            floor: None,
+        }
     };
     median(run, |backfill| backfill.run.seconds).to_string()
 }
@@ -106,7 +118,12 @@ pub fn raw() -> String {
         input: (0..4 + 32 * fastrand::usize(..8)).map(|_| fastrand::u8(..)).collect(),
         failed: false,
     };
-    let transaction = |at| Transaction { from: holder(at), call: call(), inner: vec![call(), call()], logs: vec![] };
+    let transaction = |at| Transaction {
+        from: holder(at),
+        call: call(),
+        inner: vec![call(), call()],
+        logs: vec![],
+    };
     let chain = of_transactions(Chain::new(1).unproven(), 5000, PER_BLOCK, transaction);
     let items = "transactions: [{include: [traces]}]
 fields:
@@ -120,9 +137,15 @@ pub fn many_events() -> String {
         let signature = format!("E{}(address,uint256)", fastrand::u8(..200));
         Log::new(TOKEN, &signature, &[holder(at).into_word()], vec![U256::from(at).into()])
     };
-    let event =
-        |at| format!("  - {{table: e{at}, address: {TOKEN}, signature: 'E{at}(address indexed who, uint256 value)'}}");
-    from_portal(&["events:", &(0..200).map(event).join("\n")], &of_logs(Chain::new(1).unproven(), 20_000, log))
+    let event = |at| {
+        format!(
+            "  - {{table: e{at}, address: {TOKEN}, signature: 'E{at}(address indexed who, uint256 value)'}}"
+        )
+    };
+    from_portal(
+        &["events:", &(0..200).map(event).join("\n")],
+        &of_logs(Chain::new(1).unproven(), 20_000, log),
+    )
 }
 
 /// Twelve numbers, a string, bytes and an array of structs.
@@ -158,23 +181,29 @@ pub fn factory() -> String {
     from_portal(&[&events], &of_logs(Chain::new(1).unproven(), 40_000, log))
 }
 
-/// `squid run` on ten chains that share one table and one entity, with a tenth of the dense chain's rows each.
+/// `squid run` on ten chains that share one table and one entity, with a tenth of the dense chain's
+/// rows each.
 pub fn ten_chains() -> String {
     let chain = of_logs(Chain::new(1).unproven(), 2000, |_| chains::random_transfer());
     let portal = Server::portal(&chain);
     let others = (1..10).map(|at| format!("  eth{at}: *eth\n")).join("");
     let run = || {
         let project = Project::new("");
-        project.with_balances(&(manifest(&[TRANSFERS, BALANCES]).replace("eth:", "eth: &eth") + &others));
+        project.with_balances(
+            &(manifest(&[TRANSFERS, BALANCES]).replace("eth:", "eth: &eth") + &others),
+        );
         let mapping = fs::read_to_string(project.path("balances.sql")).unwrap();
         project.write(
             "balances.sql",
-            mapping.replace("select holder", "select chain || holder").replace("by holder", "by chain, holder"),
+            mapping
+                .replace("select holder", "select chain || holder")
+                .replace("by holder", "by chain, holder"),
         );
         prepare(&project, &chain, &portal);
         let run = measure::command(&project, "run");
         let rows = project.rows("select count(*) from transfers")[0].parse().unwrap();
-        let retries = project.rows("select xact_rollback from pg_stat_database where datname = current_database()");
+        let retries = project
+            .rows("select xact_rollback from pg_stat_database where datname = current_database()");
         (Backfill { run, rows, floor: None }, retries.concat())
     };
     let (backfill, retries) = median(run, |(backfill, _)| backfill.run.seconds);

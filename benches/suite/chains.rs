@@ -10,7 +10,8 @@ pub const PER_BLOCK: u64 = 50;
 const HOLDERS: u64 = 100_000;
 
 /// A million transfers.
-pub static DENSE: LazyLock<Chain> = LazyLock::new(|| of_logs(Chain::new(1), 20_000, |_| random_transfer()));
+pub static DENSE: LazyLock<Chain> =
+    LazyLock::new(|| of_logs(Chain::new(1), 20_000, |_| random_transfer()));
 
 pub fn scaled(count: u64) -> u64 {
     (count as f64 * std::env::var("SCALE").map_or(1.0, |scale| scale.parse().unwrap())) as u64
@@ -23,10 +24,17 @@ pub fn random_transfer() -> Log {
 
 /// Two logs to a transaction. `log` is given a number that counts from 0.
 pub fn of_logs(chain: Chain, blocks: u64, log: impl Fn(u64) -> Log) -> Chain {
-    of_transactions(chain, blocks, PER_BLOCK / 2, |at| Transaction::emitting([log(2 * at), log(2 * at + 1)]))
+    of_transactions(chain, blocks, PER_BLOCK / 2, |at| {
+        Transaction::emitting([log(2 * at), log(2 * at + 1)])
+    })
 }
 
-pub fn of_transactions(chain: Chain, blocks: u64, per_block: u64, transaction: impl Fn(u64) -> Transaction) -> Chain {
+pub fn of_transactions(
+    chain: Chain,
+    blocks: u64,
+    per_block: u64,
+    transaction: impl Fn(u64) -> Transaction,
+) -> Chain {
     fastrand::seed(1);
     for block in 0..scaled(blocks) {
         chain.mine_with((0..per_block).map(|at| transaction(block * per_block + at)));

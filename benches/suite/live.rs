@@ -32,7 +32,10 @@ pub fn start_up() -> String {
     let portal = Server::portal(&chain);
     let run = || {
         mine(&chain);
-        measure::command(project.set("PORTAL_URL", &portal.url).set("TO", chain.finalize().head().number), "process")
+        measure::command(
+            project.set("PORTAL_URL", &portal.url).set("TO", chain.finalize().head().number),
+            "process",
+        )
     };
     format!("{:.0} ms", median(run, |run| run.seconds).seconds * 1000.0)
 }
@@ -40,7 +43,10 @@ pub fn start_up() -> String {
 pub fn tip(kind: &str) -> String {
     let chain = Chain::new(1);
     let server = if kind == "portal" { Server::portal(&chain) } else { Server::node(&chain) };
-    let project = Project::new(&manifest(&[TRANSFERS, &format!("sources: [{{type: {kind}, url: '{}'}}]", server.url)]));
+    let project = Project::new(&manifest(&[
+        TRANSFERS,
+        &format!("sources: [{{type: {kind}, url: '{}'}}]", server.url),
+    ]));
     let _squid = project.start("process");
     let delay = |_| {
         sleep(Duration::from_millis(fastrand::u64(400..600)));
@@ -48,7 +54,8 @@ pub fn tip(kind: &str) -> String {
         catch_up(&project, &chain)
     };
     let delays: Vec<_> = (0..5 + scaled(60)).map(delay).skip(5).collect();
-    let [median, high] = [50, 95].map(|percent| percentile(delays.clone(), percent, |&delay| delay));
+    let [median, high] =
+        [50, 95].map(|percent| percentile(delays.clone(), percent, |&delay| delay));
     format!("{median:.1} ms at the median, {high:.1} ms at the 95th percentile")
 }
 
@@ -57,7 +64,10 @@ pub fn failover() -> String {
     let pause = |fault: &Fault| {
         let chain = Chain::new(1);
         let (portal, node) = (Server::portal(chain.mine(50)), Server::node(&chain));
-        let sources = format!("sources: [{{type: portal, url: '{}'}}, {{type: rpc, url: '{}'}}]", portal.url, node.url);
+        let sources = format!(
+            "sources: [{{type: portal, url: '{}'}}, {{type: rpc, url: '{}'}}]",
+            portal.url, node.url
+        );
         let project = Project::new(&manifest(&[TRANSFERS, &sources]));
         let _squid = project.start("process");
         catch_up(&project, &chain);
@@ -73,17 +83,21 @@ pub fn failover() -> String {
         }
         started.elapsed().as_secs_f64()
     };
-    let [down, hung, frozen] =
-        [Fault::down(), Fault::Hang, Fault::Frozen].map(|fault| median(|| pause(&fault), |&pause| pause));
-    format!("{down:.2} s when it answers 503, {hung:.1} s when it hangs, {frozen:.1} s when it freezes")
+    let [down, hung, frozen] = [Fault::down(), Fault::Hang, Fault::Frozen]
+        .map(|fault| median(|| pause(&fault), |&pause| pause));
+    format!(
+        "{down:.2} s when it answers 503, {hung:.1} s when it hangs, {frozen:.1} s when it freezes"
+    )
 }
 
 /// 64 blocks of transfers and balances give way to 65 with a few transfers each.
 pub fn rollback() -> String {
     let (project, chain) = (Project::new(""), Chain::new(1).with_finality(100));
     let portal = Server::portal(&chain);
-    let _squid =
-        project.with_balances(&manifest(&[TRANSFERS, BALANCES])).set("PORTAL_URL", &portal.url).start("process");
+    let _squid = project
+        .with_balances(&manifest(&[TRANSFERS, BALANCES]))
+        .set("PORTAL_URL", &portal.url)
+        .start("process");
     let reorg = || {
         (0..64).for_each(|_| mine(&chain));
         catch_up(&project, &chain);

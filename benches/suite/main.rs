@@ -1,6 +1,8 @@
-//! Times the real binary against simulated sources. `docs/benchmarks.md` gives the method and the figures.
+//! Times the real binary against simulated sources. `docs/benchmarks.md` gives the method and the
+//! figures.
 //!
-//! `cargo bench -- transfers parquet` runs the workloads of those names. `SCALE=10` makes the chains ten times as long.
+//! `cargo bench -- transfers parquet` runs the workloads of those names. `SCALE=10` makes the
+//! chains ten times as long.
 #![allow(clippy::unwrap_used, reason = "a benchmark fails by panicking")]
 
 mod api;
@@ -44,14 +46,20 @@ const WORKLOADS: &[(&str, Workload)] = &[
 ];
 
 fn main() {
-    let wanted: Vec<_> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
-    if let Some(unknown) = wanted.iter().find(|name| WORKLOADS.iter().all(|(known, _)| known != name)) {
+    let wanted: Vec<_> =
+        std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
+    if let Some(unknown) =
+        wanted.iter().find(|name| WORKLOADS.iter().all(|(known, _)| known != name))
+    {
         panic!(
             "there is no workload {unknown}: choose from {:?}",
             WORKLOADS.iter().map(|(name, _)| name).collect::<Vec<_>>()
         );
     }
-    for (name, run) in WORKLOADS.iter().filter(|(name, _)| wanted.is_empty() || wanted.iter().any(|one| one == name)) {
+    for (name, run) in WORKLOADS
+        .iter()
+        .filter(|(name, _)| wanted.is_empty() || wanted.iter().any(|one| one == name))
+    {
         println!("{name:<16}{}", run());
     }
 }

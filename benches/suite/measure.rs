@@ -30,8 +30,9 @@ pub fn command(project: &Project, line: &str) -> Run {
     let (started, mut squid, mut peak_mb) = (Instant::now(), project.start(line), 0);
     while squid.is_running() {
         let status = fs::read_to_string(format!("/proc/{}/status", squid.id())).unwrap_or_default();
-        let peak =
-            status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.split_whitespace().next()?.parse::<u64>().ok());
+        let peak = status.lines().find_map(|line| {
+            line.strip_prefix("VmHWM:")?.split_whitespace().next()?.parse::<u64>().ok()
+        });
         peak_mb = peak.map_or(peak_mb, |kilobytes| kilobytes >> 10);
         sleep(Duration::from_millis(if started.elapsed().as_millis() < 200 { 1 } else { 10 }));
     }
@@ -61,12 +62,17 @@ pub struct Backfill {
 impl fmt::Display for Backfill {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { run: Run { seconds, peak_mb }, rows, floor } = self;
-        write!(f, "{rows:>9} rows {seconds:>6.2} s {:>8.0} rows/s {peak_mb:>4} MB", *rows as f64 / seconds)?;
+        write!(
+            f,
+            "{rows:>9} rows {seconds:>6.2} s {:>8.0} rows/s {peak_mb:>4} MB",
+            *rows as f64 / seconds
+        )?;
         floor.map_or(Ok(()), |floor| write!(f, "  {:.2} of Postgres's own rate", floor / seconds))
     }
 }
 
-/// Empties each table that squid filled, and loads its rows again with one binary `COPY`. Returns rows and seconds.
+/// Empties each table that squid filled, and loads its rows again with one binary `COPY`. Returns
+/// rows and seconds.
 pub fn bare_copy(project: &Project) -> (u64, f64) {
     let (mut rows, mut seconds) = (0, 0.0);
     for table in project.rows("select table_name from information_schema.columns where table_schema = 'public' and column_name = 'block_number'") {

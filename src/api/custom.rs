@@ -9,7 +9,7 @@ use super::{
     model::{Field, Model, Type, Value, add_field},
     names,
 };
-use crate::store::postgres::sql;
+use crate::sink::postgres::sql;
 
 pub struct Custom {
     pub query: CustomQuery,
@@ -19,7 +19,10 @@ pub struct Custom {
 
 impl CustomQuery {
     /// `parameter` gives the SQL for an argument.
-    pub(super) fn sql<E>(&self, mut parameter: impl FnMut(&str) -> Result<String, E>) -> Result<String, E> {
+    pub(super) fn sql<E>(
+        &self,
+        mut parameter: impl FnMut(&str) -> Result<String, E>,
+    ) -> Result<String, E> {
         self.pieces
             .iter()
             .enumerate()
@@ -31,35 +34,55 @@ impl CustomQuery {
         let context = || format!("api.queries.{}", self.name);
         let is_taken = |ty: &Type| {
             ty.roots.as_ref().is_some_and(|roots| {
-                [&roots.list, &roots.by_id, &roots.connection, &roots.aggregate].contains(&&self.name)
+                [&roots.list, &roots.by_id, &roots.connection, &roots.aggregate]
+                    .contains(&&self.name)
             })
         };
-        if !names::is_valid(&self.name) || self.name == "squidStatus" || model.types.values().any(is_taken) {
-            bail!("{}: the API has that name already, or GraphQL does not allow it: choose another", context());
+        if !names::is_valid(&self.name)
+            || self.name == "squidStatus"
+            || model.types.values().any(is_taken)
+        {
+            bail!(
+                "{}: the API has that name already, or GraphQL does not allow it: choose another",
+                context()
+            );
         }
         if let Some(name) = self.args.keys().find(|name| !names::is_valid(name)) {
-            bail!("{}: GraphQL does not allow an argument named `{name}`: use letters, digits and _", context());
+            bail!(
+                "{}: GraphQL does not allow an argument named `{name}`: use letters, digits and _",
+                context()
+            );
         }
-        let Ok(text) =
-            self.sql::<std::convert::Infallible>(|name| Ok(format!("null::{}", self.args[name].value.sql_type())));
+        let Ok(text) = self.sql::<std::convert::Infallible>(|name| {
+            Ok(format!("null::{}", self.args[name].value.sql_type()))
+        });
         let statement = pool
             .prepare(AssertSqlSafe(format!("select * from ({text}) rows")).into_sql_str())
             .await
             .map_err(|error| {
-                let is_missing =
-                    sql::server_error(&error).is_some_and(|error| matches!(error.code(), "42P01" | "42703"));
-                let remedy =
-                    if is_missing { "correct the SQL, or run `squid migrate` first" } else { "correct the SQL" };
+                let is_missing = sql::server_error(&error)
+                    .is_some_and(|error| matches!(error.code(), "42P01" | "42703"));
+                let remedy = if is_missing {
+                    "correct the SQL, or run `squid migrate` first"
+                } else {
+                    "correct the SQL"
+                };
                 anyhow!("{}: {}: {remedy}", context(), sql::explain(&error))
             })?;
         if statement.columns().is_empty() {
             bail!("{}: the query returns no column: select one", context());
         }
-        let mut ty =
-            Type { name: model.free_name(format!("{}Row", self.name.to_upper_camel_case()), "_"), ..Type::default() };
+        let mut ty = Type {
+            name: model.free_name(format!("{}Row", self.name.to_upper_camel_case()), "_"),
+            ..Type::default()
+        };
         for column in statement.columns() {
             if ty.fields.values().any(|field| field.source == column.name()) {
-                bail!("{}: two columns are named `{}`: rename one with `as`", context(), column.name());
+                bail!(
+                    "{}: two columns are named `{}`: rename one with `as`",
+                    context(),
+                    column.name()
+                );
             }
             add_field(
                 &mut ty.fields,

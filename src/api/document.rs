@@ -1,11 +1,14 @@
-//! A request's operation as a plain tree: fragments spelt out, variables filled in, and held to the limits.
+//! A request's operation as a plain tree: fragments spelt out, variables filled in, and held to the
+//! limits.
 
 use std::collections::HashSet;
 
 use async_graphql::{
     Name, Positioned, Value, Variables,
     indexmap::IndexMap,
-    parser::types::{Directive, ExecutableDocument, OperationDefinition, OperationType, Selection, SelectionSet},
+    parser::types::{
+        Directive, ExecutableDocument, OperationDefinition, OperationType, Selection, SelectionSet,
+    },
 };
 use async_graphql_value::Value as Written;
 
@@ -20,7 +23,8 @@ const MAX_INTROSPECTED_FIELDS: usize = 600;
 const MAX_FRAGMENT_DEPTH: usize = 100;
 /// Validation compares an unknown name with every known one.
 const LONGEST_NAME: usize = 256;
-/// Cost is counted in bytes: this many for a field or a filter, and for a value a few more than its text has.
+/// Cost is counted in bytes: this many for a field or a filter, and for a value a few more than its
+/// text has.
 const FIELD_BYTES: usize = 1024;
 const VALUE_BYTES: usize = 16;
 
@@ -66,7 +70,8 @@ struct Tally {
     fragments: HashSet<Name>,
 }
 
-/// Comes before validation, whose time can grow with the size of this tree. It sees every operation for that reason.
+/// Comes before validation, whose time can grow with the size of this tree. It sees every operation
+/// for that reason.
 pub fn expand(
     document: &ExecutableDocument,
     name: Option<&str>,
@@ -75,9 +80,13 @@ pub fn expand(
 ) -> Result<Operation, Refusal> {
     let (mut chosen, mut tally) = (None, Tally::default());
     for (operation, is_chosen) in operations(document, name) {
-        let mut expansion = Expansion { document, operation, variables, limits, tally: &mut tally, inside: vec![] };
+        let mut expansion =
+            Expansion { document, operation, variables, limits, tally: &mut tally, inside: vec![] };
         let mut fields = vec![];
-        operation.variable_definitions.iter().try_for_each(|variable| expansion.spend_on(&variable.node.name.node))?;
+        operation
+            .variable_definitions
+            .iter()
+            .try_for_each(|variable| expansion.spend_on(&variable.node.name.node))?;
         expansion.selections(&operation.selection_set.node, &[], Depth::default(), &mut fields)?;
         chosen = is_chosen.then_some(Operation { ty: operation.ty, fields }).or(chosen);
     }
@@ -98,19 +107,24 @@ fn operations<'a>(
     name: Option<&'a str>,
 ) -> impl Iterator<Item = (&'a OperationDefinition, bool)> {
     let is_alone = document.operations.iter().len() == 1;
-    let is_chosen = move |own: Option<&Name>| name.map_or(is_alone, |name| own.is_some_and(|own| own == name));
+    let is_chosen =
+        move |own: Option<&Name>| name.map_or(is_alone, |name| own.is_some_and(|own| own == name));
     document.operations.iter().map(move |(own, operation)| (&operation.node, is_chosen(own)))
 }
 
-/// Gives every variable a value, because async-graphql does not check an argument that has one without.
+/// Gives every variable a value, because async-graphql does not check an argument that has one
+/// without.
 pub fn fill_variables(
     document: &ExecutableDocument,
     name: Option<&str>,
     variables: &mut Variables,
 ) -> Result<(), Refusal> {
     let chosen = operations(document, name).filter(|(_, is_chosen)| *is_chosen);
-    for Positioned { node: variable, .. } in chosen.flat_map(|(operation, _)| &operation.variable_definitions) {
-        let default = || variable.default_value.as_ref().map_or(Value::Null, |default| default.node.clone());
+    for Positioned { node: variable, .. } in
+        chosen.flat_map(|(operation, _)| &operation.variable_definitions)
+    {
+        let default =
+            || variable.default_value.as_ref().map_or(Value::Null, |default| default.node.clone());
         let (name, ty) = (&variable.name.node, &variable.var_type.node);
         if *variables.entry(name.clone()).or_insert_with(default) == Value::Null && !ty.nullable {
             return Err(format!("the variable ${name} is a {ty}, so it needs a value"));
@@ -131,7 +145,8 @@ impl Expansion<'_> {
         self.tally.bytes += bytes;
         match self.limits.cost {
             limit if self.tally.bytes / FIELD_BYTES > limit as usize => Err(format!(
-                "the request has more than the limit of {limit} fields, filters and kB of values (api.limits.cost)"
+                "the request has more than the limit of {limit} fields, filters and kB of values \
+                 (api.limits.cost)"
             )),
             _ => Ok(()),
         }
@@ -148,7 +163,9 @@ impl Expansion<'_> {
         depth: Depth,
         found: &mut Vec<Selected>,
     ) -> Result<(), Refusal> {
-        if depth.fields >= self.limits.depth && !set.items.is_empty() || self.inside.len() > MAX_FRAGMENT_DEPTH {
+        if depth.fields >= self.limits.depth && !set.items.is_empty()
+            || self.inside.len() > MAX_FRAGMENT_DEPTH
+        {
             return Err(format!(
                 "the request is nested deeper than the limit of {} (api.limits.depth)",
                 self.limits.depth
@@ -157,7 +174,8 @@ impl Expansion<'_> {
         for Positioned { node: selection, .. } in &set.items {
             self.spend(FIELD_BYTES)?;
             let mut skipped = vec![];
-            let found = if self.is_included(selection.directives())? { &mut *found } else { &mut skipped };
+            let found =
+                if self.is_included(selection.directives())? { &mut *found } else { &mut skipped };
             let (name, condition, inner) = match selection {
                 Selection::Field(field) => {
                     found.push(self.field(&field.node, conditions, depth)?);
@@ -181,8 +199,11 @@ impl Expansion<'_> {
                     (Some(name.clone()), Some(&fragment.type_condition), &fragment.selection_set)
                 }
             };
-            let conditions: Vec<_> =
-                conditions.iter().chain(condition.map(|condition| &condition.node.on.node)).cloned().collect();
+            let conditions: Vec<_> = conditions
+                .iter()
+                .chain(condition.map(|condition| &condition.node.on.node))
+                .cloned()
+                .collect();
             self.inside.push(name);
             self.selections(&inner.node, &conditions, depth, found)?;
             self.inside.pop();
@@ -197,14 +218,21 @@ impl Expansion<'_> {
         depth: Depth,
     ) -> Result<Selected, Refusal> {
         let name = &field.name.node;
-        let lists = depth.introspected.or(matches!(name.as_str(), "__schema" | "__type").then_some(0));
-        let introspected = lists.map(|lists| lists + usize::from(INTROSPECTED_LISTS.contains(&name.as_str())));
+        let lists =
+            depth.introspected.or(matches!(name.as_str(), "__schema" | "__type").then_some(0));
+        let introspected =
+            lists.map(|lists| lists + usize::from(INTROSPECTED_LISTS.contains(&name.as_str())));
         if introspected > Some(MAX_INTROSPECTED_LISTS) {
-            return Err(format!("the introspection nests more than {MAX_INTROSPECTED_LISTS} lists of fields or types"));
+            return Err(format!(
+                "the introspection nests more than {MAX_INTROSPECTED_LISTS} lists of fields or \
+                 types"
+            ));
         }
         self.tally.introspected += usize::from(introspected.is_some());
         if self.tally.introspected > MAX_INTROSPECTED_FIELDS {
-            return Err(format!("the introspection has more than the limit of {MAX_INTROSPECTED_FIELDS} fields"));
+            return Err(format!(
+                "the introspection has more than the limit of {MAX_INTROSPECTED_FIELDS} fields"
+            ));
         }
         [name, &field.response_key().node].into_iter().try_for_each(|name| check_length(name))?;
         let mut selected = Selected {
@@ -232,8 +260,8 @@ impl Expansion<'_> {
         for Positioned { node: directive, .. } in directives {
             self.spend(FIELD_BYTES * directive.arguments.len().max(1))?;
             if let Some(condition) = directive.get_argument("if") {
-                included &=
-                    (self.value(&condition.node)? == Some(Value::Boolean(true))) == (directive.name.node != "skip");
+                included &= (self.value(&condition.node)? == Some(Value::Boolean(true)))
+                    == (directive.name.node != "skip");
             }
         }
         Ok(included)
@@ -244,17 +272,20 @@ impl Expansion<'_> {
         Ok(match written {
             Written::Variable(name) => {
                 self.spend_on(name)?;
-                let definition =
-                    self.operation.variable_definitions.iter().find(|definition| definition.node.name.node == *name);
-                let given = self
-                    .variables
-                    .get(name)
-                    .or_else(|| definition?.node.default_value.as_ref().map(|default| &default.node));
+                let definition = self
+                    .operation
+                    .variable_definitions
+                    .iter()
+                    .find(|definition| definition.node.name.node == *name);
+                let given = self.variables.get(name).or_else(|| {
+                    definition?.node.default_value.as_ref().map(|default| &default.node)
+                });
                 given.map(|given| self.charge(given).map(|()| given.clone())).transpose()?
             }
             Written::List(items) => {
                 self.spend(VALUE_BYTES)?;
-                let items = items.iter().map(|item| self.value(item).map(Option::unwrap_or_default));
+                let items =
+                    items.iter().map(|item| self.value(item).map(Option::unwrap_or_default));
                 Some(Value::List(items.collect::<Result<_, _>>()?))
             }
             Written::Object(entries) => {
@@ -266,7 +297,11 @@ impl Expansion<'_> {
                 }
                 Some(Value::Object(object))
             }
-            plain => plain.clone().into_const().map(|value| self.charge(&value).map(|()| value)).transpose()?,
+            plain => plain
+                .clone()
+                .into_const()
+                .map(|value| self.charge(&value).map(|()| value))
+                .transpose()?,
         })
     }
 
@@ -274,9 +309,9 @@ impl Expansion<'_> {
     fn charge(&mut self, value: &Value) -> Result<(), Refusal> {
         self.spend(VALUE_BYTES)?;
         match value {
-            Value::Object(entries) => entries
-                .iter()
-                .try_for_each(|(name, value)| self.spend(FIELD_BYTES + name.len()).and_then(|()| self.charge(value))),
+            Value::Object(entries) => entries.iter().try_for_each(|(name, value)| {
+                self.spend(FIELD_BYTES + name.len()).and_then(|()| self.charge(value))
+            }),
             Value::List(items) => items.iter().try_for_each(|item| self.charge(item)),
             Value::String(text) => self.spend(text.len()),
             Value::Enum(name) => self.spend(name.len()),

@@ -25,11 +25,13 @@ use super::{
     failed::{Failed, is_disconnection},
     model::Model,
     parse::Parser,
-    schema::{self, OnlyValidate},
+    schema,
+    schema::OnlyValidate,
 };
-use crate::store::postgres::{Database, Home, sql};
+use crate::sink::postgres::{ChainSchemas, Database, sql};
 
-/// A connection that has been idle this long is tried before it is used: a firewall may have dropped it in silence.
+/// A connection that has been idle this long is tried before it is used: a firewall may have
+/// dropped it in silence.
 const STALE: Duration = Duration::from_secs(30);
 /// How long a request waits for a database that is down. It waits longer for one that is only busy.
 const OUTAGE_PATIENCE: Duration = Duration::from_secs(2);
@@ -48,7 +50,7 @@ pub struct Api {
     model: Model,
     customs: Vec<Custom>,
     schema: Schema,
-    homes: Mutex<Vec<(Home, bool)>>,
+    chains: Mutex<Vec<(ChainSchemas, bool)>>,
     parser: Parser,
 }
 
@@ -70,7 +72,8 @@ impl Api {
         sqlx::Connection::close(database.connect().await?).await?;
         let limits = settings.limits.clone();
         let session = format!(
-            "set default_transaction_read_only = on; set default_transaction_isolation = 'read committed'; set jit = off;
+            "set default_transaction_read_only = on; set default_transaction_isolation = 'read \
+             committed'; set jit = off;
             set extra_float_digits = 1; set statement_timeout = {}; set search_path = {}, public",
             limits.statement_ms,
             sql::ident(&settings.schema),
@@ -84,10 +87,14 @@ impl Api {
             .before_acquire(|connection, idle| {
                 Box::pin(async move {
                     Ok(idle.idle_for < STALE
-                        || matches!(timeout(OUTAGE_PATIENCE, sqlx::Connection::ping(connection)).await, Ok(Ok(()))))
+                        || matches!(
+                            timeout(OUTAGE_PATIENCE, sqlx::Connection::ping(connection)).await,
+                            Ok(Ok(()))
+                        ))
                 })
             });
-        let pool = pool.connect_lazy_with(database.options().await?.application_name("squid serve"));
+        let pool =
+            pool.connect_lazy_with(database.options().await?.application_name("squid serve"));
         let (mut model, mut customs) = (Model::new(&settings), vec![]);
         for query in settings.queries.drain(..) {
             customs.push(query.describe(&pool, &mut model).await?);
@@ -98,7 +105,9 @@ impl Api {
             changed: watch::Sender::new(()),
             subscriptions: Semaphore::new(limits.subscriptions as usize).into(),
             refreshes: Semaphore::new(limits.connections.div_ceil(2) as usize),
-            homes: Mutex::new(settings.chains.into_iter().map(|chain| (chain.home, false)).collect()),
+            chains: Mutex::new(
+                settings.chains.into_iter().map(|chain| (chain.schemas, false)).collect(),
+            ),
             parser: Parser::default(),
             is_down: false.into(),
             limits,
@@ -111,12 +120,21 @@ impl Api {
     pub async fn prepare(&self, mut request: Request) -> Result<Prepared, Failed> {
         let parsed = self.parser.parse(&request.query)?;
         request.operation_name.take_if(|name| name.is_empty());
-        let operation = expand(&parsed.exact, request.operation_name.as_deref(), &request.variables, &self.limits)
-            .map_err(Failed::invalid)?;
+        let operation = expand(
+            &parsed.exact,
+            request.operation_name.as_deref(),
+            &request.variables,
+            &self.limits,
+        )
+        .map_err(Failed::invalid)?;
         fill_variables(&parsed.written, request.operation_name.as_deref(), &mut request.variables)
             .map_err(Failed::invalid)?;
-        let introspects = operation.fields.iter().any(|field| matches!(field.name.as_str(), "__schema" | "__type"));
-        let mut request = if introspects { request.only_introspection() } else { request.data(OnlyValidate) };
+        let introspects = operation
+            .fields
+            .iter()
+            .any(|field| matches!(field.name.as_str(), "__schema" | "__type"));
+        let mut request =
+            if introspects { request.only_introspection() } else { request.data(OnlyValidate) };
         request.set_parsed_query(parsed.written.clone());
         let response = self.schema.execute(request).await.into_result().map_err(Failed::Invalid)?;
         Ok(Prepared { operation, introspection: response.data })
@@ -126,34 +144,42 @@ impl Api {
     pub async fn run(&self, prepared: &Prepared) -> Result<String, Failed> {
         let Prepared { operation, introspection } = prepared;
         let asks_status = operation.fields.iter().any(|field| field.name == "squidStatus");
-        let homes = if asks_status { self.homes().await? } else { vec![] };
-        let context =
-            Context { model: &self.model, customs: &self.customs, limits: &self.limits, homes: &homes, introspection };
+        let chains = if asks_status { self.chains().await? } else { vec![] };
+        let context = Context {
+            model: &self.model,
+            customs: &self.customs,
+            limits: &self.limits,
+            chains: &chains,
+            introspection,
+        };
         let root = if prepared.is_subscription() { "Subscription" } else { "Query" };
         self.fetch(&compile(&context, root, &operation.fields).map_err(Failed::invalid)?).await
     }
 
     /// Each chain, and whether it has started.
-    async fn homes(&self) -> Result<Vec<(Home, bool)>, Failed> {
-        let mut homes = self.homes.lock().unwrap_or_else(PoisonError::into_inner).clone();
-        for (home, started) in homes.iter_mut().filter(|(_, started)| !*started) {
-            let parameters = vec![Parameter::One(Some(home.state_table("squid_status")))];
+    async fn chains(&self) -> Result<Vec<(ChainSchemas, bool)>, Failed> {
+        let mut chains = self.chains.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        for (schemas, started) in chains.iter_mut().filter(|(_, started)| !*started) {
+            let parameters = vec![Parameter::One(Some(schemas.state_table("squid_status")))];
             let sql = "select (to_regclass($1) is not null)::text".into();
             *started = self.fetch(&Statement { sql, parameters }).await? == "true";
         }
-        self.homes.lock().unwrap_or_else(PoisonError::into_inner).clone_from(&homes);
-        Ok(homes)
+        self.chains.lock().unwrap_or_else(PoisonError::into_inner).clone_from(&chains);
+        Ok(chains)
     }
 
-    /// A statement's one text. After a restart every pooled connection is dead, and reading again does no harm.
+    /// A statement's one text. After a restart every pooled connection is dead, and reading again
+    /// does no harm.
     pub async fn fetch(&self, Statement { sql, parameters }: &Statement) -> Result<String, Failed> {
-        let (failed, mut retries) = (|error| Failed::in_database(&error, &self.limits), self.pool.size());
+        let (failed, mut retries) =
+            (|error| Failed::in_database(&error, &self.limits), self.pool.size());
         loop {
-            let query = parameters.iter().fold(sql::query(sql), |query, parameter| match parameter {
-                Parameter::One(text) => query.bind(text),
-                Parameter::Many(texts) => query.bind(texts),
-                Parameter::Count(count) => query.bind(count),
-            });
+            let query =
+                parameters.iter().fold(sql::query(sql), |query, parameter| match parameter {
+                    Parameter::One(text) => query.bind(text),
+                    Parameter::Many(texts) => query.bind(texts),
+                    Parameter::Count(count) => query.bind(count),
+                });
             let mut connection = self.connection().await?;
             match query.fetch_one(&mut *connection).await {
                 Err(error) if is_disconnection(&error) && retries > 0 => {
@@ -169,7 +195,9 @@ impl Api {
         let mut acquiring = std::pin::pin!(self.pool.acquire());
         loop {
             match timeout(OUTAGE_PATIENCE, &mut acquiring).await {
-                Ok(acquired) => return acquired.map_err(|error| Failed::in_database(&error, &self.limits)),
+                Ok(acquired) => {
+                    return acquired.map_err(|error| Failed::in_database(&error, &self.limits));
+                }
                 Err(_) if self.is_down.load(Relaxed) => return Err(Failed::Unavailable),
                 Err(_) => {}
             }

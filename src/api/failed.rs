@@ -8,7 +8,7 @@ use super::{
     Limits,
     compile::{TOO_MANY_BYTES, TOO_MANY_ROWS},
 };
-use crate::{json::excerpt, store::postgres::sql};
+use crate::{sink::postgres::sql, support::json::excerpt};
 
 const MAX_ERRORS: usize = 20;
 
@@ -30,35 +30,47 @@ impl Failed {
         let errors = match self {
             Self::Invalid(errors) => errors,
             Self::Running(message) => vec![ServerError::new(message, None)],
-            Self::Unavailable => vec![ServerError::new("the database is busy or down: try again", None)],
+            Self::Unavailable => {
+                vec![ServerError::new("the database is busy or down: try again", None)]
+            }
         };
-        let shortened = |error: ServerError| ServerError { message: excerpt(&error.message), ..error };
+        let shortened =
+            |error: ServerError| ServerError { message: excerpt(&error.message), ..error };
         errors.into_iter().dedup().take(MAX_ERRORS).map(shortened).collect()
     }
 
     /// The database's own words go to the log alone.
     pub fn in_database(error: &sqlx::Error, limits: &Limits) -> Self {
         let Limits { rows, response_mb, statement_ms, .. } = limits;
-        let (code, words) = sql::server_error(error).map_or(("", ""), |error| (error.code(), error.message()));
+        let (code, words) =
+            sql::server_error(error).map_or(("", ""), |error| (error.code(), error.message()));
         Self::Running(match code {
             "22P02" if words.contains(TOO_MANY_ROWS) => {
-                format!("the response has more than the limit of {rows} rows: add a `limit`, or page (api.limits.rows)")
+                format!(
+                    "the response has more than the limit of {rows} rows: add a `limit`, or page \
+                     (api.limits.rows)"
+                )
             }
             "22P02" | "54000" if words.contains(TOO_MANY_BYTES) || code == "54000" => {
                 format!(
-                    "the response is larger than the limit of {response_mb} MB: ask for less (api.limits.responseMb)"
+                    "the response is larger than the limit of {response_mb} MB: ask for less \
+                     (api.limits.responseMb)"
                 )
             }
             "57014" => format!(
-                "the query took longer than the limit of {statement_ms} ms: narrow it, or add an index (api.limits.statementMs)"
+                "the query took longer than the limit of {statement_ms} ms: narrow it, or add an \
+                 index (api.limits.statementMs)"
             ),
             _ => {
                 warn!("a query failed: {}", excerpt(&sql::explain(error)));
                 match code {
-                    "42P01" | "42703" => "the database does not have these tables yet: run `squid migrate`",
+                    "42P01" | "42703" => {
+                        "the database does not have these tables yet: run `squid migrate`"
+                    }
                     "25006" => "the query tried to write, and the API only reads",
                     _ if code.starts_with("22") => {
-                        "a value in the request or in the data does not fit its use: the server's log says which"
+                        "a value in the request or in the data does not fit its use: the server's \
+                         log says which"
                     }
                     _ if is_disconnection(error) || matches!(error, sqlx::Error::PoolTimedOut) => {
                         return Self::Unavailable;

@@ -26,7 +26,14 @@ pub fn page() -> Response {
 pub fn asset(query: &str) -> Option<Response> {
     let (_, content_type, bytes) = ASSETS.iter().find(|(name, ..)| *name == query)?;
     Some(
-        ([(CONTENT_TYPE, *content_type), (CONTENT_ENCODING, "gzip"), (CACHE_CONTROL, "max-age=86400")], *bytes)
+        (
+            [
+                (CONTENT_TYPE, *content_type),
+                (CONTENT_ENCODING, "gzip"),
+                (CACHE_CONTROL, "max-age=86400"),
+            ],
+            *bytes,
+        )
             .into_response(),
     )
 }

@@ -17,8 +17,10 @@ use prometheus::{Histogram, HistogramOpts, IntCounterVec, IntGauge, Opts, Regist
 use tokio::time::timeout;
 use tower_http::cors::{AllowHeaders, AllowOrigin, CorsLayer};
 
-use super::{compile::Statement, execute::Api, failed::Failed, graphiql, socket::converse, subscribe::Live};
-use crate::metrics::{self, registered};
+use super::{
+    compile::Statement, execute::Api, failed::Failed, graphiql, socket::converse, subscribe::Live,
+};
+use crate::support::{metrics, metrics::registered};
 
 const MAX_BATCH: usize = 20;
 const HEALTH_TIMEOUT: Duration = Duration::from_secs(2);
@@ -36,7 +38,11 @@ struct Served {
 type Shared = State<Arc<Served>>;
 
 pub fn routes(api: Arc<Api>) -> Result<Router> {
-    let origins = if api.origins.is_empty() { AllowOrigin::any() } else { AllowOrigin::list(api.origins.clone()) };
+    let origins = if api.origins.is_empty() {
+        AllowOrigin::any()
+    } else {
+        AllowOrigin::list(api.origins.clone())
+    };
     let cors = CorsLayer::new()
         .allow_origin(origins)
         .allow_methods([Method::GET, Method::POST])
@@ -45,13 +51,22 @@ pub fn routes(api: Arc<Api>) -> Result<Router> {
     let served = Served {
         requests: registered(
             &registry,
-            IntCounterVec::new(Opts::new("sqd_api_requests_total", "GraphQL requests"), &["outcome"]),
+            IntCounterVec::new(
+                Opts::new("sqd_api_requests_total", "GraphQL requests"),
+                &["outcome"],
+            ),
         )?,
         seconds: registered(
             &registry,
-            Histogram::with_opts(HistogramOpts::new("sqd_api_request_seconds", "Time to answer a request")),
+            Histogram::with_opts(HistogramOpts::new(
+                "sqd_api_request_seconds",
+                "Time to answer a request",
+            )),
         )?,
-        subscriptions: registered(&registry, IntGauge::new("sqd_api_subscriptions", "Open subscriptions"))?,
+        subscriptions: registered(
+            &registry,
+            IntGauge::new("sqd_api_subscriptions", "Open subscriptions"),
+        )?,
         registry,
         api,
     };
@@ -74,9 +89,10 @@ async fn health(State(served): Shared) -> (StatusCode, &'static str) {
 }
 
 async fn show_metrics(State(served): Shared) -> impl IntoResponse {
-    served
-        .subscriptions
-        .set(i64::from(served.api.limits.subscriptions) - served.api.subscriptions.available_permits() as i64);
+    served.subscriptions.set(
+        i64::from(served.api.limits.subscriptions)
+            - served.api.subscriptions.available_permits() as i64,
+    );
     metrics::page(&served.registry)
 }
 
@@ -85,7 +101,10 @@ async fn by_post(State(served): Shared, body: Body) -> Response {
     let Ok(Ok(body)) = timeout(CLIENT_TIMEOUT, to_bytes(body, limit as usize * 1024)).await else {
         return served.refuse(
             StatusCode::PAYLOAD_TOO_LARGE,
-            format!("the body is over the limit of {limit} kB (api.limits.bodyKb), or did not all arrive"),
+            format!(
+                "the body is over the limit of {limit} kB (api.limits.bodyKb), or did not all \
+                 arrive"
+            ),
         );
     };
     let requests = match body.trim_ascii_start().starts_with(b"[") {
@@ -101,15 +120,19 @@ async fn by_post(State(served): Shared, body: Body) -> Response {
                 .await;
             json((StatusCode::OK, format!("[{}]", answers.join(","))))
         }
-        Ok(_) => {
-            served.refuse(StatusCode::BAD_REQUEST, format!("the batch has more than the limit of {MAX_BATCH} requests"))
-        }
-        Err(error) if error.to_string().starts_with("recursion limit") => {
-            served.refuse(StatusCode::BAD_REQUEST, "the body is nested more than the limit of 128 deep".into())
-        }
+        Ok(_) => served.refuse(
+            StatusCode::BAD_REQUEST,
+            format!("the batch has more than the limit of {MAX_BATCH} requests"),
+        ),
+        Err(error) if error.to_string().starts_with("recursion limit") => served.refuse(
+            StatusCode::BAD_REQUEST,
+            "the body is nested more than the limit of 128 deep".into(),
+        ),
         Err(error) => served.refuse(
             StatusCode::BAD_REQUEST,
-            format!("the body should be JSON like {{\"query\": \"…\", \"variables\": {{…}}}}: {error}"),
+            format!(
+                "the body should be JSON like {{\"query\": \"…\", \"variables\": {{…}}}}: {error}"
+            ),
         ),
     }
 }
@@ -123,15 +146,21 @@ async fn by_get(
     let query = query.unwrap_or_default();
     if let Ok(upgrade) = upgrade {
         // Browsers leave a WebSocket's origin for the server to check.
-        let (origins, host) = (&served.api.origins, headers.get(header::HOST).map_or(&[][..], |host| host.as_bytes()));
+        let (origins, host) = (
+            &served.api.origins,
+            headers.get(header::HOST).map_or(&[][..], |host| host.as_bytes()),
+        );
         let is_allowed = |origin| {
-            origins.is_empty() || origins.contains(origin) || origin.as_bytes().ends_with(&[b"//", host].concat())
+            origins.is_empty()
+                || origins.contains(origin)
+                || origin.as_bytes().ends_with(&[b"//", host].concat())
         };
         if !headers.get(header::ORIGIN).is_none_or(is_allowed) {
             return served.refuse(StatusCode::FORBIDDEN, "this origin is not in api.cors".into());
         }
-        let upgrade =
-            upgrade.protocols(ALL_WEBSOCKET_PROTOCOLS).max_message_size(served.api.limits.body_kb as usize * 1024);
+        let upgrade = upgrade
+            .protocols(ALL_WEBSOCKET_PROTOCOLS)
+            .max_message_size(served.api.limits.body_kb as usize * 1024);
         return upgrade.on_upgrade(move |socket| converse(socket, Live(served.api.clone())));
     }
     let wants_page = headers
@@ -142,9 +171,10 @@ async fn by_get(
         (Some(asset), _) => asset,
         _ if wants_page || query.is_empty() => graphiql::page(),
         (_, Ok(request)) => json(served.answer(request).await),
-        (_, Err(error)) => {
-            served.refuse(StatusCode::BAD_REQUEST, format!("`variables` should be a JSON object: {error}"))
-        }
+        (_, Err(error)) => served.refuse(
+            StatusCode::BAD_REQUEST,
+            format!("`variables` should be a JSON object: {error}"),
+        ),
     }
 }
 
@@ -166,20 +196,24 @@ impl Served {
     async fn answer(&self, request: Request) -> (StatusCode, String) {
         let _timer = self.seconds.start_timer();
         let outcome = match self.api.prepare(request).await {
-            Ok(prepared) if prepared.is_subscription() => {
-                Err(Failed::invalid("a subscription needs a WebSocket to this address, speaking graphql-ws"))
-            }
+            Ok(prepared) if prepared.is_subscription() => Err(Failed::invalid(
+                "a subscription needs a WebSocket to this address, speaking graphql-ws",
+            )),
             Ok(prepared) => self.api.run(&prepared).await,
             Err(failed) => Err(failed),
         };
         let (label, status, body) = match outcome {
             Ok(data) => ("ok", StatusCode::OK, format!("{{\"data\":{data}}}")),
-            Err(failed @ Failed::Invalid(_)) => {
-                ("invalid", StatusCode::BAD_REQUEST, serde_json::json!({"errors": failed.errors()}).to_string())
-            }
-            Err(failed) => {
-                ("failed", StatusCode::OK, serde_json::json!({"data": null, "errors": failed.errors()}).to_string())
-            }
+            Err(failed @ Failed::Invalid(_)) => (
+                "invalid",
+                StatusCode::BAD_REQUEST,
+                serde_json::json!({"errors": failed.errors()}).to_string(),
+            ),
+            Err(failed) => (
+                "failed",
+                StatusCode::OK,
+                serde_json::json!({"data": null, "errors": failed.errors()}).to_string(),
+            ),
         };
         self.requests.with_label_values(&[label]).inc();
         (status, body)
@@ -192,6 +226,10 @@ impl Served {
 }
 
 fn json((status, body): (StatusCode, String)) -> Response {
-    (status, [(header::CONTENT_TYPE, "application/json"), (header::X_CONTENT_TYPE_OPTIONS, "nosniff")], body)
+    (
+        status,
+        [(header::CONTENT_TYPE, "application/json"), (header::X_CONTENT_TYPE_OPTIONS, "nosniff")],
+        body,
+    )
         .into_response()
 }

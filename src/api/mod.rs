@@ -1,7 +1,8 @@
 //! The GraphQL API, in the dialect of the Squid SDK's OpenReader.
 //!
-//! async-graphql parses and validates a request, and answers introspection. The rest becomes one SQL statement that
-//! returns the response's JSON, so a request costs one round trip and sees one snapshot.
+//! async-graphql parses and validates a request, and answers introspection. The rest becomes one
+//! SQL statement that returns the response's JSON, so a request costs one round trip and sees one
+//! snapshot.
 
 mod compile;
 mod custom;
@@ -24,7 +25,7 @@ use anyhow::Result;
 use tracing::info;
 
 pub use self::settings::{ApiSettings, CustomQuery, Limits, QueryScalar, ServedChain};
-use crate::store::postgres::Database;
+use crate::sink::postgres::Database;
 
 /// What a client is told of its own mistake.
 type Refusal = String;
@@ -33,8 +34,13 @@ type Refusal = String;
 pub async fn serve(settings: ApiSettings, database: &Database) -> Result<()> {
     let listener = settings.address.bind("api").await?;
     let api = Arc::new(execute::Api::new(settings, database).await?);
-    info!("serving GraphQL at http://{}/graphql, from {}", listener.local_addr()?, database.describe());
-    let listener = axum::serve::ListenerExt::tap_io(listener, |socket| drop(socket.set_nodelay(true)));
+    info!(
+        "serving GraphQL at http://{}/graphql, from {}",
+        listener.local_addr()?,
+        database.describe()
+    );
+    let listener =
+        axum::serve::ListenerExt::tap_io(listener, |socket| drop(socket.set_nodelay(true)));
     tokio::select! {
         served = axum::serve(listener, http::routes(api.clone())?) => Ok(served?),
         () = subscribe::listen(&api, database) => Ok(()),

@@ -2,11 +2,26 @@
 
 use heck::{ToLowerCamelCase, ToUpperCamelCase};
 
-const UNCOUNTABLE: [&str; 10] =
-    ["equipment", "information", "rice", "money", "fish", "sheep", "police", "mice", "lice", "oxen"];
+const UNCOUNTABLE: [&str; 10] = [
+    "equipment",
+    "information",
+    "rice",
+    "money",
+    "fish",
+    "sheep",
+    "police",
+    "mice",
+    "lice",
+    "oxen",
+];
 /// Like the endings below, for whole words only.
-const IRREGULAR: [(&str, usize, &str); 5] =
-    [("axis", 2, "es"), ("testis", 2, "es"), ("mouse", 4, "ice"), ("louse", 4, "ice"), ("ox", 0, "en")];
+const IRREGULAR: [(&str, usize, &str); 5] = [
+    ("axis", 2, "es"),
+    ("testis", 2, "es"),
+    ("mouse", 4, "ice"),
+    ("louse", 4, "ice"),
+    ("ox", 0, "en"),
+];
 /// A word's ending, how many of its letters go, and what comes instead. The first that fits counts.
 const ENDINGS: [(&str, usize, &str); 33] = [
     ("person", 5, "eople"),
@@ -48,7 +63,9 @@ pub fn plural(word: &str) -> String {
     let lower = word.to_ascii_lowercase();
     let (cut, added) = match lower.strip_suffix('y') {
         _ if UNCOUNTABLE.contains(&lower.as_str()) => (0, ""),
-        Some(stem) if stem.ends_with("qu") || stem.ends_with(|c| !"aeiouy".contains(c)) => (1, "ies"),
+        Some(stem) if stem.ends_with("qu") || stem.ends_with(|c| !"aeiouy".contains(c)) => {
+            (1, "ies")
+        }
         _ => IRREGULAR
             .iter()
             .find(|(word, ..)| lower == *word)
@@ -72,15 +89,22 @@ pub fn type_of_table(table: &str) -> String {
         ("us", "us"),
         ("s", ""),
     ];
-    let singular = stems.iter().find_map(|(ending, rest)| Some(format!("{}{rest}", name.strip_suffix(ending)?)));
+    let singular = stems
+        .iter()
+        .find_map(|(ending, rest)| Some(format!("{}{rest}", name.strip_suffix(ending)?)));
     singular.filter(|singular| !singular.is_empty()).unwrap_or(name)
 }
 
 /// How a type's root fields start. A letter after a digit starts a word.
 pub fn query_of_type(name: &str) -> String {
     let mut previous = ' ';
-    let capitalised =
-        |c: char| if std::mem::replace(&mut previous, c).is_ascii_digit() { c.to_ascii_uppercase() } else { c };
+    let capitalised = |c: char| {
+        if std::mem::replace(&mut previous, c).is_ascii_digit() {
+            c.to_ascii_uppercase()
+        } else {
+            c
+        }
+    };
     valid(&name.to_lower_camel_case().chars().map(capitalised).collect::<String>())
 }
 
@@ -103,17 +127,41 @@ mod tests {
 
     #[test]
     fn root_fields_are_named_as_the_sdk_names_them() {
-        let lists = ["ERC20Transfer", "NFTOwner", "Activity", "PoolDayData", "Address", "Day", "SalesPerson", "Stats"];
-        let expected =
-            ["erc20Transfers", "nftOwners", "activities", "poolDayData", "addresses", "days", "salesPeople", "stats"];
+        let lists = [
+            "ERC20Transfer",
+            "NFTOwner",
+            "Activity",
+            "PoolDayData",
+            "Address",
+            "Day",
+            "SalesPerson",
+            "Stats",
+        ];
+        let expected = [
+            "erc20Transfers",
+            "nftOwners",
+            "activities",
+            "poolDayData",
+            "addresses",
+            "days",
+            "salesPeople",
+            "stats",
+        ];
         assert_eq!(lists.map(|name| plural(&query_of_type(name))), expected);
-        assert_eq!(["Axis", "Mouse", "Virus", "Box", "Safe"].map(plural), ["Axes", "Mice", "Viri", "Boxes", "Saves"]);
+        assert_eq!(
+            ["Axis", "Mouse", "Virus", "Box", "Safe"].map(plural),
+            ["Axes", "Mice", "Viri", "Boxes", "Saves"]
+        );
     }
 
     #[test]
     fn tables_are_singular_types() {
         let types =
-            ["transfers", "state_diffs", "addresses", "usdc_approval", "entries", "1inch swaps"].map(type_of_table);
-        assert_eq!(types, ["Transfer", "StateDiff", "Address", "UsdcApproval", "Entry", "_1inchSwap"]);
+            ["transfers", "state_diffs", "addresses", "usdc_approval", "entries", "1inch swaps"]
+                .map(type_of_table);
+        assert_eq!(
+            types,
+            ["Transfer", "StateDiff", "Address", "UsdcApproval", "Entry", "_1inchSwap"]
+        );
     }
 }

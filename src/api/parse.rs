@@ -1,4 +1,5 @@
-//! Parses requests. That costs more than the rest of a small one, and front ends repeat a few, so they are remembered.
+//! Parses requests. That costs more than the rest of a small one, and front ends repeat a few, so
+//! they are remembered.
 
 use std::{
     collections::HashMap,
@@ -7,11 +8,15 @@ use std::{
 
 use async_graphql::{
     ServerError,
-    parser::{self, parse_query, types::ExecutableDocument},
+    parser::{
+        parse_query,
+        types::ExecutableDocument,
+        {self},
+    },
 };
 
 use super::failed::Failed;
-use crate::graphql_text::{check_nesting, quote_long_numbers};
+use crate::support::graphql_text::{check_nesting, quote_long_numbers};
 
 const REMEMBERED_QUERIES: usize = 500;
 const LONGEST_REMEMBERED: usize = 8 << 10;
@@ -32,9 +37,15 @@ impl Parser {
         if let Some(known) = remembered().get(query) {
             return Ok(known.clone());
         }
-        check_nesting(query).map_err(|why| Failed::invalid(format!("the request is refused: {why}")))?;
-        let (written, quoted) = (parse_query(query).map_err(not_graphql)?, quote_long_numbers(query));
-        let exact = if quoted == query { written.clone() } else { parse_query(quoted).map_err(not_graphql)? };
+        check_nesting(query)
+            .map_err(|why| Failed::invalid(format!("the request is refused: {why}")))?;
+        let (written, quoted) =
+            (parse_query(query).map_err(not_graphql)?, quote_long_numbers(query));
+        let exact = if quoted == query {
+            written.clone()
+        } else {
+            parse_query(quoted).map_err(not_graphql)?
+        };
         let parsed = Arc::new(Parsed { written, exact });
         if query.len() <= LONGEST_REMEMBERED {
             let mut remembered = remembered();
@@ -51,5 +62,8 @@ impl Parser {
 fn not_graphql(error: parser::Error) -> Failed {
     let error = ServerError::from(error);
     let reason = error.message.lines().last().unwrap_or_default().trim_start_matches([' ', '=']);
-    Failed::Invalid(vec![ServerError { message: format!("the query is not GraphQL: {reason}"), ..error }])
+    Failed::Invalid(vec![ServerError {
+        message: format!("the query is not GraphQL: {reason}"),
+        ..error
+    }])
 }

@@ -6,7 +6,9 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 use super::model::Value;
-use crate::{chain::Plan, entities::Schema, listen::Address, store::postgres::Home};
+use crate::{
+    chain::Plan, model::entities::Schema, sink::postgres::ChainSchemas, support::listen::Address,
+};
 
 pub struct ApiSettings {
     pub address: Address,
@@ -21,7 +23,7 @@ pub struct ApiSettings {
 }
 
 pub struct ServedChain {
-    pub home: Home,
+    pub schemas: ChainSchemas,
     pub plan: Plan,
 }
 
@@ -83,7 +85,8 @@ impl TryFrom<String> for QueryScalar {
 
     fn try_from(text: String) -> Result<Self, String> {
         let name = text.trim().trim_end_matches('!');
-        let scalars = crate::entities::Scalar::ALL.map(|(name, scalar)| (name, Value::from(scalar)));
+        let scalars =
+            crate::model::entities::Scalar::ALL.map(|(name, scalar)| (name, Value::from(scalar)));
         let known = || scalars.iter().cloned().chain([("Address", Value::Hex)]);
         match known().find(|(known, _)| known.eq_ignore_ascii_case(name)) {
             Some((_, value)) => Ok(Self { value, required: text.trim().ends_with('!') }),

@@ -1,4 +1,5 @@
-//! Subscriptions: a query that runs again when a writer commits, and is sent again when its answer has changed.
+//! Subscriptions: a query that runs again when a writer commits, and is sent again when its answer
+//! has changed.
 
 use std::{
     sync::{Arc, atomic::Ordering::Relaxed},
@@ -14,8 +15,8 @@ use tracing::{debug, warn};
 
 use super::{execute::Api, failed::Failed};
 use crate::{
-    failure::describe,
-    store::postgres::{CHANGES, Database},
+    sink::postgres::{CHANGES, Database},
+    support::failure::describe,
 };
 
 /// A backfill commits more often than anyone can use.
@@ -37,17 +38,25 @@ pub async fn listen(api: &Api, database: &Database) {
     }
 }
 
-async fn relay(api: &Api, database: &Database, warned: &mut bool) -> Result<std::convert::Infallible> {
+async fn relay(
+    api: &Api,
+    database: &Database,
+    warned: &mut bool,
+) -> Result<std::convert::Infallible> {
     api.is_down.store(true, Relaxed);
     // Also starts an embedded server that has died, perhaps on another port.
     let options = database.options().await?.application_name("squid serve");
     api.pool.set_connect_options(options.clone());
-    let own = PgPoolOptions::new().max_connections(1).acquire_timeout(RECONNECT_PAUSE * 5).connect_lazy_with(options);
+    let own = PgPoolOptions::new()
+        .max_connections(1)
+        .acquire_timeout(RECONNECT_PAUSE * 5)
+        .connect_lazy_with(options);
     let mut listener = PgListener::connect_with(&own).await?;
     listener.eager_reconnect(false);
     api.is_down.store(false, Relaxed);
     let listening = listener.listen(CHANGES).await;
-    // For the commits that were missed. A read replica refuses to listen, so there each try wakes the subscriptions.
+    // For the commits that were missed. A read replica refuses to listen, so there each try wakes
+    // the subscriptions.
     api.changed.send_replace(());
     listening?;
     *warned = false;
@@ -57,7 +66,10 @@ async fn relay(api: &Api, database: &Database, warned: &mut bool) -> Result<std:
                 received?.context("the connection was lost")?;
                 api.changed.send_replace(());
             }
-            Err(_) => _ = timeout(CHECK_INTERVAL, sqlx::Executor::execute(&mut listener, "select")).await??,
+            Err(_) => {
+                _ = timeout(CHECK_INTERVAL, sqlx::Executor::execute(&mut listener, "select"))
+                    .await??
+            }
         }
     }
 }
@@ -67,7 +79,8 @@ pub struct Live(pub Arc<Api>);
 
 fn response(outcome: Result<String, Failed>) -> Response {
     let data = outcome.and_then(|json| {
-        serde_json::from_str::<async_graphql::Value>(&json).map_err(|error| Failed::Running(error.to_string()))
+        serde_json::from_str::<async_graphql::Value>(&json)
+            .map_err(|error| Failed::Running(error.to_string()))
     });
     data.map_or_else(|failed| Response::from_errors(failed.errors()), Response::new)
 }
@@ -77,7 +90,11 @@ impl Executor for Live {
         self.execute_stream(request, None).next().await.unwrap_or_default()
     }
 
-    fn execute_stream(&self, request: Request, _: Option<Arc<Data>>) -> BoxStream<'static, Response> {
+    fn execute_stream(
+        &self,
+        request: Request,
+        _: Option<Arc<Data>>,
+    ) -> BoxStream<'static, Response> {
         let api = self.0.clone();
         // In a task of its own, so that a client that stops reading holds no connection.
         let run = |api: Arc<Api>, prepared: Arc<_>| {

@@ -1,23 +1,15 @@
 //! A block as every source delivers it: one text, and for each item a row of spans into that text.
 
-use std::{collections::HashSet, fmt};
-
-use serde::{Deserialize, Serialize};
+use std::collections::HashSet;
 
 use super::{Dialect, Fields, HEADER, ItemKind, Place, Wire, wire::parse_int};
-use crate::json::{self, Object, excerpt};
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct BlockRef {
-    pub number: u64,
-    pub hash: String,
-}
-
-impl fmt::Display for BlockRef {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "block {} ({})", self.number, self.hash)
-    }
-}
+use crate::{
+    model::BlockRef,
+    support::{
+        json,
+        json::{Object, excerpt},
+    },
+};
 
 #[derive(Clone, Copy, Debug)]
 struct Span {
@@ -67,7 +59,11 @@ impl Block {
         let (mut low, mut high) = (0, self.items(kind).len());
         while low < high {
             let middle = low.midpoint(high);
-            if transaction(self.item(kind, middle)) < wanted { low = middle + 1 } else { high = middle }
+            if transaction(self.item(kind, middle)) < wanted {
+                low = middle + 1
+            } else {
+                high = middle
+            }
         }
         (low..self.items(kind).len())
             .map(move |at| self.item(kind, at))
@@ -129,7 +125,12 @@ impl<'a> Item<'a> {
             match kind.fields[field].wire {
                 Wire::Int => numbers.extend(self.int(field)),
                 Wire::List => {
-                    numbers.extend(self.get(field).unwrap_or_default().split(['[', ',', ']']).filter_map(parse_int));
+                    numbers.extend(
+                        self.get(field)
+                            .unwrap_or_default()
+                            .split(['[', ',', ']'])
+                            .filter_map(parse_int),
+                    );
                 }
                 _ => texts.push(self.get(field)),
             }
@@ -149,7 +150,11 @@ pub struct BlockBuilder {
 impl BlockBuilder {
     /// `capacity` is a guess at the bytes of all values.
     pub fn new(dialect: &'static Dialect, capacity: usize) -> Self {
-        Self { dialect, text: String::with_capacity(capacity), lists: vec![vec![]; dialect.kinds.len()] }
+        Self {
+            dialect,
+            text: String::with_capacity(capacity),
+            lists: vec![vec![]; dialect.kinds.len()],
+        }
     }
 
     /// Starts an item whose fields are all null.
@@ -172,7 +177,11 @@ impl BlockBuilder {
         for (kind, &wanted) in wanted.iter().enumerate() {
             self.check(kind, wanted).map_err(|why| format!("block {}: {why}", id.number))?;
         }
-        Ok(Block { id, parent: parent.map(|(number, hash)| BlockRef { number, hash }), cells: self })
+        Ok(Block {
+            id,
+            parent: parent.map(|(number, hash)| BlockRef { number, hash }),
+            cells: self,
+        })
     }
 
     fn items(&self, kind: usize) -> impl ExactSizeIterator<Item = Item<'_>> + Clone {
@@ -187,7 +196,10 @@ impl BlockBuilder {
         }
         for field in wanted.iter().filter(|&field| declared.fields[field].required) {
             if items.clone().any(|item| item.get(field).is_none()) {
-                return Err(format!("a {} has no {}", declared.selector, declared.fields[field].name));
+                return Err(format!(
+                    "a {} has no {}",
+                    declared.selector, declared.fields[field].name
+                ));
             }
         }
         let distinct = match declared.key[..] {
@@ -201,14 +213,21 @@ impl BlockBuilder {
                     alloy_primitives::map::DefaultHashBuilder::default(),
                 );
                 let key = |item: Item<'_>| {
-                    std::array::from_fn::<_, 3, _>(|at| declared.key.get(at).map(|&field| item.cells[field]))
+                    std::array::from_fn::<_, 3, _>(|at| {
+                        declared.key.get(at).map(|&field| item.cells[field])
+                    })
                 };
-                let text =
-                    |span: Option<Span>| span.and_then(|span| self.text.get(span.start as usize..span.end as usize));
+                let text = |span: Option<Span>| {
+                    span.and_then(|span| self.text.get(span.start as usize..span.end as usize))
+                };
                 items.clone().all(|item| seen.insert(key(item).map(text)))
             }
         };
-        if distinct { Ok(()) } else { Err(format!("its {} are repeated or out of order", declared.list)) }
+        if distinct {
+            Ok(())
+        } else {
+            Err(format!("its {} are repeated or out of order", declared.list))
+        }
     }
 }
 

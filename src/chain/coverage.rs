@@ -1,18 +1,18 @@
-//! What a plan selects, in a form that is stored with the data, and the difference between two such selections.
+//! What a plan selects, in terms that outlive the program, and the difference between two such
+//! selections.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use itertools::Itertools;
-use serde::{Deserialize, Serialize};
 
-use super::{Announcer, BlockRange, Condition, Decoded, HEADER, Plan, Request};
-use crate::table::Table;
+use super::{Announcer, Condition, Decoded, HEADER, Plan, Request};
+use crate::model::{BlockRange, table::Table};
 
 /// The `list` of a contract read.
 pub const READS: &str = "reads";
 
 /// A request by its names, which outlive any one version of the program.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Coverage {
     /// The decoded table that it fills. Raw requests have none: they fill the raw tables together.
     pub table: Option<String>,
@@ -28,11 +28,20 @@ pub struct Coverage {
 
 impl Coverage {
     pub fn of(plan: &Plan) -> Vec<Self> {
-        let raw = plan.raw.all_blocks.iter().map(|&range| every_block(range)).chain(plan.raw.requests.iter().cloned());
+        let raw = plan
+            .raw
+            .all_blocks
+            .iter()
+            .map(|&range| every_block(range))
+            .chain(plan.raw.requests.iter().cloned());
         let decoded = plan.decoded.iter().map(|decoded| Self::decoded(plan, decoded));
         let reads = plan.reads.iter().flat_map(|read| {
             read.announcers.iter().map(|&announcer| {
-                Self { list: READS.into(), ..Self::default() }.filling(plan, read.table, Some(announcer))
+                Self { list: READS.into(), ..Self::default() }.filling(
+                    plan,
+                    read.table,
+                    Some(announcer),
+                )
             })
         });
         raw.map(|request| Self::raw(plan, &request)).chain(decoded).chain(reads).collect()
@@ -40,7 +49,11 @@ impl Coverage {
 
     fn raw(plan: &Plan, request: &Request) -> Self {
         let kind = &plan.dialect.kinds[request.kind];
-        let tables = request.kinds(plan.dialect).chain([HEADER]).unique().map(|kind| plan.dialect.table_name(kind));
+        let tables = request
+            .kinds(plan.dialect)
+            .chain([HEADER])
+            .unique()
+            .map(|kind| plan.dialect.table_name(kind));
         Self {
             table: None,
             tables: tables.collect(),
@@ -86,23 +99,32 @@ impl Coverage {
     /// The part of a request that this selects too.
     fn narrow(&self, plan: &Plan, request: &Request) -> Option<Request> {
         let kind = Some(&plan.dialect.kinds[request.kind]).filter(|kind| kind.list == self.list)?;
-        let mut narrowed = Request { range: request.range.intersect(self.range)?, ..request.clone() };
+        let mut narrowed =
+            Request { range: request.range.intersect(self.range)?, ..request.clone() };
         for (&filter, condition) in &mut narrowed.filters {
             let theirs = self.filters.get(&kind.filters[filter].name).and_then(Condition::values);
             if let (Some(ours), Some(theirs)) = (condition.values(), theirs) {
-                *condition =
-                    Condition::one_of(ours.iter().filter(|value| theirs.binary_search(value).is_ok()).cloned());
+                *condition = Condition::one_of(
+                    ours.iter().filter(|value| theirs.binary_search(value).is_ok()).cloned(),
+                );
             }
         }
-        narrowed.filters.values().all(|condition| condition.values() != Some(&[])).then_some(narrowed)
+        narrowed
+            .filters
+            .values()
+            .all(|condition| condition.values() != Some(&[]))
+            .then_some(narrowed)
     }
 
-    /// The parts of `self` that `other` does not select, or more where that cannot be said in filters.
+    /// The parts of `self` that `other` does not select, or more where that cannot be said in
+    /// filters.
     fn minus(&self, other: &Self) -> Vec<Self> {
         let comparable = (&self.table, &self.list) == (&other.table, &other.list)
             && (other.factory.is_none() || self.factory == other.factory)
             && self.relations.is_subset(&other.relations);
-        let Some(range) = self.range.intersect(other.range).filter(|_| comparable) else { return vec![self.clone()] };
+        let Some(range) = self.range.intersect(other.range).filter(|_| comparable) else {
+            return vec![self.clone()];
+        };
         let mut parts = vec![];
         let mut shared = Self { range, ..self.clone() };
         for (name, theirs) in &other.filters {
@@ -125,10 +147,16 @@ impl Coverage {
             }
         }
         if self.range.from < range.from {
-            parts.push(Self { range: BlockRange { from: self.range.from, to: Some(range.from - 1) }, ..self.clone() });
+            parts.push(Self {
+                range: BlockRange { from: self.range.from, to: Some(range.from - 1) },
+                ..self.clone()
+            });
         }
         if range.last() < self.range.last() {
-            parts.push(Self { range: BlockRange { from: range.last() + 1, to: self.range.to }, ..self.clone() });
+            parts.push(Self {
+                range: BlockRange { from: range.last() + 1, to: self.range.to },
+                ..self.clone()
+            });
         }
         parts
     }
@@ -136,19 +164,26 @@ impl Coverage {
 
 /// What `wanted` selects up to block `last` and `held` does not.
 pub fn subtract(wanted: &[Coverage], held: &[Coverage], last: u64) -> Vec<Coverage> {
-    let clipped = wanted.iter().filter_map(|part| part.within(BlockRange { from: 0, to: Some(last) }));
+    let clipped =
+        wanted.iter().filter_map(|part| part.within(BlockRange { from: 0, to: Some(last) }));
     let rest = |part: Coverage| {
-        held.iter().fold(vec![part], |rest, held| rest.iter().flat_map(|part| part.minus(held)).collect())
+        held.iter()
+            .fold(vec![part], |rest, held| rest.iter().flat_map(|part| part.minus(held)).collect())
     };
     clipped.flat_map(rest).collect()
 }
 
-/// The parts of `coverage`, up to block `last`, whose addresses depend on the rows of `changed`, at any remove.
+/// The parts of `coverage`, up to block `last`, whose addresses depend on the rows of `changed`, at
+/// any remove.
 pub fn followers(coverage: &[Coverage], changed: &[Coverage], last: u64) -> Vec<Coverage> {
     let (mut found, mut waiting) = (vec![], changed.to_vec());
     while let Some(parent) = waiting.pop() {
         let since = BlockRange { from: parent.range.from, to: Some(last) };
-        for child in coverage.iter().filter(|part| part.follows(&parent)).filter_map(|part| part.within(since)) {
+        for child in coverage
+            .iter()
+            .filter(|part| part.follows(&parent))
+            .filter_map(|part| part.within(since))
+        {
             if !found.contains(&child) {
                 found.push(child.clone());
                 waiting.push(child);
@@ -160,28 +195,46 @@ pub fn followers(coverage: &[Coverage], changed: &[Coverage], last: u64) -> Vec<
 
 /// The plan that fetches only the gaps, or `None` if the plan selects nothing of them.
 pub fn plan_for_gaps(plan: &Plan, gaps: &[Coverage]) -> Option<Plan> {
-    let of_table = |table: usize| gaps.iter().filter(move |gap| gap.table.as_ref() == Some(&plan.tables[table].name));
+    let of_table = |table: usize| {
+        gaps.iter().filter(move |gap| gap.table.as_ref() == Some(&plan.tables[table].name))
+    };
     let raw = |request: &Request| {
-        gaps.iter().filter(|gap| gap.table.is_none()).filter_map(|gap| gap.narrow(plan, request)).collect_vec()
+        gaps.iter()
+            .filter(|gap| gap.table.is_none())
+            .filter_map(|gap| gap.narrow(plan, request))
+            .collect_vec()
     };
     let mut part = Plan { finalized_only: true, decoded: vec![], ..plan.clone() };
     part.raw.requests = plan.raw.requests.iter().flat_map(raw).unique().collect();
-    part.raw.all_blocks =
-        plan.raw.all_blocks.iter().flat_map(|&range| raw(&every_block(range))).map(|request| request.range).collect();
+    part.raw.all_blocks = plan
+        .raw
+        .all_blocks
+        .iter()
+        .flat_map(|&range| raw(&every_block(range)))
+        .map(|request| request.range)
+        .collect();
     part.reads.retain(|read| of_table(read.table).next().is_some());
     for decoded in &plan.decoded {
         let own = of_table(decoded.table).filter_map(|gap| gap.narrow(plan, &decoded.request));
         // A read is made for the rows that announce its addresses, so those are fetched again.
-        let readers =
-            part.reads.iter().filter(|read| read.announcers.iter().any(|announcer| announcer.table == decoded.table));
-        let ranges =
-            readers.flat_map(|read| of_table(read.table)).filter_map(|gap| gap.range.intersect(decoded.request.range));
-        let requests = own.chain(ranges.map(|range| Request { range, ..decoded.request.clone() })).unique();
+        let readers = part.reads.iter().filter(|read| {
+            read.announcers.iter().any(|announcer| announcer.table == decoded.table)
+        });
+        let ranges = readers
+            .flat_map(|read| of_table(read.table))
+            .filter_map(|gap| gap.range.intersect(decoded.request.range));
+        let requests =
+            own.chain(ranges.map(|range| Request { range, ..decoded.request.clone() })).unique();
         part.decoded.extend(requests.map(|request| Decoded { request, ..decoded.clone() }));
     }
     let query = part.query();
-    let ranges = || query.requests.iter().map(|request| request.range).chain(query.all_blocks.iter().copied());
-    part.range = BlockRange { from: ranges().map(|range| range.from).min()?, to: ranges().map(BlockRange::last).max() };
+    let ranges = || {
+        query.requests.iter().map(|request| request.range).chain(query.all_blocks.iter().copied())
+    };
+    part.range = BlockRange {
+        from: ranges().map(|range| range.from).min()?,
+        to: ranges().map(BlockRange::last).max(),
+    };
     Some(part)
 }
 
@@ -199,25 +252,32 @@ mod tests {
 
     fn coverage() -> impl Strategy<Value = Coverage> {
         let values = prop::collection::btree_set((0..3u8).prop_map(|n| n.to_string()), 1..4);
-        ([values.clone(), values], 0..8u64, prop::option::of(0..8u64)).prop_map(|(values, from, length)| Coverage {
-            table: None,
-            tables: vec![],
-            list: "logs".into(),
-            filters: FILTERS.map(String::from).into_iter().zip(values.map(Condition::one_of)).collect(),
-            relations: BTreeSet::new(),
-            factory: None,
-            range: BlockRange { from, to: length.map(|length| from + length) },
-        })
+        ([values.clone(), values], 0..8u64, prop::option::of(0..8u64)).prop_map(
+            |(values, from, length)| Coverage {
+                table: None,
+                tables: vec![],
+                list: "logs".into(),
+                filters: FILTERS
+                    .map(String::from)
+                    .into_iter()
+                    .zip(values.map(Condition::one_of))
+                    .collect(),
+                relations: BTreeSet::new(),
+                factory: None,
+                range: BlockRange { from, to: length.map(|length| from + length) },
+            },
+        )
     }
 
     fn selects(parts: &[Coverage], block: u64, values: [u8; 2]) -> bool {
-        let passes =
-            |part: &Coverage, at: usize| part.filters[FILTERS[at]].values().unwrap().contains(&values[at].to_string());
+        let passes = |part: &Coverage, at: usize| {
+            part.filters[FILTERS[at]].values().unwrap().contains(&values[at].to_string())
+        };
         parts.iter().any(|part| part.range.contains(block) && passes(part, 0) && passes(part, 1))
     }
 
     proptest! {
-        #![proptest_config(crate::testing::seeded())]
+        #![proptest_config(crate::support::testing::seeded())]
         #[test]
         fn the_difference_is_exact(
             wanted in prop::collection::vec(coverage(), 1..3),

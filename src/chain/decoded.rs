@@ -3,7 +3,7 @@
 use std::{fmt::Debug, sync::Arc};
 
 use super::{Block, Fields, Item, Request};
-use crate::table::RowWriter;
+use crate::model::table::RowWriter;
 
 /// Why an item that matched is no valid instance of what it claims to be.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -8,7 +8,7 @@ use alloy_primitives::{
 };
 
 use super::{Announcer, Block, Decoded, Item, Misfit, Plan};
-use crate::table::Rows;
+use crate::model::table::Rows;
 
 /// The addresses of one announcer, each with the first block that named it.
 pub type Announced = AddressMap<u64>;
@@ -31,13 +31,20 @@ impl Decoder {
     pub fn new(plan: Arc<Plan>, mut children: HashMap<Announcer, Announced>) -> Self {
         let mut lookups: Vec<Lookup> = vec![];
         for (at, Decoded { request, selector, .. }) in plan.decoded.iter().enumerate() {
-            let (kind, field) = (request.kind, plan.dialect.kinds[request.kind].filters[*selector].reads[0]);
-            let known = lookups.iter().position(|lookup| (lookup.kind, lookup.field) == (kind, field));
+            let (kind, field) =
+                (request.kind, plan.dialect.kinds[request.kind].filters[*selector].reads[0]);
+            let known =
+                lookups.iter().position(|lookup| (lookup.kind, lookup.field) == (kind, field));
             let lookup = known.unwrap_or_else(|| {
                 lookups.push(Lookup { kind, field, by_value: HashMap::default() });
                 lookups.len() - 1
             });
-            for value in request.filters.get(selector).and_then(|condition| condition.values()).unwrap_or_default() {
+            for value in request
+                .filters
+                .get(selector)
+                .and_then(|condition| condition.values())
+                .unwrap_or_default()
+            {
                 lookups[lookup].by_value.entry(value.clone()).or_default().push(at);
             }
         }
@@ -47,8 +54,14 @@ impl Decoder {
         Self { plan, lookups, children }
     }
 
-    /// Appends a block's rows to `rows`, which has one entry for each table, and reports each misfit with its table.
-    pub fn decode(&mut self, block: &Block, rows: &mut [Rows], mut report: impl FnMut(usize, Misfit)) {
+    /// Appends a block's rows to `rows`, which has one entry for each table, and reports each
+    /// misfit with its table.
+    pub fn decode(
+        &mut self,
+        block: &Block,
+        rows: &mut [Rows],
+        mut report: impl FnMut(usize, Misfit),
+    ) {
         // A child may act before the event that announces it, and may announce others.
         while self.discover(block) {}
         self.plan.raw.extract(&self.plan, block, rows);
@@ -59,9 +72,9 @@ impl Decoder {
                     continue;
                 }
                 let (table, rows) = (&self.plan.tables[decoded.table], &mut rows[decoded.table]);
-                match rows
-                    .push(table, &self.plan.chain, block.id.number, |row| decoded.decoder.decode(block, item, row))
-                {
+                match rows.push(table, &self.plan.chain, block.id.number, |row| {
+                    decoded.decoder.decode(block, item, row)
+                }) {
                     Ok(_) => filled = Some(decoded.table),
                     Err(why) => misfit = Some((decoded.table, why)),
                 }
@@ -80,7 +93,8 @@ impl Decoder {
         }
     }
 
-    /// Each item with the ways to fill a table that may apply to it, those of one table side by side.
+    /// Each item with the ways to fill a table that may apply to it, those of one table side by
+    /// side.
     fn candidates<'a>(
         &'a self,
         block: &'a Block,
@@ -96,7 +110,8 @@ impl Decoder {
     fn selects(&self, decoded: &Decoded, block: &Block, item: Item<'_>) -> bool {
         let is_child = |follow: super::Follow| {
             let address = item.get(follow.field).and_then(|text| text.parse::<Address>().ok());
-            let announced = address.and_then(|address| self.children[&follow.factory].get(&address));
+            let announced =
+                address.and_then(|address| self.children[&follow.factory].get(&address));
             announced.is_some_and(|&announced| announced <= block.id.number)
         };
         decoded.request.range.contains(block.id.number)
@@ -113,11 +128,16 @@ impl Decoder {
         let (mut found, mut scratch) = (vec![], Rows::default());
         for (item, candidates) in self.candidates(block) {
             for decoded in candidates {
-                for &factory in self.children.keys().filter(|factory| factory.table == decoded.table) {
+                for &factory in
+                    self.children.keys().filter(|factory| factory.table == decoded.table)
+                {
                     if self.selects(decoded, block, item) {
                         let table = &self.plan.tables[decoded.table];
-                        let row = scratch.push(table, "", 0, |row| decoded.decoder.decode(block, item, row));
-                        let child = row.ok().and_then(|row| row.text(factory.column)?.parse::<Address>().ok());
+                        let row = scratch
+                            .push(table, "", 0, |row| decoded.decoder.decode(block, item, row));
+                        let child = row
+                            .ok()
+                            .and_then(|row| row.text(factory.column)?.parse::<Address>().ok());
                         found.extend(child.map(|child| (factory, child)));
                     }
                 }
@@ -125,7 +145,8 @@ impl Decoder {
         }
         let mut any_new = false;
         for (factory, child) in found {
-            let announced = self.children.entry(factory).or_default().entry(child).or_insert(u64::MAX);
+            let announced =
+                self.children.entry(factory).or_default().entry(child).or_insert(u64::MAX);
             any_new |= *announced > block.id.number;
             *announced = block.id.number.min(*announced);
         }

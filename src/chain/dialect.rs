@@ -1,8 +1,8 @@
-//! How a kind of chain declares its items, fields, filters and relations. Manifest checks, Portal queries, parsing
-//! and tables all follow from one such declaration.
+//! How a kind of chain declares its items, fields, filters and relations. Manifest checks, Portal
+//! queries, parsing and tables all follow from one such declaration.
 
 use super::{Item, Wire};
-use crate::table::snake_case;
+use crate::model::table::snake_case;
 
 /// The place of the block header among a dialect's kinds of item.
 pub const HEADER: usize = 0;
@@ -96,13 +96,14 @@ impl ItemKind {
         self.find("type").filter(|_| fields.iter().any(is_variant)).into_iter().collect()
     }
 
-    /// Declares fields by their names, separated by spaces. A trailing `?` marks one that may be null.
+    /// Declares fields by their names, separated by spaces. A trailing `?` marks one that may be
+    /// null.
     pub fn with(self, wire: Wire, names: &'static str) -> Self {
         self.declare(wire, names, |name| (name.into(), name, Place::Member))
     }
 
-    /// Declares fields that only items of one `type` have. They are selected as `prefix` plus their name, and come
-    /// under their own name, inside `group` if there is one.
+    /// Declares fields that only items of one `type` have. They are selected as `prefix` plus their
+    /// name, and come under their own name, inside `group` if there is one.
     pub fn with_variant(
         self,
         (variant, prefix, group): (&'static str, &str, Option<&'static str>),
@@ -110,12 +111,22 @@ impl ItemKind {
         names: &'static str,
     ) -> Self {
         self.declare(wire, names, |name| {
-            (format!("{prefix}{}{}", name[..1].to_uppercase(), &name[1..]), name, Place::Variant { variant, group })
+            (
+                format!("{prefix}{}{}", name[..1].to_uppercase(), &name[1..]),
+                name,
+                Place::Variant { variant, group },
+            )
         })
     }
 
     /// Declares one field for each of the first `count` elements of a list.
-    pub fn with_elements(mut self, wire: Wire, list: &'static str, prefix: &str, count: usize) -> Self {
+    pub fn with_elements(
+        mut self,
+        wire: Wire,
+        list: &'static str,
+        prefix: &str,
+        count: usize,
+    ) -> Self {
         self.fields.extend((0..count).map(|at| Field {
             name: format!("{prefix}{at}"),
             member: list,
@@ -163,7 +174,9 @@ impl ItemKind {
 
     /// Declares filters that ask for one of several values in the field of the same name.
     pub fn filtered_by(self, format: Format, names: &'static str) -> Self {
-        names.split_whitespace().fold(self, |kind, name| kind.with_filter(name, name, Test::OneOf(format)))
+        names
+            .split_whitespace()
+            .fold(self, |kind, name| kind.with_filter(name, name, Test::OneOf(format)))
     }
 
     pub fn with_filter(mut self, name: &str, fields: &str, test: Test) -> Self {
@@ -213,7 +226,8 @@ pub struct Filter {
 #[derive(Clone, Copy, Debug)]
 pub enum Test {
     OneOf(Format),
-    /// A list of values that `passes` tests an item against. `split` cuts it into the lists that a Portal takes.
+    /// A list of values that `passes` tests an item against. `split` cuts it into the lists that a
+    /// Portal takes.
     Custom {
         format: Format,
         passes: fn(&Filter, Item<'_>, &[String]) -> bool,
@@ -241,18 +255,27 @@ impl Format {
         match self {
             Self::Hex(bytes) => {
                 let lower = text.to_ascii_lowercase();
-                let digits = lower.strip_prefix("0x").filter(|digits| digits.bytes().all(|b| b.is_ascii_hexdigit()));
+                let digits = lower
+                    .strip_prefix("0x")
+                    .filter(|digits| digits.bytes().all(|b| b.is_ascii_hexdigit()));
                 match digits.map(str::len) {
                     Some(count) if count == 2 * bytes => Ok(lower),
-                    Some(count) => Err(format!("`{text}` has {count} hex digits: write 0x and {} of them", 2 * bytes)),
-                    None => Err(format!("`{text}` is not hex: write 0x and {} hex digits", 2 * bytes)),
+                    Some(count) => Err(format!(
+                        "`{text}` has {count} hex digits: write 0x and {} of them",
+                        2 * bytes
+                    )),
+                    None => {
+                        Err(format!("`{text}` is not hex: write 0x and {} hex digits", 2 * bytes))
+                    }
                 }
             }
             Self::Choice(options) => options
                 .iter()
                 .find(|option| option.eq_ignore_ascii_case(text))
                 .map(|&option| option.to_owned())
-                .ok_or_else(|| format!("`{text}` matches nothing: use one of {}", options.join(", "))),
+                .ok_or_else(|| {
+                    format!("`{text}` matches nothing: use one of {}", options.join(", "))
+                }),
             Self::Other(normalize) => normalize(text),
         }
     }
@@ -274,9 +297,14 @@ pub enum Link {
 }
 
 impl Link {
-    /// Where an item stands, as far as this link cares: its transaction, and its path without the brackets.
+    /// Where an item stands, as far as this link cares: its transaction, and its path without the
+    /// brackets.
     pub fn place<'a>(self, kind: &ItemKind, item: Item<'a>) -> Option<(i64, &'a str)> {
-        let path = if self == Self::SameTransaction { "" } else { item.get(kind.path?)?.trim_matches(['[', ']']) };
+        let path = if self == Self::SameTransaction {
+            ""
+        } else {
+            item.get(kind.path?)?.trim_matches(['[', ']'])
+        };
         Some((item.int(kind.transaction?)?, path))
     }
 }

@@ -8,13 +8,14 @@ use serde::{
 };
 
 use super::{Block, BlockBuilder, HEADER, Query};
-use crate::json::{Object, excerpt};
+use crate::support::json::{Object, excerpt};
 
 pub fn parse_line(query: &Query, line: &[u8]) -> Result<Block, String> {
     let text = str::from_utf8(line).map_err(|error| error.to_string())?;
     let mut block = BlockBuilder::new(query.dialect, line.len());
     let mut reader = serde_json::Deserializer::from_str(text);
-    let parsed = reader.deserialize_map(Line { query, block: &mut block }).and_then(|()| reader.end());
+    let parsed =
+        reader.deserialize_map(Line { query, block: &mut block }).and_then(|()| reader.end());
     parsed.map_err(|error| format!("{}, in `{}`", excerpt(&error.to_string()), excerpt(text)))?;
     block.finish(&query.fields)
 }
@@ -32,7 +33,8 @@ impl<'de> Visitor<'de> for Line<'_> {
     }
 
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<(), A::Error> {
-        let mut add = |kind, item: Object<'_>| self.block.add(kind).fill(&item, self.query.fields[kind]);
+        let mut add =
+            |kind, item: Object<'_>| self.block.add(kind).fill(&item, self.query.fields[kind]);
         while let Some(key) = map.next_key::<&str>()? {
             if key == "header" {
                 add(HEADER, map.next_value()?).map_err(A::Error::custom)?;
@@ -55,12 +57,13 @@ mod tests {
     use super::*;
     use crate::{
         chain::{DIALECTS, Dialect, Fields, Place, Wire},
-        table::{ColumnType, Rows, Table},
+        model::table::{ColumnType, Rows, Table},
     };
 
     fn everything(dialect: &'static Dialect) -> Query {
         let mut query = Query::new(dialect);
-        query.fields = dialect.kinds.iter().map(|kind| (0..kind.fields.len()).collect::<Fields>()).collect();
+        query.fields =
+            dialect.kinds.iter().map(|kind| (0..kind.fields.len()).collect::<Fields>()).collect();
         query
     }
 
@@ -69,15 +72,20 @@ mod tests {
         let mut line = json!({});
         for (at, kind) in dialect.kinds.iter().enumerate() {
             let mut item = json!({});
-            for field in kind.fields.iter().filter(|field| !matches!(field.place, Place::Variant { .. })) {
+            for field in
+                kind.fields.iter().filter(|field| !matches!(field.place, Place::Variant { .. }))
+            {
                 let value = match field.wire {
-                    Wire::Hex | Wire::Code | Wire::Label | Wire::Text | Wire::QuotedText => json!("0x01"),
+                    Wire::Hex | Wire::Code | Wire::Label | Wire::Text | Wire::QuotedText => {
+                        json!("0x01")
+                    }
                     Wire::Tai64 => json!((1u64 << 62) + 100),
                     Wire::Bool => json!(true),
                     Wire::Json | Wire::List => json!([1]),
                     _ => json!(1),
                 };
-                item[field.member] = if field.place == Place::Member { value } else { json!([value]) };
+                item[field.member] =
+                    if field.place == Place::Member { value } else { json!([value]) };
             }
             if at == HEADER { line["header"] = item } else { line[kind.list] = json!([item]) }
         }
@@ -86,10 +94,13 @@ mod tests {
 
     /// Whatever is accepted must be fit to store.
     fn parse_and_store(dialect: &'static Dialect, line: &str) -> Result<usize, String> {
-        let (block, mut rows) = (parse_line(&everything(dialect), line.as_bytes())?, Rows::default());
+        let (block, mut rows) =
+            (parse_line(&everything(dialect), line.as_bytes())?, Rows::default());
         for (at, kind) in dialect.kinds.iter().enumerate() {
-            for (item, (index, field)) in itertools::iproduct!(block.items(at), kind.fields.iter().enumerate()) {
-                let mut table = Table::new("t", "");
+            for (item, (index, field)) in
+                itertools::iproduct!(block.items(at), kind.fields.iter().enumerate())
+            {
+                let mut table = Table::for_test();
                 table.push_key("value", field.wire.column());
                 let row = rows.push::<()>(&table, "", 0, |row| {
                     field.wire.write(item.get(index), row);
@@ -97,7 +108,11 @@ mod tests {
                 });
                 let cell = row.unwrap().cells(&table).last().unwrap().to_string();
                 let is_json = field.wire.column() == ColumnType::Json;
-                let text = if is_json { serde_json::from_str::<Value>(&cell).unwrap().to_string() } else { cell };
+                let text = if is_json {
+                    serde_json::from_str::<Value>(&cell).unwrap().to_string()
+                } else {
+                    cell
+                };
                 assert!(!text.contains(if is_json { "\\u0000" } else { "\0" }), "{text}");
             }
         }
@@ -122,7 +137,7 @@ mod tests {
     const ODD_VALUES: &str = r#"null|true|-1|1.5|1e300|""|"0x"|"0xg"|"0X1F"|"-0x1"|"é"|"\\u0000"|\["\\u0000"\]|"\\ud800"|\["\\ud800"\]|\[1e300\]|\{\}|\[\[\]\]|[0-9]{1,90}|"0x[0-9a-f]{1,70}"|.{0,4}"#;
 
     proptest! {
-        #![proptest_config(crate::testing::seeded())]
+        #![proptest_config(crate::support::testing::seeded())]
         #[test]
         fn a_damaged_line_is_refused_or_can_be_stored(dialect in 0..3usize, place: prop::sample::Index, odd in ODD_VALUES) {
             let line = whole_line(DIALECTS[dialect]).to_string();

@@ -1,4 +1,5 @@
-//! Blocks in, rows out. The files here serve every kind of chain; the subfolders alone know a particular one.
+//! Blocks in, rows out. The files here serve every kind of chain; the subfolders alone know a
+//! particular one.
 
 mod block;
 mod coverage;
@@ -17,16 +18,17 @@ mod wire;
 use std::sync::LazyLock;
 
 pub use self::{
-    block::{Block, BlockBuilder, BlockRef, Item, ItemWriter},
+    block::{Block, BlockBuilder, Item, ItemWriter},
     coverage::{Coverage, READS, followers, plan_for_gaps, subtract},
     decoded::{Announcer, Decoded, Follow, ItemDecoder, Misfit},
     decoder::{Announced, Decoder},
     dialect::{Dialect, Fields, Filter, Format, HEADER, ItemKind, Link, Place, Test},
     line::parse_line,
     plan::Plan,
-    query::{BlockRange, Condition, Query, Request},
+    query::{Condition, Query, Request},
     raw::Raw,
     wire::{Wire, parse_number},
 };
 
-pub static DIALECTS: LazyLock<[&Dialect; 3]> = LazyLock::new(|| [&evm::EVM, &solana::SOLANA, &fuel::FUEL]);
+pub static DIALECTS: LazyLock<[&Dialect; 3]> =
+    LazyLock::new(|| [&evm::EVM, &solana::SOLANA, &fuel::FUEL]);

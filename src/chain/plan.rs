@@ -2,8 +2,8 @@
 
 use itertools::Itertools;
 
-use super::{Announcer, BlockRange, Decoded, Dialect, HEADER, Query, Raw, evm::Read};
-use crate::table::Table;
+use super::{Announcer, Decoded, Dialect, HEADER, Query, Raw, evm::Read};
+use crate::model::{BlockRange, table::Table};
 
 #[derive(Clone, Debug)]
 pub struct Plan {
@@ -45,8 +45,10 @@ impl Plan {
 
     /// The first block that matters for more than the contracts that it announces.
     pub fn start_without_factories(&self) -> u64 {
-        let decoded =
-            self.decoded.iter().filter(|decoded| self.factories().all(|factory| factory.table != decoded.table));
+        let decoded = self
+            .decoded
+            .iter()
+            .filter(|decoded| self.factories().all(|factory| factory.table != decoded.table));
         let requests = self.raw.requests.iter().chain(decoded.map(|decoded| &decoded.request));
         requests
             .map(|request| request.range)
@@ -58,14 +60,20 @@ impl Plan {
 
     /// The plan for one part of the range. It still reads all earlier blocks' announcements.
     pub fn storing(&self, part: BlockRange) -> Self {
-        let announcers = self.factories().chain(self.reads.iter().flat_map(|read| read.announcers.clone()));
+        let announcers =
+            self.factories().chain(self.reads.iter().flat_map(|read| read.announcers.clone()));
         let announcing: Vec<_> = announcers.map(|announcer| announcer.table).collect();
-        let clip = |range: &mut BlockRange| range.intersect(part).map(|clipped| *range = clipped).is_some();
+        let clip = |range: &mut BlockRange| {
+            range.intersect(part).map(|clipped| *range = clipped).is_some()
+        };
         let mut plan = self.clone();
         plan.raw.all_blocks.retain_mut(clip);
         plan.raw.requests.retain_mut(|request| clip(&mut request.range));
-        plan.decoded.retain_mut(|decoded| announcing.contains(&decoded.table) || clip(&mut decoded.request.range));
-        let from = plan.decoded.iter().map(|decoded| decoded.request.range.from).fold(part.from, u64::min);
+        plan.decoded.retain_mut(|decoded| {
+            announcing.contains(&decoded.table) || clip(&mut decoded.request.range)
+        });
+        let from =
+            plan.decoded.iter().map(|decoded| decoded.request.range.from).fold(part.from, u64::min);
         Self { range: BlockRange { from, to: part.to }, ..plan }
     }
 

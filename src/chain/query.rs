@@ -8,35 +8,14 @@ use std::{
 use alloy_primitives::U256;
 use indexmap::IndexMap;
 use itertools::Itertools;
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 use serde_json::{Map, Value};
 
 use super::{Block, Dialect, Fields, HEADER, Item, ItemKind, Link, Test, parse_number};
-
-/// Both ends are inclusive.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct BlockRange {
-    pub from: u64,
-    pub to: Option<u64>,
-}
-
-impl BlockRange {
-    pub fn contains(self, number: u64) -> bool {
-        (self.from..=self.last()).contains(&number)
-    }
-
-    pub fn last(self) -> u64 {
-        self.to.unwrap_or(u64::MAX)
-    }
-
-    pub fn intersect(self, other: Self) -> Option<Self> {
-        let both = Self { from: self.from.max(other.from), to: self.to.into_iter().chain(other.to).min() };
-        (both.from <= both.last()).then_some(both)
-    }
-}
+use crate::model::BlockRange;
 
 /// The value of a filter, as a Portal query spells it.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
 #[serde(untagged)]
 pub enum Condition {
     /// Sorted, with no value twice.
@@ -55,8 +34,8 @@ impl Condition {
     }
 }
 
-/// Items of one kind that pass every filter, plus the items related to them. Filters and relations go by their places
-/// in the kind's declaration.
+/// Items of one kind that pass every filter, plus the items related to them. Filters and relations
+/// go by their places in the kind's declaration.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Request {
     pub kind: usize,
@@ -75,7 +54,9 @@ impl Request {
                 (Test::OneOf(_), Condition::OneOf(values)) => {
                     values.binary_search_by(|v| v.as_str().cmp(value)).is_ok()
                 }
-                (Test::Custom { passes, .. }, Condition::OneOf(values)) => passes(filter, item, values),
+                (Test::Custom { passes, .. }, Condition::OneOf(values)) => {
+                    passes(filter, item, values)
+                }
                 (Test::Is, Condition::Flag(flag)) => (value == "true") == *flag,
                 (Test::AtLeast, Condition::Bound(bound)) => number() >= U256::from(*bound),
                 (Test::AtMost, Condition::Bound(bound)) => number() <= U256::from(*bound),
@@ -87,7 +68,10 @@ impl Request {
 
     /// The kinds of item that the request can bring.
     pub fn kinds(&self, dialect: &Dialect) -> impl Iterator<Item = usize> {
-        let related = self.relations.iter().map(|&relation| dialect.kinds[self.kind].relations[relation].target);
+        let related = self
+            .relations
+            .iter()
+            .map(|&relation| dialect.kinds[self.kind].relations[relation].target);
         std::iter::once(self.kind).chain(related)
     }
 
@@ -101,8 +85,11 @@ impl Request {
                 matched.push(item);
             }
         }
-        for relation in
-            self.relations.iter().map(|&relation| &kind.relations[relation]).take_while(|_| !matched.is_empty())
+        for relation in self
+            .relations
+            .iter()
+            .map(|&relation| &kind.relations[relation])
+            .take_while(|_| !matched.is_empty())
         {
             let places = matched.iter().filter_map(|&item| relation.link.place(kind, item));
             let wanted: HashSet<_> = match relation.link {
@@ -110,7 +97,9 @@ impl Request {
                 _ => places.collect(),
             };
             for (item, chosen) in block.items(relation.target).zip(&mut chosen[relation.target]) {
-                let Some(place) = relation.link.place(&dialect.kinds[relation.target], item) else { continue };
+                let Some(place) = relation.link.place(&dialect.kinds[relation.target], item) else {
+                    continue;
+                };
                 *chosen |= match relation.link {
                     Link::Descendants => ancestors(place).any(|above| wanted.contains(&above)),
                     _ => wanted.contains(&place),
@@ -122,14 +111,21 @@ impl Request {
     /// The request as a Portal takes it, which leaves out its range.
     pub fn to_json(&self, dialect: &Dialect) -> Map<String, Value> {
         let kind = &dialect.kinds[self.kind];
-        let filters = self.filters.iter().map(|(&at, value)| (kind.filters[at].name.clone(), serde_json::json!(value)));
-        filters.chain(self.relations.iter().map(|&at| (kind.relations[at].name.into(), true.into()))).collect()
+        let filters = self
+            .filters
+            .iter()
+            .map(|(&at, value)| (kind.filters[at].name.clone(), serde_json::json!(value)));
+        filters
+            .chain(self.relations.iter().map(|&at| (kind.relations[at].name.into(), true.into())))
+            .collect()
     }
 }
 
 fn ancestors((transaction, path): (i64, &str)) -> impl Iterator<Item = (i64, &str)> {
     let root = (!path.is_empty()).then_some("");
-    root.into_iter().chain(path.match_indices(',').map(|(at, _)| &path[..at])).map(move |above| (transaction, above))
+    root.into_iter()
+        .chain(path.match_indices(',').map(|(at, _)| &path[..at]))
+        .map(move |above| (transaction, above))
 }
 
 #[derive(Clone, Debug)]
@@ -150,7 +146,13 @@ impl Query {
         let mut fields = vec![Fields::default(); dialect.kinds.len()];
         let links = ["number", "hash", "parentNumber", "parentHash"];
         fields[HEADER] = links.into_iter().filter_map(|name| dialect.header().find(name)).collect();
-        Self { dialect, fields, stored_header: Fields::default(), requests: vec![], all_blocks: vec![] }
+        Self {
+            dialect,
+            fields,
+            stored_header: Fields::default(),
+            requests: vec![],
+            all_blocks: vec![],
+        }
     }
 
     /// Adds a request, with the fields that it takes to run it again on the answer.
@@ -158,30 +160,44 @@ impl Query {
         for kind in request.kinds(self.dialect) {
             self.fields[kind] |= self.dialect.kinds[kind].position();
         }
-        let filters = request.filters.keys().map(|&filter| &self.dialect.kinds[request.kind].filters[filter]);
-        self.fields[request.kind] |= filters.flat_map(|filter| filter.reads.iter().copied()).collect();
+        let filters =
+            request.filters.keys().map(|&filter| &self.dialect.kinds[request.kind].filters[filter]);
+        self.fields[request.kind] |=
+            filters.flat_map(|filter| filter.reads.iter().copied()).collect();
         self.requests.push(request);
     }
 
     /// Whether any request can bring items of this kind.
     pub fn brings(&self, kind: usize) -> bool {
-        self.requests.iter().any(|request| request.kinds(self.dialect).any(|brought| brought == kind))
+        self.requests
+            .iter()
+            .any(|request| request.kinds(self.dialect).any(|brought| brought == kind))
     }
 
     /// The requests without their ranges. Those that differ in the values of one filter become one.
     pub fn merged_requests(&self) -> Vec<Request> {
-        let timeless = |request: &Request| Request { range: BlockRange::default(), ..request.clone() };
+        let timeless =
+            |request: &Request| Request { range: BlockRange::default(), ..request.clone() };
         let mut requests: Vec<_> = self.requests.iter().map(timeless).unique().collect();
-        for filter in
-            requests.iter().flat_map(|request| request.filters.keys().copied()).sorted().rev().dedup().collect_vec()
+        for filter in requests
+            .iter()
+            .flat_map(|request| request.filters.keys().copied())
+            .sorted()
+            .rev()
+            .dedup()
+            .collect_vec()
         {
             let mut groups: IndexMap<(Request, bool), Vec<String>> = IndexMap::new();
             for mut request in requests {
-                let values = request.filters.get(&filter).and_then(Condition::values).map(<[_]>::to_vec);
+                let values =
+                    request.filters.get(&filter).and_then(Condition::values).map(<[_]>::to_vec);
                 if values.is_some() {
                     request.filters.remove(&filter);
                 }
-                groups.entry((request, values.is_some())).or_default().extend(values.unwrap_or_default());
+                groups
+                    .entry((request, values.is_some()))
+                    .or_default()
+                    .extend(values.unwrap_or_default());
             }
             let whole = |((mut request, listed), values): ((Request, bool), _)| {
                 request.filters.extend(listed.then(|| (filter, Condition::one_of(values))));
@@ -192,16 +208,31 @@ impl Query {
         requests
     }
 
-    /// The part of the query that applies at a block, and the last block to which the same part applies.
+    /// The part of the query that applies at a block, and the last block to which the same part
+    /// applies.
     pub fn at(&self, number: u64) -> (Self, Option<u64>) {
-        let ranges = self.requests.iter().map(|request| request.range).chain(self.all_blocks.iter().copied());
+        let ranges = self
+            .requests
+            .iter()
+            .map(|request| request.range)
+            .chain(self.all_blocks.iter().copied());
         let ends = ranges.flat_map(|range| [range.from.checked_sub(1), range.to]).flatten();
         let part = Self {
             dialect: self.dialect,
             fields: self.fields.clone(),
             stored_header: self.stored_header,
-            requests: self.requests.iter().filter(|request| request.range.contains(number)).cloned().collect(),
-            all_blocks: self.all_blocks.iter().copied().filter(|range| range.contains(number)).collect(),
+            requests: self
+                .requests
+                .iter()
+                .filter(|request| request.range.contains(number))
+                .cloned()
+                .collect(),
+            all_blocks: self
+                .all_blocks
+                .iter()
+                .copied()
+                .filter(|range| range.contains(number))
+                .collect(),
         };
         (part, ends.filter(|&end| end >= number).min())
     }

@@ -1,11 +1,12 @@
-//! The encodings of a field's value: how each is checked on its way in, and which column it becomes.
+//! The encodings of a field's value: how each is checked on its way in, and which column it
+//! becomes.
 
 use alloy_primitives::U256;
 use serde_json::Value;
 
 use crate::{
-    json,
-    table::{ColumnType, RowWriter},
+    model::table::{ColumnType, RowWriter},
+    support::json,
 };
 
 /// The last second of the year 9999.
@@ -14,8 +15,8 @@ const TAI64_EPOCH: i64 = (1 << 62) + 10;
 /// JSON with fewer brackets than this cannot be nested too deeply for Postgres.
 const FEW_BRACKETS: usize = 64;
 
-/// Whole numbers may come as JSON numbers, decimal strings or hex strings, so that a Portal's items and a node's read
-/// alike.
+/// Whole numbers may come as JSON numbers, decimal strings or hex strings, so that a Portal's items
+/// and a node's read alike.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Wire {
     Hex,
@@ -55,8 +56,8 @@ impl Wire {
         }
     }
 
-    /// Appends a value to a block's text, or returns false if it is not of this encoding. Strings come without their
-    /// quotes and escapes. Whatever passes here can be stored.
+    /// Appends a value to a block's text, or returns false if it is not of this encoding. Strings
+    /// come without their quotes and escapes. Whatever passes here can be stored.
     pub(super) fn append(self, value: &str, text: &mut String) -> bool {
         let start = text.len();
         let valid = match self {
@@ -71,17 +72,20 @@ impl Wire {
                 text[start..].make_ascii_lowercase();
                 return digits.bytes().all(|b| b.is_ascii_hexdigit());
             }
-            Self::Code | Self::Label => value.bytes().fold(true, |all, b| all & (b.wrapping_sub(b' ') < 95)),
+            Self::Code | Self::Label => {
+                value.bytes().fold(true, |all, b| all & (b.wrapping_sub(b' ') < 95))
+            }
             Self::Text | Self::QuotedText => !value.contains('\0'),
             Self::Int => parse_int(value).is_some_and(|number| i32::try_from(number).is_ok()),
             Self::Long => parse_int(value).is_some(),
             Self::Number => parse_number(value).is_some(),
             Self::Float => value.parse::<f64>().is_ok_and(f64::is_finite),
             Self::Bool => matches!(value, "true" | "false"),
-            Self::UnixTime => parse_int(value).is_some_and(|seconds| (0..=LAST_SECOND).contains(&seconds)),
-            Self::Tai64 => {
-                parse_int(value).is_some_and(|time| (TAI64_EPOCH..=TAI64_EPOCH + LAST_SECOND).contains(&time))
+            Self::UnixTime => {
+                parse_int(value).is_some_and(|seconds| (0..=LAST_SECOND).contains(&seconds))
             }
+            Self::Tai64 => parse_int(value)
+                .is_some_and(|time| (TAI64_EPOCH..=TAI64_EPOCH + LAST_SECOND).contains(&time)),
             Self::List if !value.starts_with('[') => false,
             Self::Json | Self::List => return append_json(value, text),
         };
@@ -142,7 +146,9 @@ pub fn parse_number(text: &str) -> Option<(U256, bool)> {
 /// Appends JSON without white space, and without what `jsonb` refuses.
 fn append_json(json: &str, text: &mut String) -> bool {
     let count = |wanted: fn(u8) -> bool| json.bytes().filter(|&b| wanted(b)).count();
-    if count(|b| (b <= b' ') | (b == b'\\')) == 0 && count(|b| (b == b'[') | (b == b'{')) < FEW_BRACKETS {
+    if count(|b| (b <= b' ') | (b == b'\\')) == 0
+        && count(|b| (b == b'[') | (b == b'{')) < FEW_BRACKETS
+    {
         text.push_str(json);
         return true;
     }
@@ -154,7 +160,9 @@ fn append_json(json: &str, text: &mut String) -> bool {
 
 fn replace_nul(value: &mut Value) {
     match value {
-        Value::String(text) if text.contains('\0') => *text = json::storable_text(text.as_bytes()).into_owned(),
+        Value::String(text) if text.contains('\0') => {
+            *text = json::storable_text(text.as_bytes()).into_owned()
+        }
         Value::Array(values) => values.iter_mut().for_each(replace_nul),
         Value::Object(members) => {
             members.retain(|key, _| !key.contains('\0'));

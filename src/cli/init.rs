@@ -1,7 +1,9 @@
 //! `squid init`.
 
 use std::{
-    fs::{self, File},
+    fs::{
+        File, {self},
+    },
     io::Write,
     path::{Path, PathBuf},
 };
@@ -10,7 +12,7 @@ use anyhow::{Context, Result, bail};
 use itertools::Itertools;
 use serde_json::json;
 
-use super::{Options, block_number, output, session::Usage};
+use super::{Options, block_number, invocation::Usage, output};
 use crate::{
     chain::evm::{
         ADDRESS,
@@ -18,16 +20,16 @@ use crate::{
         node::{PRESETS, Preset},
     },
     manifest::{json_schema, suggest},
-    table::{check_name, snake_case},
-    text_file,
+    model::table::{check_name, snake_case},
+    support::text_file,
 };
 
 const SCHEMA_FILE: &str = "squid.schema.json";
 
 #[derive(clap::Args)]
-#[command(
-    after_help = "Examples:\n  squid init --address 0x… --abi Pool.json --network base-mainnet --from 12_000_000\n  squid init --template erc20 --address 0x…"
-)]
+#[command(after_help = "Examples:\n  squid init --address 0x… --abi Pool.json --network \
+                        base-mainnet --from 12_000_000\n  squid init --template erc20 --address \
+                        0x…")]
 #[command(group = clap::ArgGroup::new("events").required(true))]
 pub struct Arguments {
     /// The contract. Without it, every contract that emits the events
@@ -58,14 +60,25 @@ impl Template {
         match self {
             Self::Erc20 => &[
                 ("transfers", "Transfer(address indexed from, address indexed to, uint256 value)"),
-                ("approvals", "Approval(address indexed owner, address indexed spender, uint256 value)"),
+                (
+                    "approvals",
+                    "Approval(address indexed owner, address indexed spender, uint256 value)",
+                ),
             ],
             Self::Erc721 => &[
-                ("transfers", "Transfer(address indexed from, address indexed to, uint256 indexed tokenId)"),
-                ("approvals", "Approval(address indexed owner, address indexed approved, uint256 indexed tokenId)"),
+                (
+                    "transfers",
+                    "Transfer(address indexed from, address indexed to, uint256 indexed tokenId)",
+                ),
+                (
+                    "approvals",
+                    "Approval(address indexed owner, address indexed approved, uint256 indexed \
+                     tokenId)",
+                ),
                 (
                     "operator_approvals",
-                    "ApprovalForAll(address indexed owner, address indexed operator, bool approved)",
+                    "ApprovalForAll(address indexed owner, address indexed operator, bool \
+                     approved)",
                 ),
             ],
         }
@@ -77,37 +90,52 @@ pub fn run(arguments: &Arguments, options: &Options) -> Result<()> {
     if path.exists() {
         bail!("{} exists, and is left as it is: name another file with --manifest", path.display());
     }
-    let chain = options.chain.clone().unwrap_or_else(|| snake_case(network.trim_end_matches("-mainnet")));
+    let chain =
+        options.chain.clone().unwrap_or_else(|| snake_case(network.trim_end_matches("-mainnet")));
     check_name(&chain).map_err(Usage)?;
-    let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    let folder =
+        path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
     fs::create_dir_all(folder).with_context(|| format!("cannot create {}", folder.display()))?;
-    let (entries, first_table) = match (&arguments.abi, arguments.template.map(Template::events).unwrap_or_default()) {
-        (Some(abi), _) => from_abi(abi, folder)?,
-        (None, events) => (
-            events.iter().map(|(table, event)| format!("table: {table}\n        signature: {event}")).collect(),
-            events[0].0.into(),
-        ),
-    };
+    let (entries, first_table) =
+        match (&arguments.abi, arguments.template.map(Template::events).unwrap_or_default()) {
+            (Some(abi), _) => from_abi(abi, folder)?,
+            (None, events) => (
+                events
+                    .iter()
+                    .map(|(table, event)| format!("table: {table}\n        signature: {event}"))
+                    .collect(),
+                events[0].0.into(),
+            ),
+        };
     let address = arguments
         .address
         .as_ref()
-        .map_or("# address: 0x…   # without it, every contract".into(), |address| format!("address: {address}"));
+        .map_or("# address: 0x…   # without it, every contract".into(), |address| {
+            format!("address: {address}")
+        });
     let manifest = format!(
         include_str!("init.yaml"),
         schema_file = SCHEMA_FILE,
         chain = scalar(&chain),
         network = network,
-        node_network =
-            if Preset::by_slug(&network).is_some() { format!(", network: {network}") } else { String::new() },
+        node_network = if Preset::by_slug(&network).is_some() {
+            format!(", network: {network}")
+        } else {
+            String::new()
+        },
         from = arguments.from,
-        events = entries.iter().map(|entry| format!("      - {entry}\n        {address}")).join("\n"),
+        events =
+            entries.iter().map(|entry| format!("      - {entry}\n        {address}")).join("\n"),
     );
     create(path, &manifest)?;
     if !folder.join(SCHEMA_FILE).exists() {
         create(&folder.join(SCHEMA_FILE), &serde_json::to_string_pretty(&json_schema())?)?;
     }
-    let option =
-        if path == Path::new("squid.yaml") { String::new() } else { format!(" --manifest {}", path.display()) };
+    let option = if path == Path::new("squid.yaml") {
+        String::new()
+    } else {
+        format!(" --manifest {}", path.display())
+    };
     output::line(format!(
         "Wrote {}. Next:\n  squid run{option}    # index, and serve GraphQL at http://127.0.0.1:4350/graphql\n  squid sql{option} 'select * from {first_table} limit 5'",
         path.display()
@@ -125,10 +153,14 @@ fn network(given: &str) -> Result<String> {
         return Ok(slug);
     }
     let guess = suggest(&format!("{slug}-mainnet"), PRESETS.iter().map(|preset| preset.slug));
-    Err(Usage(format!("--network takes the name of a Portal dataset, and `{given}` is none: {guess}")).into())
+    Err(Usage(format!(
+        "--network takes the name of a Portal dataset, and `{given}` is none: {guess}"
+    ))
+    .into())
 }
 
-/// The manifest's entry, and the name of its first table. An ABI from elsewhere is copied beside the manifest.
+/// The manifest's entry, and the name of its first table. An ABI from elsewhere is copied beside
+/// the manifest.
 fn from_abi(path: &Path, folder: &Path) -> Result<(Vec<String>, String)> {
     let unusable = |why| Usage(format!("{} {why}", path.display()));
     let text = text_file::read(path).map_err(unusable)?;
@@ -138,7 +170,10 @@ fn from_abi(path: &Path, folder: &Path) -> Result<(Vec<String>, String)> {
         .find(|event| events.iter().filter(|other| other.name == event.name).count() == 1)
         .or(events.first())
     else {
-        return Err(unusable("has no event: if the contract is a proxy, use its implementation's ABI".into()).into());
+        return Err(unusable(
+            "has no event: if the contract is a proxy, use its implementation's ABI".into(),
+        )
+        .into());
     };
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     let inside = path.canonicalize()?.strip_prefix(folder.canonicalize()?).map(Path::to_owned);
@@ -154,7 +189,8 @@ fn from_abi(path: &Path, folder: &Path) -> Result<(Vec<String>, String)> {
         && !["abi", "squid", "batch"].iter().any(|taken| stem.starts_with(taken));
     let table = if is_usable { stem } else { "contract".into() };
     let entry = format!(
-        "table: {table}   # fills {table}_<event> for each event; add `event: Name` for just one\n        abi: {}",
+        "table: {table}   # fills {table}_<event> for each event; add `event: Name` for just \
+         one\n        abi: {}",
         scalar(&relative.to_string_lossy())
     );
     Ok((vec![entry], format!("{table}_{}", snake_case(&first.name))))

@@ -1,6 +1,7 @@
 //! The command line. Each subcommand has a file: arguments in, report out.
 
 mod init;
+mod invocation;
 mod migrate;
 mod observer;
 mod output;
@@ -9,7 +10,6 @@ mod process;
 mod rollback;
 mod run;
 mod serve;
-mod session;
 mod sql;
 mod status;
 
@@ -18,12 +18,10 @@ use std::{io, path::PathBuf, process::ExitCode};
 use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
 
-use self::session::{Session, Usage};
+use self::invocation::{Invocation, Usage};
 use crate::{
-    failure::describe,
-    logging::{self, LogFormat},
     manifest::{ManifestError, json_schema},
-    tls,
+    support::{failure::describe, logging, logging::LogFormat, tls},
 };
 
 const EXAMPLES: &str = "\
@@ -85,7 +83,8 @@ enum Command {
     /// Print the manifest's JSON Schema, for editors
     Schema,
     /// Print a shell's completion script
-    #[command(after_help = "Example:\n  squid completions bash > ~/.local/share/bash-completion/completions/squid")]
+    #[command(after_help = "Example:\n  squid completions bash > \
+                            ~/.local/share/bash-completion/completions/squid")]
     Completions { shell: clap_complete::Shell },
 }
 
@@ -115,22 +114,36 @@ fn execute(command: Command, options: &Options) -> Result<ExitCode> {
             output::line(io::read_to_string(script.as_slice())?)
         }
         Command::Process(arguments) => {
-            return Session::run(options, async |session| process::run(session, arguments).await);
+            return Invocation::run(options, async |invocation| {
+                process::run(invocation, arguments).await
+            });
         }
-        Command::Run => return Session::run(options, run::run),
-        Command::Serve => return Session::run(options, serve::run),
-        Command::Sql(arguments) => return Session::run(options, async |session| sql::run(session, arguments).await),
+        Command::Run => return Invocation::run(options, run::run),
+        Command::Serve => return Invocation::run(options, serve::run),
+        Command::Sql(arguments) => {
+            return Invocation::run(options, async |invocation| {
+                sql::run(invocation, arguments).await
+            });
+        }
         Command::Status(arguments) => {
-            return Session::run(options, async |session| status::run(session, arguments).await);
+            return Invocation::run(options, async |invocation| {
+                status::run(invocation, arguments).await
+            });
         }
         Command::Probe(arguments) => {
-            return Session::run(options, async |session| probe::run(session, arguments).await);
+            return Invocation::run(options, async |invocation| {
+                probe::run(invocation, arguments).await
+            });
         }
         Command::Migrate(arguments) => {
-            return Session::run(options, async |session| migrate::run(session, arguments).await);
+            return Invocation::run(options, async |invocation| {
+                migrate::run(invocation, arguments).await
+            });
         }
         Command::Rollback(arguments) => {
-            return Session::run(options, async |session| rollback::run(session, arguments).await);
+            return Invocation::run(options, async |invocation| {
+                rollback::run(invocation, arguments).await
+            });
         }
     };
     done.map(|()| ExitCode::SUCCESS)

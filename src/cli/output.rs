@@ -2,13 +2,15 @@
 
 use std::{
     fmt::Display,
-    io::{self, Write},
+    io::{
+        Write, {self},
+    },
 };
 
 use anyhow::Result;
 use comfy_table::{Table, presets};
 
-use crate::secrets;
+use crate::support::secrets;
 
 /// Whoever read the output, such as `head`, has had enough.
 #[derive(Debug, thiserror::Error)]
@@ -25,14 +27,20 @@ pub fn report(text: impl Display) -> Result<()> {
 }
 
 pub fn write(out: &mut impl Write, text: impl Display) -> Result<()> {
-    writeln!(out, "{text}")
-        .map_err(|error| if error.kind() == io::ErrorKind::BrokenPipe { Closed.into() } else { error.into() })
+    writeln!(out, "{text}").map_err(|error| {
+        if error.kind() == io::ErrorKind::BrokenPipe { Closed.into() } else { error.into() }
+    })
 }
 
 /// Control characters are escaped: a chain's text must not steer the terminal.
-pub fn table(header: impl IntoIterator<Item = String>, rows: impl IntoIterator<Item = Vec<String>>) -> String {
+pub fn table(
+    header: impl IntoIterator<Item = String>,
+    rows: impl IntoIterator<Item = Vec<String>>,
+) -> String {
     let tame = |cell: String| {
-        cell.chars().map(|c| if c.is_control() { c.escape_default().to_string() } else { c.into() }).collect::<String>()
+        cell.chars()
+            .map(|c| if c.is_control() { c.escape_default().to_string() } else { c.into() })
+            .collect::<String>()
     };
     let mut table = Table::new();
     table.load_preset(presets::ASCII_MARKDOWN).set_header(header.into_iter().map(tame));

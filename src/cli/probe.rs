@@ -6,18 +6,20 @@ use prometheus::Registry;
 
 use super::{
     block_number,
-    output::{self, or_dash},
-    session::{Session, open_sources},
+    invocation::{Invocation, open_sources},
+    output,
+    output::or_dash,
 };
 use crate::{
-    chain::BlockRange,
-    metrics,
+    model::BlockRange,
     probe::{Diagnosis, Parity, Report, probe},
     source::rpc::Overrides,
+    support::metrics,
 };
 
 #[derive(clap::Args)]
-#[command(after_help = "Examples:\n  squid probe\n  squid probe --chain eth --blocks 19_000_000..19_000_100 --json")]
+#[command(after_help = "Examples:\n  squid probe\n  squid probe --chain eth --blocks \
+                        19_000_000..19_000_100 --json")]
 pub struct Arguments {
     /// Print JSON
     #[arg(long)]
@@ -30,23 +32,33 @@ pub struct Arguments {
 fn block_range(text: &str) -> Result<BlockRange, String> {
     let (from, to) = text.split_once("..").unwrap_or((text, text));
     let (from, to) = (block_number(from)?, block_number(to.trim_start_matches('='))?);
-    if from <= to { Ok(BlockRange { from, to: Some(to) }) } else { Err("write the lower block first".into()) }
+    if from <= to {
+        Ok(BlockRange { from, to: Some(to) })
+    } else {
+        Err("write the lower block first".into())
+    }
 }
 
-pub async fn run(session: &Session<'_>, arguments: Arguments) -> Result<()> {
+pub async fn run(invocation: &Invocation<'_>, arguments: Arguments) -> Result<()> {
     let (calls, mut chains) = (metrics::rpc_calls(&Registry::new())?, vec![]);
-    for chain in session.chains()? {
+    for chain in invocation.chains()? {
         chains.push((chain.plan()?, open_sources(&chain, &calls)?));
     }
-    let reports =
-        futures_util::future::join_all(chains.iter().map(|(plan, sources)| probe(plan, sources, arguments.blocks)))
-            .await;
+    let reports = futures_util::future::join_all(
+        chains.iter().map(|(plan, sources)| probe(plan, sources, arguments.blocks)),
+    )
+    .await;
     let failed = reports.iter().filter(|report| !report.ok).map(|report| &report.chain).join(", ");
     output::report(match arguments.json {
-        true => serde_json::to_string_pretty(&serde_json::json!({"ok": failed.is_empty(), "chains": reports}))?,
+        true => serde_json::to_string_pretty(
+            &serde_json::json!({"ok": failed.is_empty(), "chains": reports}),
+        )?,
         false => reports.iter().map(render).join("\n\n"),
     })?;
-    ensure!(failed.is_empty(), "not every source of {failed} can serve the manifest and agrees with the others");
+    ensure!(
+        failed.is_empty(),
+        "not every source of {failed} can serve the manifest and agrees with the others"
+    );
     Ok(())
 }
 
@@ -66,51 +78,82 @@ fn render(Report { chain, sources, parity, .. }: &Report) -> String {
         ("serves the tip", |found| yes(found.serves_tip)),
     ];
     let mut rows = fixed
-        .map(|(label, value)| std::iter::once(label.into()).chain(sources.iter().map(value)).collect_vec())
+        .map(|(label, value)| {
+            std::iter::once(label.into()).chain(sources.iter().map(value)).collect_vec()
+        })
         .to_vec();
-    for label in
-        sources.iter().flat_map(|found| found.details.keys()).unique().filter(|label| *label != Overrides::PROPOSED)
+    for label in sources
+        .iter()
+        .flat_map(|found| found.details.keys())
+        .unique()
+        .filter(|label| *label != Overrides::PROPOSED)
     {
         // A list takes a line for each item, so that the columns stay narrow.
         let values = sources
             .iter()
-            .map(|found| found.details.get(label).map_or(vec!["-"], |value| value.split_inclusive(", ").collect()))
+            .map(|found| {
+                found
+                    .details
+                    .get(label)
+                    .map_or(vec!["-"], |value| value.split_inclusive(", ").collect())
+            })
             .collect_vec();
         for line in 0..values.iter().map(Vec::len).max().unwrap_or(0) {
-            let cells = values.iter().map(|items| items.get(line).map_or("", |item| item.trim_end()));
+            let cells =
+                values.iter().map(|items| items.get(line).map_or("", |item| item.trim_end()));
             rows.push(
-                std::iter::once(if line == 0 { label.as_str() } else { "" }).chain(cells).map(String::from).collect(),
+                std::iter::once(if line == 0 { label.as_str() } else { "" })
+                    .chain(cells)
+                    .map(String::from)
+                    .collect(),
             );
         }
     }
     let table = output::table(
-        std::iter::once(format!("chain {chain}")).chain(sources.iter().map(|found| found.name.clone())),
+        std::iter::once(format!("chain {chain}"))
+            .chain(sources.iter().map(|found| found.name.clone())),
         rows,
     );
     let problems = sources.iter().flat_map(|found| {
         found.problems.iter().map(|problem| {
-            format!("{} failed {}: {}\n  Remedy: {}.\n", found.name, problem.during, problem.cause, problem.remedy)
+            format!(
+                "{} failed {}: {}\n  Remedy: {}.\n",
+                found.name, problem.during, problem.cause, problem.remedy
+            )
         })
     });
-    // Outside the table, whose borders would be copied too.
+    // SourceStatus the table, whose borders would be copied too.
     let overrides = sources.iter().filter_map(|found| {
         let settings = found.details.get(Overrides::PROPOSED)?;
-        Some(format!("{} has no preset. To pin its checks, paste this into the source:\n  {settings}\n", found.name))
+        Some(format!(
+            "{} has no preset. To pin its checks, paste this into the source:\n  {settings}\n",
+            found.name
+        ))
     });
-    let misfits = parity.misfits.iter().map(|(table, count)| format!("{count} for {table}")).join(", ");
-    let misfits = (!misfits.is_empty()).then(|| format!("Items that do not fit their ABI or IDL: {misfits}.\n"));
-    format!("{table}\n\n{}Parity: {}.", problems.chain(overrides).chain(misfits).format(""), verdict(parity))
+    let misfits =
+        parity.misfits.iter().map(|(table, count)| format!("{count} for {table}")).join(", ");
+    let misfits = (!misfits.is_empty())
+        .then(|| format!("Items that do not fit their ABI or IDL: {misfits}.\n"));
+    format!(
+        "{table}\n\n{}Parity: {}.",
+        problems.chain(overrides).chain(misfits).format(""),
+        verdict(parity)
+    )
 }
 
 fn verdict(Parity { sample, compared, rows, difference, .. }: &Parity) -> String {
-    let blocks = sample.iter().map(|range| [range.from, range.last()].iter().dedup().join("..")).join(", ");
+    let blocks =
+        sample.iter().map(|range| [range.from, range.last()].iter().dedup().join("..")).join(", ");
     match (difference, compared.as_slice()) {
         (Some(difference), _) => format!("the sources DIFFER at {difference}"),
         (None, _) if sample.is_empty() || compared.is_empty() => {
             "no finalized block of the range could be compared".into()
         }
         (None, [only]) => {
-            format!("only {only} gave its {rows} rows of blocks {blocks}, so there is nothing to compare")
+            format!(
+                "only {only} gave its {rows} rows of blocks {blocks}, so there is nothing to \
+                 compare"
+            )
         }
         (None, all) => format!("{} agree on {rows} rows of blocks {blocks}", all.join(" and ")),
     }

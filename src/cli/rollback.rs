@@ -4,15 +4,16 @@ use std::{io, sync::Arc};
 
 use anyhow::{Result, bail};
 
-use super::{block_number, output, session::Session};
+use super::{block_number, invocation::Invocation, output};
 use crate::{
-    chain::BlockRange,
-    logging,
     manifest::Destination,
-    store::{
+    model::BlockRange,
+    sink::{
         files::{Folder, Lease},
-        postgres::{self, State},
+        postgres,
+        postgres::State,
     },
+    support::logging,
 };
 
 #[derive(clap::Args)]
@@ -26,24 +27,29 @@ pub struct Arguments {
     yes: bool,
 }
 
-pub async fn run(session: &Session<'_>, Arguments { to, yes }: Arguments) -> Result<()> {
-    let chain = session.chain()?;
+pub async fn run(invocation: &Invocation<'_>, Arguments { to, yes }: Arguments) -> Result<()> {
+    let chain = invocation.chain()?;
     let agreed = async |height: Option<u64>| match height.filter(|&height| height > to) {
-        None => output::line(format!("Chain {} has nothing above block {to}.", chain.name)).map(|()| false),
+        None => output::line(format!("Chain {} has nothing above block {to}.", chain.name))
+            .map(|()| false),
         Some(_) if yes => Ok(true),
-        Some(height) => ask(format!("Drop the rows of chain {} from block {} to {height}?", chain.name, to + 1))
-            .await
-            .map(|()| true),
+        Some(height) => {
+            ask(format!("Drop the rows of chain {} from block {} to {height}?", chain.name, to + 1))
+                .await
+                .map(|()| true)
+        }
     };
     match chain.destination()? {
-        Destination::Postgres(home) => {
-            let database = session.database()?;
+        Destination::Postgres(schemas) => {
+            let database = invocation.database()?;
             let mut connection = database.connect().await?;
-            if !agreed(State::load(&mut connection, &home).await?.and_then(|state| state.height)).await? {
+            if !agreed(State::load(&mut connection, &schemas).await?.and_then(|state| state.height))
+                .await?
+            {
                 return Ok(());
             }
-            postgres::roll_back_to(&mut connection, &home, to).await?;
-            postgres::settle(database, &home.schema).await?;
+            postgres::roll_back_to(&mut connection, &schemas, to).await?;
+            postgres::rebuild_and_index(database, &schemas.schema).await?;
         }
         Destination::Files(settings) => {
             let folder = Arc::new(Folder::open(&settings.location)?);
@@ -60,7 +66,9 @@ pub async fn run(session: &Session<'_>, Arguments { to, yes }: Arguments) -> Res
 
 async fn ask(question: String) -> Result<()> {
     logging::print(&format!("{question} [y/N] "));
-    let answer = tokio::task::spawn_blocking(|| io::stdin().lines().next().transpose()).await??.unwrap_or_default();
+    let answer = tokio::task::spawn_blocking(|| io::stdin().lines().next().transpose())
+        .await??
+        .unwrap_or_default();
     if !matches!(answer.trim().to_lowercase().as_str(), "y" | "yes") {
         bail!("nothing was changed: answer y, or add --yes");
     }

@@ -18,12 +18,11 @@ use tokio::{
 };
 use tracing::{info, warn};
 
-use super::{migrate::definitions, observer::Observer, session::Session};
+use super::{invocation::Invocation, migrate::definitions, observer::Observer};
 use crate::{
-    logging::{self, LogFormat},
     manifest::{Chain, Destination},
-    progress::Meter,
-    store::postgres::{self, Risk},
+    sink::{postgres, postgres::Risk},
+    support::{logging, logging::LogFormat, progress::Meter},
 };
 
 const GRACE: Duration = Duration::from_millis(1900);
@@ -41,8 +40,8 @@ struct Child {
     endless: bool,
 }
 
-pub async fn run(session: &Session<'_>) -> Result<()> {
-    let (chains, only) = (session.chains()?, session.options.chain.as_deref());
+pub async fn run(invocation: &Invocation<'_>) -> Result<()> {
+    let (chains, only) = (invocation.chains()?, invocation.options.chain.as_deref());
     let (mut children, mut firsts, mut grace) = (vec![], vec![], GRACE);
     for chain in &chains {
         let range = chain.plan()?.range;
@@ -51,50 +50,60 @@ pub async fn run(session: &Session<'_>) -> Result<()> {
             grace = grace.max(settings.grace() + EXIT);
         }
         firsts.push(range.from);
-        children.push(Child::new(session, chain.name.into(), "process", Some(chain.name), range.to.is_none()));
+        children.push(Child::new(
+            invocation,
+            chain.name.into(),
+            "process",
+            Some(chain.name),
+            range.to.is_none(),
+        ));
     }
-    let apis = session.manifest.served(only)?;
-    session.manifest.check_ports(&chains, &apis)?;
+    let apis = invocation.manifest.served(only)?;
+    invocation.manifest.check_ports(&chains, &apis)?;
     for chain in apis {
         children.push(Child::new(
-            session,
+            invocation,
             chain.map_or("api".into(), |chain| format!("{chain} api")),
             "serve",
             chain,
             true,
         ));
     }
-    session.endless.set(children.iter().any(|child| child.endless));
-    migrate(session).await?;
-    session.grace.set(grace);
+    invocation.endless.set(children.iter().any(|child| child.endless));
+    migrate(invocation).await?;
+    invocation.grace.set(grace);
     tokio::select! {
-        ended = try_join_all(children.iter().map(|child| child.keep_running(session))) => ended.map(drop),
-        () = show_progress(session, &chains, &firsts) => Ok(()),
+        ended = try_join_all(children.iter().map(|child| child.keep_running(invocation))) => ended.map(drop),
+        () = show_progress(invocation, &chains, &firsts) => Ok(()),
     }
 }
 
 /// Takes the safe steps, and leaves the slow work to the children.
-async fn migrate(session: &Session<'_>) -> Result<()> {
-    let definitions = definitions(session)?;
+async fn migrate(invocation: &Invocation<'_>) -> Result<()> {
+    let definitions = definitions(invocation)?;
     if !definitions.is_empty() {
-        let database = session.database()?;
+        let database = invocation.database()?;
         info!("database: {}", database.describe());
         let mut connection = database.connect().await?;
-        for (home, definition) in &definitions {
-            postgres::migrate(&mut connection, home, definition, Risk::Safe).await?;
+        for (schemas, definition) in &definitions {
+            postgres::migrate(&mut connection, schemas, definition, Risk::Safe).await?;
         }
     }
     Ok(())
 }
 
-/// The database's chains share a connection. Each folder is read apart, so that one that hangs holds no other back.
-async fn show_progress(session: &Session<'_>, chains: &[Chain<'_>], firsts: &[u64]) {
-    let lines = chains.iter().zip(firsts).map(|(chain, &first)| (chain, first, Meter::new(chain.name, true)));
+/// The database's chains share a connection. Each folder is read apart, so that one that hangs
+/// holds no other back.
+async fn show_progress(invocation: &Invocation<'_>, chains: &[Chain<'_>], firsts: &[u64]) {
+    let lines = chains
+        .iter()
+        .zip(firsts)
+        .map(|(chain, &first)| (chain, first, Meter::new(chain.name, true)));
     let places = lines.into_group_map_by(|&(chain, ..)| {
         matches!(chain.destination(), Ok(Destination::Files(_))).then_some(chain.name)
     });
     join_all(places.into_values().map(async |mut lines| {
-        let mut observer = Observer::new(session);
+        let mut observer = Observer::new(invocation);
         loop {
             sleep(REFRESH).await;
             for (chain, first, meter) in &mut lines {
@@ -109,10 +118,16 @@ async fn show_progress(session: &Session<'_>, chains: &[Chain<'_>], firsts: &[u6
 }
 
 impl Child {
-    fn new(session: &Session<'_>, label: String, command: &str, chain: Option<&str>, endless: bool) -> Self {
-        let format = if session.options.log_format == LogFormat::Json { "json" } else { "text" };
+    fn new(
+        invocation: &Invocation<'_>,
+        label: String,
+        command: &str,
+        chain: Option<&str>,
+        endless: bool,
+    ) -> Self {
+        let format = if invocation.options.log_format == LogFormat::Json { "json" } else { "text" };
         let mut manifest = OsString::from("--manifest=");
-        manifest.push(&session.options.manifest);
+        manifest.push(&invocation.options.manifest);
         let fixed = [command, "--supervised", "--log-format", format].map(OsString::from);
         Self {
             label,
@@ -126,30 +141,32 @@ impl Child {
     }
 
     /// Returns when the child has finished its job, or has been stopped.
-    async fn keep_running(&self, session: &Session<'_>) -> Result<()> {
+    async fn keep_running(&self, invocation: &Invocation<'_>) -> Result<()> {
         let mut pause = FIRST_PAUSE;
         loop {
             let started = Instant::now();
-            let status = self.run_once(session).await?;
-            if (status.success() && !self.endless) || session.stop.is_cancelled() {
+            let status = self.run_once(invocation).await?;
+            if (status.success() && !self.endless) || invocation.stop.is_cancelled() {
                 return Ok(());
             }
             if started.elapsed() > LONGEST_PAUSE {
                 pause = FIRST_PAUSE;
             }
-            let how = status
-                .code()
-                .map_or_else(|| format!("signal {}", status.signal().unwrap_or(0)), |code| format!("exit code {code}"));
+            let how = status.code().map_or_else(
+                || format!("signal {}", status.signal().unwrap_or(0)),
+                |code| format!("exit code {code}"),
+            );
             warn!("{} ended with {how}, and starts again in {pause:?}", self.label);
-            if session.stop.run_until_cancelled(sleep(pause)).await.is_none() {
+            if invocation.stop.run_until_cancelled(sleep(pause)).await.is_none() {
                 return Ok(());
             }
             pause = (2 * pause).min(LONGEST_PAUSE);
         }
     }
 
-    async fn run_once(&self, session: &Session<'_>) -> Result<ExitStatus> {
-        // Its own group, so that Ctrl-C reaches it once, through us. Closing its stdin tells it to stop.
+    async fn run_once(&self, invocation: &Invocation<'_>) -> Result<ExitStatus> {
+        // Its own group, so that Ctrl-C reaches it once, through us. Closing its stdin tells it to
+        // stop.
         let mut command = Command::new(own_program()?);
         let mut child = command
             .arg0("squid")
@@ -159,16 +176,20 @@ impl Child {
             .process_group(0)
             .kill_on_drop(true)
             .spawn()?;
-        let (stdin, mut lines) =
-            (child.stdin.take(), BufReader::new(child.stderr.take().expect("it is piped")).split(b'\n'));
+        let (stdin, mut lines) = (
+            child.stdin.take(),
+            BufReader::new(child.stderr.take().expect("it is piped")).split(b'\n'),
+        );
         let stopping = async {
-            session.stop.cancelled().await;
+            invocation.stop.cancelled().await;
             drop(stdin);
             std::future::pending::<()>().await;
         };
         let relaying = async {
             while let Some(line) = lines.next_segment().await? {
-                logging::print(&self.labelled(&String::from_utf8_lossy(&line), session.options.log_format));
+                logging::print(
+                    &self.labelled(&String::from_utf8_lossy(&line), invocation.options.log_format),
+                );
             }
             anyhow::Ok(())
         };
@@ -186,8 +207,8 @@ impl Child {
         if format == LogFormat::Text {
             return format!("[{}] {line}\n", self.label);
         }
-        let mut record: serde_json::Map<_, _> =
-            serde_json::from_str(line).unwrap_or_else(|_| [("message".into(), line.into())].into_iter().collect());
+        let mut record: serde_json::Map<_, _> = serde_json::from_str(line)
+            .unwrap_or_else(|_| [("message".into(), line.into())].into_iter().collect());
         record.insert("chain".into(), self.label.as_str().into());
         format!("{}\n", Value::Object(record))
     }

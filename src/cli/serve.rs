@@ -2,11 +2,11 @@
 
 use anyhow::Result;
 
-use super::session::Session;
+use super::invocation::Invocation;
 use crate::api;
 
-pub async fn run(session: &Session<'_>) -> Result<()> {
-    let settings = session.manifest.api(session.options.chain.as_deref())?;
-    session.endless.set(true);
-    api::serve(settings, session.database()?).await
+pub async fn run(invocation: &Invocation<'_>) -> Result<()> {
+    let settings = invocation.manifest.api(invocation.options.chain.as_deref())?;
+    invocation.endless.set(true);
+    api::serve(settings, invocation.database()?).await
 }

@@ -1,26 +1,28 @@
 //! `squid sql`.
 
-use std::io::{self, BufWriter, IsTerminal};
+use std::io::{
+    BufWriter, IsTerminal, {self},
+};
 
 use anyhow::{Context, Result};
 use futures_util::TryStreamExt;
 use itertools::Itertools;
-use sqlx::{AssertSqlSafe, Column, Either, Executor, PgConnection, Row, TypeInfo, ValueRef, postgres::PgRow};
+use sqlx::{
+    AssertSqlSafe, Column, Either, Executor, PgConnection, Row, TypeInfo, ValueRef, postgres::PgRow,
+};
 
-use super::{output, session::Session};
+use super::{invocation::Invocation, output};
 use crate::{
-    failure::describe,
-    logging,
-    store::{files::csv_field, postgres::sql},
+    sink::{files::csv_field, postgres::sql},
+    support::{failure::describe, logging},
 };
 
 /// A table is aligned, and so held in memory, this many rows at a time.
 const PAGE_ROWS: usize = 10_000;
 
 #[derive(clap::Args)]
-#[command(
-    after_help = "Examples:\n  squid sql 'select * from transfers limit 5'\n  squid sql --csv < report.sql > report.csv\n  squid sql --url"
-)]
+#[command(after_help = "Examples:\n  squid sql 'select * from transfers limit 5'\n  squid sql \
+                        --csv < report.sql > report.csv\n  squid sql --url")]
 pub struct Arguments {
     /// Without one, statements are read from stdin
     query: Option<String>,
@@ -32,13 +34,22 @@ pub struct Arguments {
     url: bool,
 }
 
-pub async fn run(session: &Session<'_>, Arguments { query, csv, url }: Arguments) -> Result<()> {
-    let (database, schema) = (session.database()?, session.manifest.schema_of(session.options.chain.as_deref())?);
+pub async fn run(
+    invocation: &Invocation<'_>,
+    Arguments { query, csv, url }: Arguments,
+) -> Result<()> {
+    let (database, schema) = (
+        invocation.database()?,
+        invocation.manifest.schema_of(invocation.options.chain.as_deref())?,
+    );
     if url {
         output::line(
-            database.embedded_url().await?.context("the database is not embedded: use the URL that you gave squid")?,
+            database
+                .embedded_url()
+                .await?
+                .context("the database is not embedded: use the URL that you gave squid")?,
         )?;
-        session.endless.set(true);
+        invocation.endless.set(true);
         return std::future::pending().await;
     }
     let mut connection = database.connect_plain().await?;
@@ -47,8 +58,9 @@ pub async fn run(session: &Session<'_>, Arguments { query, csv, url }: Arguments
         Some(query) => execute(&mut connection, query, csv).await,
         None if io::stdin().is_terminal() => converse(&mut connection, csv).await,
         None => {
-            let piped =
-                tokio::task::spawn_blocking(|| io::read_to_string(io::stdin())).await?.context("cannot read stdin")?;
+            let piped = tokio::task::spawn_blocking(|| io::read_to_string(io::stdin()))
+                .await?
+                .context("cannot read stdin")?;
             execute(&mut connection, piped.trim_start_matches('\u{feff}').into(), csv).await
         }
     }
@@ -59,7 +71,9 @@ async fn converse(connection: &mut PgConnection, csv: bool) -> Result<()> {
     let mut statement = String::new();
     loop {
         logging::print(if statement.is_empty() { "squid> " } else { "   ...> " });
-        let Some(line) = tokio::task::spawn_blocking(|| io::stdin().lines().next().transpose()).await?? else {
+        let Some(line) =
+            tokio::task::spawn_blocking(|| io::stdin().lines().next().transpose()).await??
+        else {
             return Ok(());
         };
         statement = format!("{statement}\n{line}").trim().into();
@@ -91,9 +105,11 @@ async fn execute(connection: &mut PgConnection, query: String, csv: bool) -> Res
         }
         count = if ended.is_some() { 0 } else { count + 1 };
         if page.len() == PAGE_ROWS || (ended.is_some() && !page.is_empty()) {
-            let header = page[0].columns().iter().map(|column| column.name().to_owned()).collect_vec();
-            let rows =
-                page.drain(..).map(|row| values(&row).map(|value| value.unwrap_or_default().to_owned()).collect());
+            let header =
+                page[0].columns().iter().map(|column| column.name().to_owned()).collect_vec();
+            let rows = page.drain(..).map(|row| {
+                values(&row).map(|value| value.unwrap_or_default().to_owned()).collect()
+            });
             output::write(&mut out, output::table(header, rows))?;
         } else if let Some(rows) = ended.filter(|_| !csv) {
             logging::print(&format!("({rows} rows)\n"));
@@ -104,16 +120,23 @@ async fn execute(connection: &mut PgConnection, query: String, csv: bool) -> Res
 
 /// Statements that are not prepared bring their values as text.
 fn values(row: &PgRow) -> impl Iterator<Item = Option<&str>> {
-    (0..row.len())
-        .map(|at| row.try_get_raw(at).ok().filter(|value| !value.is_null()).and_then(|value| value.as_str().ok()))
+    (0..row.len()).map(|at| {
+        row.try_get_raw(at)
+            .ok()
+            .filter(|value| !value.is_null())
+            .and_then(|value| value.as_str().ok())
+    })
 }
 
 fn csv_line(row: &PgRow) -> String {
-    let is_number = |name: &str| ["INT", "NUMERIC", "FLOAT"].iter().any(|number| name.starts_with(number));
+    let is_number =
+        |name: &str| ["INT", "NUMERIC", "FLOAT"].iter().any(|number| name.starts_with(number));
     values(row)
         .zip(row.columns())
         .map(|(value, column)| {
-            value.map(|value| csv_field(value, !is_number(column.type_info().name()))).unwrap_or_default()
+            value
+                .map(|value| csv_field(value, !is_number(column.type_info().name())))
+                .unwrap_or_default()
         })
         .join(",")
 }

@@ -3,9 +3,10 @@
 use anyhow::Result;
 
 use super::{
+    invocation::Invocation,
     observer::{Observer, Status},
-    output::{self, or_dash},
-    session::Session,
+    output,
+    output::or_dash,
 };
 use crate::manifest::Destination;
 
@@ -16,11 +17,11 @@ pub struct Arguments {
     json: bool,
 }
 
-pub async fn run(session: &Session<'_>, arguments: Arguments) -> Result<()> {
-    let (mut observer, mut statuses, mut database) = (Observer::new(session), vec![], None);
-    for chain in session.chains()? {
+pub async fn run(invocation: &Invocation<'_>, arguments: Arguments) -> Result<()> {
+    let (mut observer, mut statuses, mut database) = (Observer::new(invocation), vec![], None);
+    for chain in invocation.chains()? {
         if let Destination::Postgres(_) = chain.destination()? {
-            database = Some(session.database()?.describe());
+            database = Some(invocation.database()?.describe());
         }
         statuses.push(observer.look(&chain).await?);
     }
@@ -30,7 +31,8 @@ pub async fn run(session: &Session<'_>, arguments: Arguments) -> Result<()> {
         )?);
     }
     database.iter().try_for_each(|database| output::line(format!("Database: {database}\n")))?;
-    let header = ["chain", "where", "state", "block", "finalized", "head", "source"].map(String::from);
+    let header =
+        ["chain", "where", "state", "block", "finalized", "head", "source"].map(String::from);
     let row = |status: &Status| {
         let numbers = [status.height, status.finalized_height, status.head].map(or_dash);
         [status.chain.clone(), status.location.clone(), status.state.into()]
@@ -41,7 +43,12 @@ pub async fn run(session: &Session<'_>, arguments: Arguments) -> Result<()> {
     };
     output::report(output::table(header, statuses.iter().map(row)))?;
     statuses.iter().try_for_each(|status| {
-        let open = status.open_chunk_height.map(|open| format!("the open chunk reaches block {open}"));
-        status.notes().into_iter().chain(open).try_for_each(|note| output::report(format!("{}: {note}", status.chain)))
+        let open =
+            status.open_chunk_height.map(|open| format!("the open chunk reaches block {open}"));
+        status
+            .notes()
+            .into_iter()
+            .chain(open)
+            .try_for_each(|note| output::report(format!("{}: {note}", status.chain)))
     })
 }

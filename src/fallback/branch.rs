@@ -1,25 +1,16 @@
-//! The branch that has been delivered: its finalized mark, and the blocks above it that may still be rolled back.
+//! The branch that has been delivered: its finalized mark, and the blocks above it that may still
+//! be rolled back.
 
 use std::collections::VecDeque;
 
-use serde::{Deserialize, Serialize};
-
 use crate::{
-    chain::{Block, BlockRef},
+    chain::Block,
+    model::{BlockRef, Identity},
     source::{Failure, StreamError},
 };
 
 /// Enough to recognise a source that is stuck on a branch we left.
 const REMEMBERED_ORPHANS: usize = 1024;
-
-/// What tells this chain from any other.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "camelCase")]
-pub struct Identity {
-    pub chain_id: Option<u64>,
-    /// A finalized block that the sources agreed on.
-    pub block: Option<BlockRef>,
-}
 
 #[derive(Clone, Debug, Default)]
 pub struct Branch {
@@ -31,7 +22,11 @@ pub struct Branch {
 }
 
 impl Branch {
-    pub fn new(identity: Identity, finalized: Option<BlockRef>, unfinalized: Vec<BlockRef>) -> Self {
+    pub fn new(
+        identity: Identity,
+        finalized: Option<BlockRef>,
+        unfinalized: Vec<BlockRef>,
+    ) -> Self {
         Self { identity, finalized, unfinalized: unfinalized.into(), orphans: VecDeque::new() }
     }
 
@@ -59,16 +54,26 @@ impl Branch {
 
     fn at(&self, number: u64) -> Option<&BlockRef> {
         let above = self.unfinalized.binary_search_by_key(&number, |block| block.number);
-        above.ok().map(|at| &self.unfinalized[at]).or(self.finalized.as_ref().filter(|mark| mark.number == number))
+        above
+            .ok()
+            .map(|at| &self.unfinalized[at])
+            .or(self.finalized.as_ref().filter(|mark| mark.number == number))
     }
 
     /// Appends blocks, and returns the finalized mark if it rose. On an error nothing changes.
-    pub fn extend(&mut self, blocks: &[Block], finalized: Option<&BlockRef>) -> Result<Option<BlockRef>, StreamError> {
+    pub fn extend(
+        &mut self,
+        blocks: &[Block],
+        finalized: Option<&BlockRef>,
+    ) -> Result<Option<BlockRef>, StreamError> {
         let mut last = self.position();
         for block in blocks {
             match (last, &block.parent) {
                 (Some(last), _) if block.id.number <= last.number => {
-                    Err(Failure::invalid(format!("it sent block {} after block {}", block.id.number, last.number)))?;
+                    Err(Failure::invalid(format!(
+                        "it sent block {} after block {}",
+                        block.id.number, last.number
+                    )))?;
                 }
                 (Some(last), Some(parent)) if parent.number <= last.number && parent != last => {
                     return Err(StreamError::Fork(vec![]));
@@ -77,14 +82,21 @@ impl Branch {
             }
         }
         if let Some(finalized) = finalized {
-            let in_batch = blocks.iter().any(|block| block.id.number == finalized.number && block.id != *finalized);
+            let in_batch = blocks
+                .iter()
+                .any(|block| block.id.number == finalized.number && block.id != *finalized);
             if in_batch || (!blocks.is_empty() && self.conflicts_with(finalized)) {
-                Err(Failure::invalid(format!("its finalized {finalized} is not on the branch that it sent")))?;
+                Err(Failure::invalid(format!(
+                    "its finalized {finalized} is not on the branch that it sent"
+                )))?;
             }
         }
         self.unfinalized.extend(blocks.iter().map(|block| block.id.clone()));
-        // Without a block that links to ours, only an equal hash shows that the source is on our branch.
-        let proven = finalized.filter(|&finalized| !blocks.is_empty() || self.at(finalized.number) == Some(finalized));
+        // Without a block that links to ours, only an equal hash shows that the source is on our
+        // branch.
+        let proven = finalized.filter(|&finalized| {
+            !blocks.is_empty() || self.at(finalized.number) == Some(finalized)
+        });
         Ok(proven.and_then(|finalized| self.finalize(finalized.number)))
     }
 

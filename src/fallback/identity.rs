@@ -8,17 +8,18 @@ use itertools::Itertools;
 use tokio::time::{Instant, timeout_at};
 use tracing::warn;
 
-use super::Identity;
 use crate::{
-    chain::BlockRef,
+    model::{BlockRef, Identity},
     source::{Failure, NamedSource, Network, Outlook, Reason, Source, http::within},
 };
 
-/// How long the others may take once one source has answered. A later one is checked before it is used.
+/// How long the others may take once one source has answered. A later one is checked before it is
+/// used.
 const STRAGGLER: Duration = Duration::from_secs(1);
 const PATIENCE: Duration = Duration::from_secs(10);
 
-/// Compares one finalized hash across the sources that answer. A lone source names the chain in its first batch.
+/// Compares one finalized hash across the sources that answer. A lone source names the chain in its
+/// first batch.
 pub async fn agree(sources: &[NamedSource]) -> anyhow::Result<Identity> {
     if sources.len() < 2 {
         return Ok(Identity::default());
@@ -44,28 +45,45 @@ pub async fn agree(sources: &[NamedSource]) -> anyhow::Result<Identity> {
     });
     let views: Vec<_> = join_all(hashes).await.into_iter().flatten().collect();
     let agreed = views.iter().map(|(.., hash)| hash).all_equal_value().ok();
-    let confirmed =
-        views.iter().filter(|(_, network, _)| network.confirmed).map(|(.., hash)| hash).all_equal_value().ok();
+    let confirmed = views
+        .iter()
+        .filter(|(_, network, _)| network.confirmed)
+        .map(|(.., hash)| hash)
+        .all_equal_value()
+        .ok();
     let seen = views.iter().map(|(name, _, hash)| format!("{name} has {hash}")).join(", ");
     let Some(hash) = agreed.or(confirmed) else {
         bail!(
-            "the sources are on different chains: at finalized block {number}, {seen}. Correct the wrong `url`, or give the right node its `network`"
+            "the sources are on different chains: at finalized block {number}, {seen}. Correct \
+             the wrong `url`, or give the right node its `network`"
         );
     };
     if agreed.is_none() {
-        warn!("the sources disagree at finalized block {number}, so the node that matches `network` decides: {seen}");
+        warn!(
+            "the sources disagree at finalized block {number}, so the node that matches `network` \
+             decides: {seen}"
+        );
     }
-    let chain_id = views.iter().filter(|(.., theirs)| theirs == hash).find_map(|(_, network, _)| network.chain_id);
+    let chain_id = views
+        .iter()
+        .filter(|(.., theirs)| theirs == hash)
+        .find_map(|(_, network, _)| network.chain_id);
     Ok(Identity { chain_id, block: Some(BlockRef { number, hash: hash.clone() }) })
 }
 
 async fn ask(named: &NamedSource) -> Option<(&NamedSource, Network, BlockRef)> {
-    let (network, finalized) = tokio::try_join!(named.source.network(), named.source.finalized_head()).ok()?;
+    let (network, finalized) =
+        tokio::try_join!(named.source.network(), named.source.finalized_head()).ok()?;
     Some((named, network, finalized?))
 }
 
-/// Checks a source against the finalized mark or, where it lacks that block, against the chain's identity.
-pub async fn verify(source: &dyn Source, identity: &Identity, mark: Option<&BlockRef>) -> Result<(), Failure> {
+/// Checks a source against the finalized mark or, where it lacks that block, against the chain's
+/// identity.
+pub async fn verify(
+    source: &dyn Source,
+    identity: &Identity,
+    mark: Option<&BlockRef>,
+) -> Result<(), Failure> {
     if let (Some(theirs), Some(ours)) = (source.network().await?.chain_id, identity.chain_id)
         && theirs != ours
     {

@@ -1,4 +1,5 @@
-//! Which source to read, and when. A pure state machine: it is told the time and what happened, and says what to do.
+//! Which source to read, and when. A pure state machine: it is told the time and what happened, and
+//! says what to do.
 
 use std::time::Duration;
 
@@ -8,7 +9,8 @@ use super::{
 };
 use crate::source::{Failure, Outlook, Reason};
 
-/// Pauses before the active source is tried again, after which it is left. They add up to less than half a second.
+/// Pauses before the active source is tried again, after which it is left. They add up to less than
+/// half a second.
 const QUICK_RETRIES: [Duration; 2] = [Duration::from_millis(50), Duration::from_millis(200)];
 /// A longer Retry-After is an outage, not flow control.
 const LONGEST_FLOW_CONTROL: Duration = Duration::from_secs(10);
@@ -54,7 +56,8 @@ pub struct Judge {
     stream: Stream,
     first_block: u64,
     position: Option<u64>,
-    /// Since when the next blocks have been outstanding. `None` while the database is the one being waited for.
+    /// Since when the next blocks have been outstanding. `None` while the database is the one
+    /// being waited for.
     waiting_since: Option<Time>,
     /// The wait that a sign of life interrupted.
     unanswered_since: Option<Time>,
@@ -140,10 +143,18 @@ impl Judge {
 
     /// When to send a `Tick` if nothing else happens.
     pub fn wake_at(&self) -> Time {
-        let polls = self.sources.iter().filter(|source| source.polling_since.is_none()).map(|source| source.next_poll);
-        let benches = self.sources.iter().flat_map(|source| [source.benched_until, source.not_before]);
+        let polls = self
+            .sources
+            .iter()
+            .filter(|source| source.polling_since.is_none())
+            .map(|source| source.next_poll);
+        let benches =
+            self.sources.iter().flat_map(|source| [source.benched_until, source.not_before]);
         let opening = if let Stream::OpensAt(at) = self.stream { Some(at) } else { None };
-        let timeout = self.down_since.zip(self.policy.all_down_timeout_ms).map(|(since, limit)| since + ms(limit));
+        let timeout = self
+            .down_since
+            .zip(self.policy.all_down_timeout_ms)
+            .map(|(since, limit)| since + ms(limit));
         let due = polls.chain(benches).chain(opening).chain(timeout).filter(|&at| at > self.now);
         due.fold(self.now + ms(self.policy.freshness_tick_ms), Time::min)
     }
@@ -160,11 +171,18 @@ impl Judge {
 
     /// How long the next blocks have been outstanding.
     pub fn staleness(&self) -> Duration {
-        self.waiting_since.or(self.unanswered_since).map_or(Duration::ZERO, |since| self.now.saturating_sub(since))
+        self.waiting_since
+            .or(self.unanswered_since)
+            .map_or(Duration::ZERO, |since| self.now.saturating_sub(since))
     }
 
     fn best_other(&self) -> Option<(u64, Time)> {
-        let others = self.sources.iter().enumerate().filter(|&(at, _)| at != self.reading).map(|(_, source)| source);
+        let others = self
+            .sources
+            .iter()
+            .enumerate()
+            .filter(|&(at, _)| at != self.reading)
+            .map(|(_, source)| source);
         others
             .filter(|source| source.verified && !source.is_benched() && source.fails == 0)
             .filter_map(|source| source.head)
@@ -172,8 +190,9 @@ impl Judge {
     }
 
     fn is_backfill(&self) -> bool {
-        self.best_head()
-            .is_none_or(|head| head > self.position.unwrap_or(self.first_block).saturating_add(BACKFILL_BLOCKS))
+        self.best_head().is_none_or(|head| {
+            head > self.position.unwrap_or(self.first_block).saturating_add(BACKFILL_BLOCKS)
+        })
     }
 
     fn delivered(&mut self, position: Option<u64>, head: Option<u64>) {
@@ -184,7 +203,8 @@ impl Judge {
         let source = &mut self.sources[reading];
         // Its date stays: the batch may have waited, so only a poll says how fresh the head is.
         let polled_at = source.head.map_or(Time::ZERO, |(_, at)| at);
-        source.head = source.head().max(head).max(position.filter(|_| moved)).map(|head| (head, polled_at));
+        source.head =
+            source.head().max(head).max(position.filter(|_| moved)).map(|head| (head, polled_at));
         (source.tries, source.fails, source.not_before) = (0, 0, now);
         source.verified |= moved;
         self.at_tip = !self.is_backfill() || self.sources[reading].head() <= position;
@@ -200,22 +220,30 @@ impl Judge {
         let source = &mut self.sources[reading];
         let pause = match failure.outlook {
             _ if source.is_benched() => None,
-            Outlook::Wait { pause, throttled: true } if backfill && pause <= LONGEST_FLOW_CONTROL => {
+            Outlook::Wait { pause, throttled: true }
+                if backfill && pause <= LONGEST_FLOW_CONTROL =>
+            {
                 Some(pause.max(QUICK_RETRIES[0]))
             }
             Outlook::Passing => QUICK_RETRIES.get(source.tries as usize).copied(),
             _ => None,
         };
         source.tries = source.tries.saturating_add(1);
-        let backoff = QUICK_RETRIES[0].saturating_mul(1 << source.tries.min(16)).min(ms(self.policy.all_down_poll_ms));
+        let backoff = QUICK_RETRIES[0]
+            .saturating_mul(1 << source.tries.min(16))
+            .min(ms(self.policy.all_down_poll_ms));
         match pause {
             Some(pause) => {
                 self.stream = Stream::OpensAt(now + pause);
                 self.report(Notice::Retrying(reading, failure));
             }
             None => {
-                source.not_before =
-                    now + if let Outlook::Wait { pause, .. } = failure.outlook { pause.max(backoff) } else { backoff };
+                source.not_before = now
+                    + if let Outlook::Wait { pause, .. } = failure.outlook {
+                        pause.max(backoff)
+                    } else {
+                        backoff
+                    };
                 self.stream = Stream::Closed;
                 self.bench(reading, Check::Stream, failure);
             }
@@ -234,12 +262,19 @@ impl Judge {
         source.next_poll = (asked + ms(interval)).max(source.not_before);
         match outcome {
             Ok(Sighting { head, verified, standing }) => {
-                let stuck = standing == Standing::Orphaned && source.standing == standing && source.head() == head;
+                let stuck = standing == Standing::Orphaned
+                    && source.standing == standing
+                    && source.head() == head;
                 source.head = head.map(|head| (head, asked));
-                (source.standing, source.passes, source.fails) = (standing, source.passes.saturating_add(1), 0);
+                (source.standing, source.passes, source.fails) =
+                    (standing, source.passes.saturating_add(1), 0);
                 source.verified |= verified;
                 if stuck && at != self.reading && !source.is_benched() {
-                    self.bench(at, Check::Liveness, Failure::new(Reason::Fork, "it is stuck on an orphaned branch"));
+                    self.bench(
+                        at,
+                        Check::Liveness,
+                        Failure::new(Reason::Fork, "it is stuck on an orphaned branch"),
+                    );
                 }
             }
             Err(Failure { outlook: Outlook::Wait { pause, throttled: true }, .. }) => {
@@ -282,7 +317,8 @@ impl Judge {
         }
     }
 
-    /// Benches the source being read if it trails another, or has brought nothing for too long while another is ahead.
+    /// Benches the source being read if it trails another, or has brought nothing for too long
+    /// while another is ahead.
     fn judge_freshness(&mut self) {
         self.at_tip |= !self.is_backfill();
         let (reading, waited, best) = (self.reading, self.staleness(), self.best_other());
@@ -300,11 +336,14 @@ impl Judge {
             return;
         }
         // The delay lets it deliver the blocks that end a stall of the whole chain.
-        let outrun = self.now >= *self.outrun_since.get_or_insert(self.now) + ms(self.policy.freshness_tick_ms);
+        let outrun = self.now
+            >= *self.outrun_since.get_or_insert(self.now) + ms(self.policy.freshness_tick_ms);
         let behind = best - position.unwrap_or(0);
         let lagging = self.policy.max_lag_blocks.is_some_and(|limit| behind > limit);
         let has_more = source.head.is_none_or(|(head, _)| Some(head) > position);
-        let silent = outrun && self.at_tip && waited >= ms(self.policy.head_ttl_ms.max(self.policy.freshness_tick_ms));
+        let silent = outrun
+            && self.at_tip
+            && waited >= ms(self.policy.head_ttl_ms.max(self.policy.freshness_tick_ms));
         // A head that is older than the other's says nothing: we may be the slow ones.
         let confirmed = source.head.is_some_and(|(_, asked)| asked >= seen_at);
         if lagging && (silent || (!has_more && confirmed)) {
@@ -314,7 +353,10 @@ impl Judge {
                 Failure::new(Reason::Lag, format!("it is {behind} blocks behind another source")),
             );
         } else if stale && outrun {
-            let message = format!("it has brought nothing for {} s while another source is ahead", waited.as_secs());
+            let message = format!(
+                "it has brought nothing for {} s while another source is ahead",
+                waited.as_secs()
+            );
             self.bench(reading, Check::Stream, Failure::new(Reason::Stale, message));
         } else if lagging && !has_more && source.fails == 0 {
             self.sources[reading].next_poll = self.now;
@@ -327,11 +369,16 @@ impl Judge {
         if usable(&self.reading) && self.stream != Stream::Closed {
             match (0..self.reading).find(|&at| self.is_worth_going_back_to(at)) {
                 Some(better) => self.open(better),
-                None if matches!(self.stream, Stream::OpensAt(at) if at <= self.now) => self.open(self.reading),
+                None if matches!(self.stream, Stream::OpensAt(at) if at <= self.now) => {
+                    self.open(self.reading)
+                }
                 None => {}
             }
-        } else if let Some(next) =
-            all.clone().filter(usable).find(|&at| !self.is_far_behind(at)).or_else(|| all.find(usable))
+        } else if let Some(next) = all
+            .clone()
+            .filter(usable)
+            .find(|&at| !self.is_far_behind(at))
+            .or_else(|| all.find(usable))
         {
             self.open(next);
         } else {
@@ -341,47 +388,63 @@ impl Judge {
 
     fn is_far_behind(&self, at: usize) -> bool {
         let head = self.sources[at].head().zip(self.policy.max_lag_blocks);
-        head.is_some_and(|(head, limit)| Some(head.saturating_add(limit + BACKFILL_BLOCKS)) < self.position)
+        head.is_some_and(|(head, limit)| {
+            Some(head.saturating_add(limit + BACKFILL_BLOCKS)) < self.position
+        })
     }
 
     fn is_worth_going_back_to(&self, at: usize) -> bool {
         let source = &self.sources[at];
-        let Some(head) = source.head().filter(|&head| Some(head) >= self.position) else { return false };
-        let keeps_up =
-            self.policy.max_lag_blocks.is_none_or(|limit| Some(head.saturating_add(limit)) >= self.best_head());
-        let has_history = head > self.position.unwrap_or(self.first_block).saturating_add(BACKFILL_BLOCKS);
+        let Some(head) = source.head().filter(|&head| Some(head) >= self.position) else {
+            return false;
+        };
+        let keeps_up = self
+            .policy
+            .max_lag_blocks
+            .is_none_or(|limit| Some(head.saturating_add(limit)) >= self.best_head());
+        let has_history =
+            head > self.position.unwrap_or(self.first_block).saturating_add(BACKFILL_BLOCKS);
         self.policy.prefer_primary == PreferPrimary::Eager
-            && (source.health == Health::Healthy && source.fails == 0 && source.standing == Standing::Compatible)
+            && (source.health == Health::Healthy
+                && source.fails == 0
+                && source.standing == Standing::Compatible)
             && (keeps_up || has_history)
     }
 
     fn try_while_all_down(&mut self) {
         let since = *self.down_since.get_or_insert(self.now);
         let all = |outlooks: &[Outlook]| {
-            self.sources.iter().all(
-                |source| matches!(&source.health, Health::Unhealthy(_, cause) if outlooks.contains(&cause.outlook)),
-            )
+            self.sources.iter().all(|source| matches!(&source.health, Health::Unhealthy(_, cause) if outlooks.contains(&cause.outlook)))
         };
         let reading = &self.sources[self.reading];
         let promising = self.stream == Stream::Open && reading.fails == 0 && reading.passes > 0;
         let verdict = match self.policy.all_down_timeout_ms {
             _ if all(&[Outlook::ContradictsFinal]) => Some(Verdict::FinalityContradicted),
             // Once it has worked, a refusal may be a gateway's passing mood.
-            _ if !self.ever_delivered && all(&[Outlook::Refused, Outlook::ContradictsFinal]) => Some(Verdict::Refused),
-            Some(limit) if self.now >= since + ms(limit) && !promising => Some(Verdict::DownTooLong),
+            _ if !self.ever_delivered && all(&[Outlook::Refused, Outlook::ContradictsFinal]) => {
+                Some(Verdict::Refused)
+            }
+            Some(limit) if self.now >= since + ms(limit) && !promising => {
+                Some(Verdict::DownTooLong)
+            }
             _ => None,
         };
         if let Some(verdict) = verdict {
             return self.actions.push(Action::GiveUp(verdict));
         }
         // A try that hangs, or has nothing to give, makes way for a source that has.
-        let overdue = self.now >= reading.not_before + ms(self.policy.all_down_poll_ms.max(self.policy.head_ttl_ms));
-        let outdoes =
-            |other: &Watched| other.fails == 0 && (reading.fails > 0 || (overdue && other.head() > self.position));
+        let overdue = self.now
+            >= reading.not_before + ms(self.policy.all_down_poll_ms.max(self.policy.head_ttl_ms));
+        let outdoes = |other: &Watched| {
+            other.fails == 0 && (reading.fails > 0 || (overdue && other.head() > self.position))
+        };
         let candidates = self.sources.iter().enumerate().filter(|&(at, source)| {
-            source.not_before <= self.now && (self.stream != Stream::Open || (at != self.reading && outdoes(source)))
+            source.not_before <= self.now
+                && (self.stream != Stream::Open || (at != self.reading && outdoes(source)))
         });
-        if let Some((next, _)) = candidates.min_by_key(|(_, source)| (source.fails > 0, source.not_before)) {
+        if let Some((next, _)) =
+            candidates.min_by_key(|(_, source)| (source.fails > 0, source.not_before))
+        {
             self.sources[next].not_before = self.now;
             self.open(next);
         }
@@ -394,11 +457,16 @@ impl Judge {
                 source.polling_since = Some(now);
                 self.actions.push(Action::Poll { source: at, verify: !source.verified && !lone });
             }
-            let recovered = source.health == Health::Unknown && source.passes >= policy.liveness_recover_threshold;
-            if let Some(head) =
-                source.head().filter(|_| recovered && source.verified && !source.probing && at != self.reading)
+            let recovered = source.health == Health::Unknown
+                && source.passes >= policy.liveness_recover_threshold;
+            if let Some(head) = source
+                .head()
+                .filter(|_| recovered && source.verified && !source.probing && at != self.reading)
             {
-                let ahead = self.position.unwrap_or(self.first_block).saturating_add(policy.capability_lookahead);
+                let ahead = self
+                    .position
+                    .unwrap_or(self.first_block)
+                    .saturating_add(policy.capability_lookahead);
                 source.probing = true;
                 self.actions.push(Action::Probe {
                     source: at,
@@ -442,7 +510,9 @@ impl Judge {
 
     fn set_health(&mut self, at: usize, health: Health) {
         match (std::mem::replace(&mut self.sources[at].health, health.clone()), health) {
-            (Health::Unhealthy(..), Health::Unhealthy(_, cause)) => self.report(Notice::Retrying(at, cause)),
+            (Health::Unhealthy(..), Health::Unhealthy(_, cause)) => {
+                self.report(Notice::Retrying(at, cause))
+            }
             (before, health) if before != health => self.report(Notice::Health(at, health)),
             _ => {}
         }

@@ -6,7 +6,7 @@ use super::{
     judge::Judge,
     signals::{Check, Health},
 };
-use crate::metrics::registered;
+use crate::support::metrics::registered;
 
 #[derive(Clone)]
 pub struct FallbackMetrics {
@@ -22,7 +22,9 @@ impl FallbackMetrics {
     pub fn new(registry: &Registry, prefix: &str) -> prometheus::Result<Self> {
         let opts = |name: &str, help: &str| Opts::new(format!("{prefix}_{name}"), help);
         let gauge = |name, help| registered(registry, IntGauge::with_opts(opts(name, help)));
-        let labelled = |name, help, labels: &[&str]| registered(registry, IntGaugeVec::new(opts(name, help), labels));
+        let labelled = |name, help, labels: &[&str]| {
+            registered(registry, IntGaugeVec::new(opts(name, help), labels))
+        };
         Ok(Self {
             active: labelled("active", "1 for the source in use", &["source"])?,
             health: labelled(
@@ -30,9 +32,15 @@ impl FallbackMetrics {
                 "1 on each source's present state",
                 &["source", "state", "check", "reason", "code"],
             )?,
-            lag: gauge("lag_blocks", "How far the active source trails the best head of the others")?,
+            lag: gauge(
+                "lag_blocks",
+                "How far the active source trails the best head of the others",
+            )?,
             staleness: gauge("staleness_ms", "How long the next blocks have been outstanding")?,
-            stalled: gauge("chain_stalled", "1 while no source has had a new block for maxStalenessMs")?,
+            stalled: gauge(
+                "chain_stalled",
+                "1 while no source has had a new block for maxStalenessMs",
+            )?,
             switches: gauge("switches", "Changes of the active source since the start")?,
         })
     }
@@ -57,7 +65,9 @@ impl FallbackMetrics {
             let (present, check, reason, code) = match &source.health {
                 Health::Unknown => ("unknown", "", "", None),
                 Health::Healthy => ("healthy", "", "", None),
-                Health::Unhealthy(check, cause) => ("unhealthy", check.label(), cause.reason.label(), cause.code),
+                Health::Unhealthy(check, cause) => {
+                    ("unhealthy", check.label(), cause.reason.label(), cause.code)
+                }
             };
             let code = code.map(|code| code.to_string()).unwrap_or_default();
             for labels in [

@@ -8,9 +8,11 @@ use serde::Deserialize;
 pub struct Policy {
     /// `eager` (the default) goes back to a better source once it is healthy.
     pub prefer_primary: PreferPrimary,
-    /// How far the active source may trail another, once it has delivered all it has. 10 by default; `null` for any.
+    /// How far the active source may trail another, once it has delivered all it has. 10 by
+    /// default; `null` for any.
     pub max_lag_blocks: Option<u64>,
-    /// How long a batch may be outstanding while another source is ahead. 180000 by default; `null` for ever.
+    /// How long a batch may be outstanding while another source is ahead. 180000 by default;
+    /// `null` for ever.
     pub max_staleness_ms: Option<u32>,
     /// How long a failed source is benched. 30000 by default.
     pub cooldown_ms: u32,

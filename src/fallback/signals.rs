@@ -9,7 +9,8 @@ pub type Time = Duration;
 
 #[derive(Clone, Debug)]
 pub enum Input {
-    /// The active source brought blocks, a rollback, or just a sign of life. Nothing is asked of it until `Waiting`.
+    /// The active source brought blocks, a rollback, or just a sign of life. Nothing is asked of it
+    /// until `Waiting`.
     Delivered {
         position: Option<u64>,
         head: Option<u64>,

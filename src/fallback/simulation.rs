@@ -89,14 +89,21 @@ impl World {
                 }
                 Action::Close => self.reading = None,
                 Action::Poll { source, .. } => {
-                    self.polls
-                        .push((source, self.now + if self.faults[source] == Fault::Hang { 50 * STEP } else { STEP }));
+                    self.polls.push((
+                        source,
+                        self.now
+                            + if self.faults[source] == Fault::Hang { 50 * STEP } else { STEP },
+                    ));
                 }
                 Action::Probe { source, .. } => {
                     let mute = self.faults[source] == Fault::Mute;
                     self.tell(Input::Probed(
                         source,
-                        if mute { Err(Failure::timeout(STEP)) } else { self.answer(source).map(drop) },
+                        if mute {
+                            Err(Failure::timeout(STEP))
+                        } else {
+                            self.answer(source).map(drop)
+                        },
                     ));
                 }
                 Action::GiveUp(verdict) => self.verdict = Some(verdict),
@@ -118,8 +125,14 @@ impl World {
                 self.tell(Input::Tick);
             }
             let now = self.now;
-            for (source, _) in self.polls.extract_if(.., |(_, ends)| *ends <= now).collect::<Vec<_>>() {
-                let seen = |head| Sighting { head: Some(head), verified: true, standing: Standing::Compatible };
+            for (source, _) in
+                self.polls.extract_if(.., |(_, ends)| *ends <= now).collect::<Vec<_>>()
+            {
+                let seen = |head| Sighting {
+                    head: Some(head),
+                    verified: true,
+                    standing: Standing::Compatible,
+                };
                 self.tell(Input::Polled(source, self.answer(source).map(seen)));
             }
             if self.busy_until.take_if(|until| *until <= now).is_some() {
@@ -203,7 +216,8 @@ fn an_archive_serves_history_and_is_left_once() {
 
 #[test]
 fn on_failure_only_stays_put() {
-    let mut world = World::at_tip(Policy { prefer_primary: PreferPrimary::OnFailureOnly, ..Policy::default() });
+    let mut world =
+        World::at_tip(Policy { prefer_primary: PreferPrimary::OnFailureOnly, ..Policy::default() });
     world.faults[0] = Fault::Down;
     world.run(5);
     world.faults[0] = Fault::None;
@@ -260,7 +274,11 @@ fn while_any_source_works_blocks_keep_coming() {
                     world.faults,
                     world.judge
                 );
-                assert!(world.position + 2 >= world.chain_head(), "seed {seed}, round {round}: {:?}", world.faults);
+                assert!(
+                    world.position + 2 >= world.chain_head(),
+                    "seed {seed}, round {round}: {:?}",
+                    world.faults
+                );
             }
         }
     }

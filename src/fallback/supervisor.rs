@@ -14,14 +14,14 @@ use tracing::{debug, info, warn};
 
 use super::{
     Branch, Event, FallbackMetrics, Job, Policy,
+    follower::{SharedBranch, session},
     judge::Judge,
-    session::{SharedBranch, session},
     signals::{Action, Health, Input, Notice, Sighting, Standing, Verdict},
 };
 use crate::{
     chain::Block,
-    queue,
     source::{Failure, NamedSource, Reason, Source, StreamError, StreamRange, http::within},
+    support::queue,
 };
 
 /// For a probe, and for checking a source's chain.
@@ -31,7 +31,7 @@ const REMINDER: Duration = Duration::from_secs(30);
 
 /// What the rest of the process sees of the sources.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct Outside {
+pub struct SourceStatus {
     pub head: Option<u64>,
     pub source: String,
     /// Why no blocks are coming, if that is the sources' doing.
@@ -49,18 +49,21 @@ struct Supervisor {
     mentioned: Vec<Option<(Reason, Option<i64>, Instant)>>,
 }
 
-/// Sends the canonical chain after `branch` to `events`. Returns when the job's range is delivered and final.
+/// Sends the canonical chain after `branch` to `events`. Returns when the job's range is delivered
+/// and final.
 pub async fn supervise(
     sources: Vec<NamedSource>,
     policy: Policy,
     job: Job,
     branch: Branch,
     events: queue::Sender<Event>,
-    watchers: Option<(FallbackMetrics, watch::Sender<Outside>)>,
+    watchers: Option<(FallbackMetrics, watch::Sender<SourceStatus>)>,
 ) -> Result<()> {
     let position = branch.position().map(|block| block.number);
     let mut this = Supervisor {
-        poll_timeout: policy.head_poll_timeout_ms.map_or(Duration::MAX, |ms| Duration::from_millis(ms.into())),
+        poll_timeout: policy
+            .head_poll_timeout_ms
+            .map_or(Duration::MAX, |ms| Duration::from_millis(ms.into())),
         judge: Judge::new(policy, sources.len(), job.range.from, position),
         mentioned: vec![None; sources.len()],
         branch: SharedBranch::new(branch),
@@ -73,10 +76,11 @@ pub async fn supervise(
     let (mut input, mut outgoing, mut first) = (Input::Tick, None::<Event>, true);
     loop {
         let actions = this.judge.step(start.elapsed(), input);
-        let changed = std::mem::take(&mut first) || actions.iter().any(|action| matches!(action, Action::Report(_)));
+        let changed = std::mem::take(&mut first)
+            || actions.iter().any(|action| matches!(action, Action::Report(_)));
         actions.into_iter().try_for_each(|action| this.perform(action))?;
-        if let Some((metrics, outside)) = &watchers {
-            this.publish(metrics, outside, changed);
+        if let Some((metrics, status)) = &watchers {
+            this.publish(metrics, status, changed);
         }
         input = tokio::select! {
             biased;
@@ -108,7 +112,11 @@ pub async fn supervise(
 }
 
 fn weight(event: &Event) -> usize {
-    if let Event::Blocks { blocks, .. } = event { blocks.iter().map(Block::weight).sum() } else { 0 }
+    if let Event::Blocks { blocks, .. } = event {
+        blocks.iter().map(Block::weight).sum()
+    } else {
+        0
+    }
 }
 
 async fn next_of<T>(stream: &mut Option<BoxStream<'static, T>>) -> Option<T> {
@@ -122,10 +130,18 @@ impl Supervisor {
     fn perform(&mut self, action: Action) -> Result<()> {
         let source = |at: usize| self.sources[at].source.clone();
         match action {
-            Action::Open(at) => self.stream = Some(session(source(at), self.job.clone(), self.branch.clone())),
+            Action::Open(at) => {
+                self.stream = Some(session(source(at), self.job.clone(), self.branch.clone()))
+            }
             Action::Close => self.stream = None,
             Action::Poll { source: at, verify } => {
-                let polled = poll(source(at), self.branch.clone(), self.job.finalized_only, self.poll_timeout, verify);
+                let polled = poll(
+                    source(at),
+                    self.branch.clone(),
+                    self.job.finalized_only,
+                    self.poll_timeout,
+                    verify,
+                );
                 self.checks.spawn(async move { Input::Polled(at, polled.await) });
             }
             Action::Probe { source: at, block } => {
@@ -151,10 +167,18 @@ impl Supervisor {
                 self.mentioned[at] = Some((cause.reason, cause.code, Instant::now()));
             }
             Notice::Health(at, Health::Healthy) => info!("source {} is healthy", name(at)),
-            Notice::Health(at, Health::Unknown) => info!("source {} has served its cooldown", name(at)),
+            Notice::Health(at, Health::Unknown) => {
+                info!("source {} has served its cooldown", name(at))
+            }
             Notice::Switched { from, to } => match &self.judge.sources[from].health {
-                Health::Unhealthy(_, cause) => warn!("switched from source {} to {}: {cause}", name(from), name(to)),
-                _ => info!("switched from source {} back to {}, which is healthy again", name(from), name(to)),
+                Health::Unhealthy(_, cause) => {
+                    warn!("switched from source {} to {}: {cause}", name(from), name(to))
+                }
+                _ => info!(
+                    "switched from source {} back to {}, which is healthy again",
+                    name(from),
+                    name(to)
+                ),
             },
             Notice::Retrying(at, cause) => {
                 let is_known = |(reason, code, at): (_, _, Instant)| {
@@ -166,45 +190,64 @@ impl Supervisor {
                 warn!("source {} failed, and will be tried again: {cause}", name(at));
                 self.mentioned[at] = Some((cause.reason, cause.code, Instant::now()));
             }
-            Notice::Stalled(true) => warn!("no source has had a new block for {} s", self.judge.staleness().as_secs()),
+            Notice::Stalled(true) => {
+                warn!("no source has had a new block for {} s", self.judge.staleness().as_secs())
+            }
             Notice::Stalled(false) => info!("the chain has new blocks again"),
         }
     }
 
     fn causes(&self) -> Option<Vec<(&str, &Failure)>> {
-        let causes = self.sources.iter().zip(&self.judge.sources).map(|(named, watched)| match &watched.health {
-            Health::Unhealthy(_, cause) => Some((named.name.as_str(), cause)),
-            _ => None,
+        let causes = self.sources.iter().zip(&self.judge.sources).map(|(named, watched)| {
+            match &watched.health {
+                Health::Unhealthy(_, cause) => Some((named.name.as_str(), cause)),
+                _ => None,
+            }
         });
         causes.collect()
     }
 
     fn explain(&self, verdict: Verdict) -> anyhow::Error {
         let causes = self.causes().unwrap_or_default();
-        let list = causes.iter().map(|(name, cause)| format!("\n  {name}: {cause} ({})", cause.remedy())).join("");
+        let list = causes
+            .iter()
+            .map(|(name, cause)| format!("\n  {name}: {cause} ({})", cause.remedy()))
+            .join("");
         match verdict {
-            Verdict::DownTooLong => anyhow!("every source has been down for allDownTimeoutMs:{list}"),
+            Verdict::DownTooLong => {
+                anyhow!("every source has been down for allDownTimeoutMs:{list}")
+            }
             Verdict::Refused => anyhow!("no source will serve this manifest:{list}"),
             Verdict::FinalityContradicted => anyhow!(
-                "the chain has changed below the finalized mark, so nothing more is stored:{list}\nIf the sources are \
-                 right, run `squid rollback --to BLOCK` with a block below the fork, and start again."
+                "the chain has changed below the finalized mark, so nothing more is \
+                 stored:{list}\nIf the sources are right, run `squid rollback --to BLOCK` with a \
+                 block below the fork, and start again."
             ),
         }
     }
 
-    fn publish(&self, metrics: &FallbackMetrics, outside: &watch::Sender<Outside>, changed: bool) {
+    fn publish(
+        &self,
+        metrics: &FallbackMetrics,
+        status: &watch::Sender<SourceStatus>,
+        changed: bool,
+    ) {
         metrics.show_freshness(&self.judge);
         if changed {
-            metrics.show_sources(&self.judge, &self.sources.iter().map(|named| named.name.as_str()).collect_vec());
+            metrics.show_sources(
+                &self.judge,
+                &self.sources.iter().map(|named| named.name.as_str()).collect_vec(),
+            );
         }
-        outside.send_modify(|outside| {
-            outside.head = self.judge.best_head();
+        status.send_modify(|status| {
+            status.head = self.judge.best_head();
             if changed {
-                outside.source.clone_from(&self.sources[self.judge.active].name);
-                let down = self
-                    .causes()
-                    .map(|causes| causes.iter().map(|(name, cause)| format!("{name}: {cause}")).join("; "));
-                outside.trouble = down.or_else(|| self.judge.stalled.then(|| "no source has a new block".into()));
+                status.source.clone_from(&self.sources[self.judge.active].name);
+                let down = self.causes().map(|causes| {
+                    causes.iter().map(|(name, cause)| format!("{name}: {cause}")).join("; ")
+                });
+                status.trouble =
+                    down.or_else(|| self.judge.stalled.then(|| "no source has a new block".into()));
             }
         });
     }
@@ -217,7 +260,8 @@ async fn poll(
     limit: Duration,
     verify: bool,
 ) -> Result<Sighting, Failure> {
-    let head = within(limit, if finalized { source.finalized_head() } else { source.head() }).await?;
+    let head =
+        within(limit, if finalized { source.finalized_head() } else { source.head() }).await?;
     let verified = verify
         && match within(CHECK_TIMEOUT, branch.verify(&*source)).await {
             Err(failure) if failure.reason == Reason::Fork => return Err(failure),
@@ -234,7 +278,8 @@ async fn poll(
 }
 
 async fn probe(source: Arc<dyn Source>, job: Job, block: u64) -> Result<(), Failure> {
-    let mut stream = source.stream(StreamRange::single(job.query, block.max(job.range.from).min(job.range.last())));
+    let mut stream = source
+        .stream(StreamRange::single(job.query, block.max(job.range.from).min(job.range.last())));
     within(CHECK_TIMEOUT, async {
         match stream.next().await {
             Some(Err(StreamError::Failed(failure))) => Err(failure),

@@ -4,14 +4,15 @@ use itertools::Itertools;
 use url::{Position, Url};
 
 use super::{
-    Chain, Destination, Manifest, OrAt, Place, Result,
+    destination::Destination,
+    error::{Result, suggest},
+    place::{OrAt, Place},
+    root::{Chain, Manifest},
     spec::{ApiSpec, QuerySpec},
-    suggest,
 };
 use crate::{
     api::{ApiSettings, CustomQuery, Limits, ServedChain},
-    listen::Address,
-    sql_text::tokens,
+    support::{listen::Address, sql_text::tokens},
 };
 
 const DEFAULT_PORT: u16 = 4350;
@@ -40,38 +41,48 @@ impl Manifest {
         let (place, mut chains) = (self.api_place(chain), vec![]);
         let spec: ApiSpec = place.read()?;
         for chain in self.chains(chain)? {
-            if let Destination::Postgres(home) = chain.destination()? {
-                chains.push(ServedChain { home, plan: chain.plan()? });
+            if let Destination::Postgres(schemas) = chain.destination()? {
+                chains.push(ServedChain { schemas, plan: chain.plan()? });
             }
         }
-        let schema = match chains.iter().map(|chain| &chain.home.schema).all_equal_value() {
+        let schema = match chains.iter().map(|chain| &chain.schemas.schema).all_equal_value() {
             Ok(only) => only.clone(),
             Err(None) => {
-                return Err(self
-                    .root()
-                    .key("chains")
-                    .error("the API reads Postgres, and there are only `files`: remove them to serve"));
+                return Err(self.root().key("chains").error(
+                    "the API reads Postgres, and there are only `files`: remove them to serve",
+                ));
             }
             Err(Some(_)) => self.schema_of(None)?,
         };
-        if chains.iter().all(|chain| chain.home.schema != schema) {
-            return Err(
-                place.error("each chain has a `schema` of its own: serve one with --chain, or give each its own `api`")
-            );
+        if chains.iter().all(|chain| chain.schemas.schema != schema) {
+            return Err(place.error(
+                "each chain has a `schema` of its own: serve one with --chain, or give each its \
+                 own `api`",
+            ));
         }
-        let Limits { body_kb, depth, cost, rows, response_mb, statement_ms, connections, .. } = spec.limits;
+        let Limits { body_kb, depth, cost, rows, response_mb, statement_ms, connections, .. } =
+            spec.limits;
         if i32::try_from(statement_ms).is_err() {
-            return Err(place.key("limits").key("statementMs").error("Postgres takes 2147483647 at most: use less"));
+            return Err(place
+                .key("limits")
+                .key("statementMs")
+                .error("Postgres takes 2147483647 at most: use less"));
         }
         if [body_kb, depth, cost, rows, response_mb, statement_ms, connections].contains(&0) {
-            return Err(place.key("limits").error("a limit of 0 would refuse everything: use 1 or more"));
+            return Err(place
+                .key("limits")
+                .error("a limit of 0 would refuse everything: use 1 or more"));
         }
         let origin = |origin: &String| {
             // As a browser sends it: in lower case, with no path and no default port.
-            let url = Url::parse(origin.trim()).ok().filter(|url| url.has_host() && matches!(url.path(), "" | "/"));
+            let url = Url::parse(origin.trim())
+                .ok()
+                .filter(|url| url.has_host() && matches!(url.path(), "" | "/"));
             url.filter(|_| !origin.contains('*'))
                 .and_then(|url| url[..Position::AfterPort].parse().ok())
-                .ok_or_else(|| format!("`{origin}` is no origin: write it like https://app.example.org"))
+                .ok_or_else(|| {
+                    format!("`{origin}` is no origin: write it like https://app.example.org")
+                })
                 .or_at(&place.key("cors"))
         };
         Ok(ApiSettings {
@@ -97,7 +108,9 @@ impl Manifest {
     pub fn check_ports(&self, chains: &[Chain<'_>], apis: &[Option<&str>]) -> Result<()> {
         let mut listeners = vec![];
         for chain in chains {
-            listeners.extend(chain.monitoring()?.address.map(|address| (address, chain.place.key("prometheus"))));
+            listeners.extend(
+                chain.monitoring()?.address.map(|address| (address, chain.place.key("prometheus"))),
+            );
         }
         for &chain in apis {
             listeners.push((self.api(chain)?.address, self.api_place(chain)));
@@ -129,19 +142,27 @@ fn custom_query(
     let (mut pieces, mut start) = (vec![], 0);
     for token in &tokens {
         match token.text.strip_prefix('$').filter(|name| !name.is_empty() && !name.contains('$')) {
-            Some(name) if args.contains_key(name) => pieces.extend([sql[start..token.at].to_owned(), name.to_owned()]),
-            Some(name) => {
-                return Err(
-                    place.error(format!("`args` has no `{name}`: {}", suggest(name, args.keys().map(String::as_str))))
-                );
+            Some(name) if args.contains_key(name) => {
+                pieces.extend([sql[start..token.at].to_owned(), name.to_owned()])
             }
-            None if token.text == ";" => return Err(place.error("this should be one `select`: remove the others")),
+            Some(name) => {
+                return Err(place.error(format!(
+                    "`args` has no `{name}`: {}",
+                    suggest(name, args.keys().map(String::as_str))
+                )));
+            }
+            None if token.text == ";" => {
+                return Err(place.error("this should be one `select`: remove the others"));
+            }
             None => continue,
         }
         start = token.at + token.text.len();
     }
-    let end =
-        tokens.last().ok_or("this is empty: write a `select`").or_at(&place).map(|last| last.at + last.text.len())?;
+    let end = tokens
+        .last()
+        .ok_or("this is empty: write a `select`")
+        .or_at(&place)
+        .map(|last| last.at + last.text.len())?;
     pieces.push(sql[start..end].into());
     Ok(CustomQuery { name, description, pieces, args })
 }

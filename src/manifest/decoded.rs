@@ -1,75 +1,44 @@
-//! What the entries of `events` and `calls` have in common on every kind of chain: a table, a range and a factory.
+//! What the entries of `events` and `calls` have in common on every kind of chain: a table, a range
+//! and a factory.
 
 use std::sync::Arc;
 
-use indexmap::IndexMap;
 use itertools::Itertools;
-use schemars::JsonSchema;
-use serde::Deserialize;
 
-use super::{OrAt, Place, Result, plan::within, raw::choose, spec::RangeSpec};
+use super::{
+    error::Result,
+    place::{OrAt, Place},
+    spec::{AnnouncerSpec, DecodedSpec},
+    values::{choose, within},
+};
 use crate::{
     chain::{Announcer, Decoded, Dialect, Follow, ItemDecoder, Request},
-    table::{Table, check_name},
+    model::table::{Table, check_name},
 };
-
-#[derive(Default, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase", default)]
-pub struct DecodedSpec {
-    /// The table to fill. With a whole ABI or IDL, the start of each table's name.
-    pub table: Option<String>,
-    /// As Solidity declares it, in place of `abi`.
-    pub signature: Option<String>,
-    /// An ABI file or a build artifact.
-    pub abi: Option<String>,
-    /// An Anchor IDL file, or `spl-token`.
-    pub idl: Option<String>,
-    /// Which event of the file. All of them by default.
-    pub event: Option<String>,
-    /// Which function of the ABI. All that can change state by default.
-    pub function: Option<String>,
-    /// Which instruction of the IDL. All of them by default.
-    pub instruction: Option<String>,
-    /// The contracts or programs. Every contract, or the IDL's own program, by default.
-    pub address: Vec<String>,
-    /// The contracts that another event announces, in place of `address`.
-    pub factory: Option<AnnouncerSpec>,
-    /// Values that indexed parameters, or an instruction's accounts, must have.
-    #[serde(rename = "where")]
-    pub filters: IndexMap<String, Vec<String>>,
-    /// More columns, from the `block` or the `transaction`.
-    pub include: IndexMap<String, Vec<String>>,
-    /// Read calls from traces, so that those made by other contracts count too.
-    pub internal: bool,
-    /// Keep what failed Solana transactions did.
-    pub include_failed: bool,
-    /// Replaces the chain's start, and may end earlier.
-    pub range: RangeSpec,
-    /// Secondary indexes: each a column, or a list of columns.
-    pub indexes: Vec<Vec<String>>,
-}
-
-/// A column of addresses in a decoded table.
-#[derive(Deserialize, JsonSchema)]
-pub struct AnnouncerSpec {
-    /// The decoded table that announces the addresses.
-    pub table: String,
-    /// Its column that holds them.
-    pub column: String,
-}
 
 impl DecodedSpec {
     /// Leaves out the keys whose errors need their own places.
     pub fn read(place: &Place<'_>) -> Result<Self> {
         place.read_part(
-            &["table", "signature", "abi", "idl", "event", "function", "instruction", "internal", "includeFailed"],
+            &[
+                "table",
+                "signature",
+                "abi",
+                "idl",
+                "event",
+                "function",
+                "instruction",
+                "internal",
+                "includeFailed",
+            ],
             &[],
         )
     }
 
     /// `part` is the event's name, where one entry fills a table for each.
     pub fn table_name(&self, part: Option<&str>, place: &Place<'_>) -> Result<String> {
-        let table = self.table.as_deref().ok_or("this needs a `table`: add its name").or_at(place)?.trim();
+        let table =
+            self.table.as_deref().ok_or("this needs a `table`: add its name").or_at(place)?.trim();
         Ok(part.map_or_else(|| table.into(), |part| format!("{table}_{part}")))
     }
 }
@@ -99,10 +68,14 @@ impl<'a> Tables<'a> {
             .map_err(|_| format!("`{}` is too long for Postgres: shorten `table`", table.name))
             .or_at(place)?;
         if table.name.contains(['/', '\\']) {
-            return Err(place.error("a table's name is also a file's, so it cannot have a slash: choose another"));
+            return Err(place.error(
+                "a table's name is also a file's, so it cannot have a slash: choose another",
+            ));
         }
         if table.name.starts_with("squid_") || table.name.starts_with("batch_") {
-            return Err(place.error(format!("names like `{}` are squid's own: choose another", table.name)));
+            return Err(
+                place.error(format!("names like `{}` are squid's own: choose another", table.name))
+            );
         }
         match self.all.iter().position(|other| other.name == table.name) {
             Some(at) if self.all[at] == table => Ok(at),
@@ -110,10 +83,10 @@ impl<'a> Tables<'a> {
                 "another entry fills `{}` with other columns: give both the same `include`",
                 table.name
             ))),
-            Some(at) => {
-                Err(place
-                    .error(format!("`{}` already holds {}: choose another name", table.name, self.all[at].meaning)))
-            }
+            Some(at) => Err(place.error(format!(
+                "`{}` already holds {}: choose another name",
+                table.name, self.all[at].meaning
+            ))),
             None => {
                 self.all.push(table);
                 Ok(self.all.len() - 1)
@@ -129,19 +102,29 @@ impl<'a> Tables<'a> {
         filler: Filler<'a>,
     ) -> Result<()> {
         let table = self.add_table(table, &filler.place.key("table"))?;
-        self.entries.push((Decoded { table, request, selector: filler.selector, follow: None, decoder }, filler));
+        self.entries.push((
+            Decoded { table, request, selector: filler.selector, follow: None, decoder },
+            filler,
+        ));
         Ok(())
     }
 
     pub fn announcer(&self, place: &Place<'_>) -> Result<Announcer> {
         let spec: AnnouncerSpec = place.read()?;
-        let decoded: Vec<_> = self.entries.iter().map(|(decoded, _)| decoded.table).unique().collect();
+        let decoded: Vec<_> =
+            self.entries.iter().map(|(decoded, _)| decoded.table).unique().collect();
         let names = decoded.iter().map(|&table| self.all[table].name.as_str());
         let table = decoded[choose(&spec.table, names, "decoded table", &place.key("table"))?];
         let mut fillers = self.entries.iter().filter(|(decoded, _)| decoded.table == table);
-        let addresses = fillers.next().map(|(decoded, _)| decoded.decoder.address_columns()).unwrap_or_default();
+        let addresses = fillers
+            .next()
+            .map(|(decoded, _)| decoded.decoder.address_columns())
+            .unwrap_or_default();
         let names = addresses.iter().map(|&column| self.all[table].columns[column].name.as_str());
-        Ok(Announcer { table, column: addresses[choose(&spec.column, names, "address column", &place.key("column"))?] })
+        Ok(Announcer {
+            table,
+            column: addresses[choose(&spec.column, names, "address column", &place.key("column"))?],
+        })
     }
 
     pub fn finish(mut self, dialect: &Dialect, start: u64) -> Result<(Vec<Table>, Vec<Decoded>)> {
@@ -151,8 +134,12 @@ impl<'a> Tables<'a> {
                 if dialect.name != "evm" {
                     place.forbid(&["factory"], "only EVM chains have factories")?;
                 }
-                place.forbid(&["address"], "with a `factory`, the addresses are those it announces")?;
-                let follow = Follow { factory: self.announcer(&place.key("factory"))?, field: *contract };
+                place.forbid(
+                    &["address"],
+                    "with a `factory`, the addresses are those it announces",
+                )?;
+                let follow =
+                    Follow { factory: self.announcer(&place.key("factory"))?, field: *contract };
                 self.announcing.push(follow.factory.table);
                 self.entries[at].0.follow = Some(follow);
             }
@@ -163,7 +150,11 @@ impl<'a> Tables<'a> {
             decoded.request.range = within(place.key("range").read()?, start, &place.key("range"))?;
         }
         self.check_roots()?;
-        let decoded = self.entries.into_iter().map(|(decoded, _)| decoded).sorted_by_key(|decoded| decoded.table);
+        let decoded = self
+            .entries
+            .into_iter()
+            .map(|(decoded, _)| decoded)
+            .sorted_by_key(|decoded| decoded.table);
         Ok((self.all, decoded.collect()))
     }
 
@@ -172,9 +163,9 @@ impl<'a> Tables<'a> {
         let mut waiting: Vec<_> = self.entries.iter().collect();
         let mut filled = vec![false; self.all.len()];
         loop {
-            let (ready, rest): (Vec<_>, Vec<_>) = waiting
-                .into_iter()
-                .partition(|(decoded, _)| decoded.follow.is_none_or(|follow| filled[follow.factory.table]));
+            let (ready, rest): (Vec<_>, Vec<_>) = waiting.into_iter().partition(|(decoded, _)| {
+                decoded.follow.is_none_or(|follow| filled[follow.factory.table])
+            });
             ready.iter().for_each(|(decoded, _)| filled[decoded.table] = true);
             match rest.first() {
                 None => return Ok(()),

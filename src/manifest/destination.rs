@@ -4,19 +4,30 @@ use std::{path::Path, time::Duration};
 
 use itertools::Itertools;
 
-use super::{Chain, Manifest, ManifestError, OrAt, Place, Result, raw::choose, sdk_variables, spec::Root};
+use super::{
+    error::{ManifestError, Result},
+    place::{OrAt, Place},
+    root::{Chain, Manifest},
+    sdk_variables,
+    spec::Root,
+    values::choose,
+};
 use crate::{
     chain::Plan,
-    entities::Schema,
-    store::{
-        files::{FileSettings, Location},
-        postgres::{DatabaseSettings, Definition, Home, Mapping, Server},
+    model::{
+        entities::Schema,
+        mapping::Mapping,
+        table::{Index, Table, check_name},
     },
-    table::{Index, Table, check_name},
+    sink::{
+        Definition,
+        files::{FileSettings, Location},
+        postgres::{ChainSchemas, DatabaseSettings, Server},
+    },
 };
 
 pub enum Destination {
-    Postgres(Home),
+    Postgres(ChainSchemas),
     Files(FileSettings),
 }
 
@@ -27,7 +38,10 @@ impl Manifest {
         let server = match spec.url.or_else(|| sdk_variables::database_url(&self.0.variables)) {
             Some(url) => Server::external(&url).or_at(&place.key("url"))?,
             None if self.0.variables.get("SQUID_NO_EMBEDDED").is_some() => {
-                return Err(place.key("url").error("there is no database, and SQUID_NO_EMBEDDED rules out the embedded one: give a URL here or in DB_URL"));
+                return Err(place.key("url").error(
+                    "there is no database, and SQUID_NO_EMBEDDED rules out the embedded one: give \
+                     a URL here or in DB_URL",
+                ));
             }
             None => Server::Embedded(self.0.folder.join(".squid")),
         };
@@ -45,7 +59,9 @@ impl Manifest {
     /// The schema of the chains that have none of their own.
     fn shared_schema(&self) -> Result<String> {
         let place = self.root().key("database").key("schema");
-        let named = place.read::<Option<String>>()?.or_else(|| self.0.variables.get("DB_SCHEMA").map(String::from));
+        let named = place
+            .read::<Option<String>>()?
+            .or_else(|| self.0.variables.get("DB_SCHEMA").map(String::from));
         schema_name(named.unwrap_or_else(|| "public".into()), &place)
     }
 
@@ -55,14 +71,19 @@ impl Manifest {
         }
         let (file, text) = self.root().key("entities").file()?;
         let path = self.0.folder.join(file);
-        Schema::parse(&text).map(Some).map_err(|fault| ManifestError::at(&path, Some(fault.line), fault.message))
+        Schema::parse(&text)
+            .map(Some)
+            .map_err(|fault| ManifestError::at(&path, Some(fault.line), fault.message))
     }
 }
 
 impl Chain<'_> {
     pub fn destination(&self) -> Result<Destination> {
-        let Some(spec) = self.part(&["files"])?.files else { return self.home().map(Destination::Postgres) };
-        self.place.forbid(&["mappings"], "mappings need Postgres, and this chain writes `files`")?;
+        let Some(spec) = self.part(&["files"])?.files else {
+            return self.schemas().map(Destination::Postgres);
+        };
+        self.place
+            .forbid(&["mappings"], "mappings need Postgres, and this chain writes `files`")?;
         self.place.forbid(
             &["schema", "stateSchema", "indexes", "api"],
             "this needs Postgres, and this chain writes `files`",
@@ -82,19 +103,28 @@ impl Chain<'_> {
         }))
     }
 
-    fn home(&self) -> Result<Home> {
+    fn schemas(&self) -> Result<ChainSchemas> {
         let state_schema = self.state_schema()?;
         // A chain whose own variables are unset is checked by the database instead.
-        let others = self.manifest.root().key("chains").keys().filter_map(|name| self.manifest.chain(Some(name)).ok());
-        let mut rivals = others.filter(|other| other.name != self.name && !other.place.key("files").exists());
-        if let Some(rival) = rivals.find(|other| other.state_schema().is_ok_and(|theirs| theirs == state_schema)) {
+        let others = self
+            .manifest
+            .root()
+            .key("chains")
+            .keys()
+            .filter_map(|name| self.manifest.chain(Some(name)).ok());
+        let mut rivals =
+            others.filter(|other| other.name != self.name && !other.place.key("files").exists());
+        if let Some(rival) =
+            rivals.find(|other| other.state_schema().is_ok_and(|theirs| theirs == state_schema))
+        {
             let message = format!(
-                "chain {} keeps its position in `{state_schema}` too: give each its own `stateSchema`",
+                "chain {} keeps its position in `{state_schema}` too: give each its own \
+                 `stateSchema`",
                 rival.name
             );
             return Err(self.place.key("stateSchema").error(message));
         }
-        Ok(Home { chain: self.name.into(), schema: self.schema()?, state_schema })
+        Ok(ChainSchemas { chain: self.name.into(), schema: self.schema()?, state_schema })
     }
 
     fn schema(&self) -> Result<String> {
@@ -105,13 +135,18 @@ impl Chain<'_> {
     }
 
     /// Chains that fill one table must agree on what it is.
-    pub fn check_sharing(&self, definition: &Definition, others: &[(Home, Definition)]) -> Result<()> {
-        for (home, other) in others.iter().filter(|(_, other)| other.schema == definition.schema) {
+    pub fn check_sharing(
+        &self,
+        definition: &Definition,
+        others: &[(ChainSchemas, Definition)],
+    ) -> Result<()> {
+        for (schemas, other) in others.iter().filter(|(_, other)| other.schema == definition.schema)
+        {
             let mut pairs = definition.tables.iter().cartesian_product(&other.tables);
-            if let Some((ours, theirs)) =
-                pairs.find(|(ours, theirs)| ours.name == theirs.name && ours.meaning != theirs.meaning)
+            if let Some((ours, theirs)) = pairs
+                .find(|(ours, theirs)| ours.name == theirs.name && ours.meaning != theirs.meaning)
             {
-                let (table, chain) = (&ours.name, &home.chain);
+                let (table, chain) = (&ours.name, &schemas.chain);
                 return Err(self.place.error(format!(
                     "`{table}` holds {} for chain {chain}, so it cannot hold {}: rename one",
                     theirs.meaning, ours.meaning
@@ -122,17 +157,25 @@ impl Chain<'_> {
     }
 
     fn state_schema(&self) -> Result<String> {
-        let name = self.part(&["stateSchema"])?.state_schema.unwrap_or_else(|| format!("{}_processor", self.name));
+        let name = self
+            .part(&["stateSchema"])?
+            .state_schema
+            .unwrap_or_else(|| format!("{}_processor", self.name));
         schema_name(name, &self.place.key("stateSchema"))
     }
 
     /// Everything that decides what the database holds for this chain.
-    pub fn definition(&self, plan: &Plan, home: &Home) -> Result<Definition> {
+    pub fn definition(&self, plan: &Plan, schemas: &ChainSchemas) -> Result<Definition> {
         let entities = self.manifest.entities()?.map(|schema| schema.tables());
-        if let Some(taken) =
-            entities.iter().flatten().find(|entity| plan.tables.iter().any(|table| table.name == entity.name))
+        if let Some(taken) = entities
+            .iter()
+            .flatten()
+            .find(|entity| plan.tables.iter().any(|table| table.name == entity.name))
         {
-            let message = format!("an entity and chain {} both have a table `{}`: rename one", self.name, taken.name);
+            let message = format!(
+                "an entity and chain {} both have a table `{}`: rename one",
+                self.name, taken.name
+            );
             return Err(self.manifest.root().key("entities").error(message));
         }
         let list = self.place.key("mappings");
@@ -144,26 +187,43 @@ impl Chain<'_> {
         };
         let mappings: Vec<_> = list.items().into_iter().map(mapping).try_collect()?;
         if !mappings.is_empty() && entities.is_none() {
-            return Err(list.error("mappings fill entities, and the manifest has none: add `entities: schema.graphql`"));
+            return Err(list.error(
+                "mappings fill entities, and the manifest has none: add `entities: schema.graphql`",
+            ));
         }
-        Ok(Definition::new(plan, home, self.indexes(&plan.tables)?, mappings, entities))
+        Ok(Definition::new(
+            plan,
+            schemas.schema.clone(),
+            self.indexes(&plan.tables)?,
+            mappings,
+            entities,
+        ))
     }
 
     fn indexes(&self, tables: &[Table]) -> Result<Vec<Index>> {
         self.part(&["indexes"])?;
         let by_table = self.place.key("indexes");
-        let mut lists: Vec<_> = by_table.keys().map(|table| (table.to_owned(), by_table.key(table))).collect();
-        for entry in ["events", "calls", "reads"].into_iter().flat_map(|list| self.place.key(list).items()) {
+        let mut lists: Vec<_> =
+            by_table.keys().map(|table| (table.to_owned(), by_table.key(table))).collect();
+        for entry in
+            ["events", "calls", "reads"].into_iter().flat_map(|list| self.place.key(list).items())
+        {
             if entry.key("indexes").exists() {
                 lists.push((entry.key("table").text()?, entry.key("indexes")));
             }
         }
         let mut indexes = vec![];
         for (name, list) in lists {
-            let table = &tables[choose(&name, tables.iter().map(|table| table.name.as_str()), "table", &list)?];
+            let table = &tables
+                [choose(&name, tables.iter().map(|table| table.name.as_str()), "table", &list)?];
             for index in list.items() {
                 let column = |place: Place<'_>| {
-                    choose(&place.text()?, table.columns.iter().map(|c| c.name.as_str()), "column", &place)
+                    choose(
+                        &place.text()?,
+                        table.columns.iter().map(|c| c.name.as_str()),
+                        "column",
+                        &place,
+                    )
                 };
                 let columns: Vec<_> = index.items().into_iter().map(column).try_collect()?;
                 indexes.push(Index::on(table, &columns).or_at(&index)?);
@@ -175,7 +235,9 @@ impl Chain<'_> {
 
 fn schema_name(name: String, place: &Place<'_>) -> Result<String> {
     if name.starts_with("pg_") {
-        return Err(place.error("Postgres keeps names that start with pg_ for itself: choose another"));
+        return Err(
+            place.error("Postgres keeps names that start with pg_ for itself: choose another")
+        );
     }
     check_name(&name).or_at(place).map(|()| name)
 }

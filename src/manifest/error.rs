@@ -4,6 +4,8 @@ use std::{fmt::Display, path::Path};
 
 use itertools::Itertools;
 
+pub type Result<T> = std::result::Result<T, ManifestError>;
+
 /// Ends the program with exit code 2.
 #[derive(Debug, thiserror::Error)]
 #[error("{message}")]
@@ -38,7 +40,8 @@ impl serde::de::Error for ManifestError {
 /// The end of a message about a wrong name: the one that was probably meant, or else all of them.
 pub fn suggest<'a>(wrong: &str, known: impl IntoIterator<Item = &'a str>) -> String {
     let known: Vec<_> = known.into_iter().unique().collect();
-    let likeness = |name: &str| strsim::normalized_damerau_levenshtein(&loosely(name), &loosely(wrong));
+    let likeness =
+        |name: &str| strsim::normalized_damerau_levenshtein(&loosely(name), &loosely(wrong));
     let best = known.iter().map(|&name| (likeness(name), name)).max_by(|a, b| a.0.total_cmp(&b.0));
     match best {
         Some((likeness, name)) if likeness > 0.65 => format!("did you mean `{name}`?"),
@@ -49,5 +52,9 @@ pub fn suggest<'a>(wrong: &str, known: impl IntoIterator<Item = &'a str>) -> Str
 
 /// A name without its letter case and word separators.
 pub fn loosely(name: &str) -> String {
-    name.chars().filter(|c| !matches!(c, ' ' | '_' | '-')).flat_map(char::to_lowercase).take(200).collect()
+    name.chars()
+        .filter(|c| !matches!(c, ' ' | '_' | '-'))
+        .flat_map(char::to_lowercase)
+        .take(200)
+        .collect()
 }

@@ -10,9 +10,11 @@ use itertools::Itertools;
 use tracing::warn;
 
 use super::{
-    OrAt, Place, Result,
-    decoded::{DecodedSpec, Filler, Tables},
-    raw::{choose, conditions, one_of, selection},
+    decoded::{Filler, Tables},
+    error::Result,
+    place::{OrAt, Place},
+    spec::DecodedSpec,
+    values::{choose, conditions, one_of, selection},
 };
 use crate::{
     chain::{
@@ -22,7 +24,7 @@ use crate::{
             abi::{AbiFile, Entry, EntryKind},
         },
     },
-    table::snake_case,
+    model::table::snake_case,
 };
 
 pub fn read<'a>(chain: &Place<'a>, tables: &mut Tables<'a>) -> Result<()> {
@@ -56,11 +58,18 @@ impl Shared {
         place.forbid(&["idl", "instruction", "includeFailed"], "only Solana chains take this")?;
         let (address, include) = (place.key("address"), place.key("include"));
         if !include.is_map() && !include.items().is_empty() {
-            return Err(include.error("this should name fields, like `{transaction: [from, gasUsed]}`"));
+            return Err(
+                include.error("this should name fields, like `{transaction: [from, gasUsed]}`")
+            );
         }
         let mut fields = [Fields::default(); 2];
         for key in include.keys() {
-            let at = choose(key, ["block", "transaction"].into_iter(), "owner of fields", &include.key(key))?;
+            let at = choose(
+                key,
+                ["block", "transaction"].into_iter(),
+                "owner of fields",
+                &include.key(key),
+            )?;
             fields[at] |= selection(&EVM.kinds[[HEADER, TRANSACTIONS][at]], &include.key(key))?;
         }
         let addresses = address.exists().then(|| one_of(&address, contract)).transpose()?;
@@ -68,12 +77,22 @@ impl Shared {
     }
 
     /// `selector` and `contract` name filters.
-    fn request(&self, kind: usize, (selector, value): (&str, String), contract: &str, relations: &[&str]) -> Request {
+    fn request(
+        &self,
+        kind: usize,
+        (selector, value): (&str, String),
+        contract: &str,
+        relations: &[&str],
+    ) -> Request {
         let declared = &EVM.kinds[kind];
         let mut request = Request { kind, ..Request::default() };
         request.filters.insert(declared.filter(selector), Condition::one_of([value]));
-        request.filters.extend(self.addresses.clone().map(|addresses| (declared.filter(contract), addresses)));
-        request.relations.extend(declared.relations.iter().positions(|relation| relations.contains(&relation.name)));
+        request
+            .filters
+            .extend(self.addresses.clone().map(|addresses| (declared.filter(contract), addresses)));
+        request.relations.extend(
+            declared.relations.iter().positions(|relation| relations.contains(&relation.name)),
+        );
         request
     }
 }
@@ -83,9 +102,13 @@ fn contract(text: &str) -> std::result::Result<String, String> {
     static DOUBTED: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
     let (address, digits) = (ADDRESS.normalize(text)?, text.trim().get(2..).unwrap_or_default());
     let is_mixed = digits.contains(char::is_lowercase) && digits.contains(char::is_uppercase);
-    let fails_checksum = is_mixed && Address::parse_checksummed(format!("0x{digits}"), None).is_err();
+    let fails_checksum =
+        is_mixed && Address::parse_checksummed(format!("0x{digits}"), None).is_err();
     if fails_checksum && DOUBTED.lock().is_ok_and(|mut doubted| doubted.insert(address.clone())) {
-        warn!("the address {text} fails its checksum: look for a typing error, or write it in lower case");
+        warn!(
+            "the address {text} fails its checksum: look for a typing error, or write it in lower \
+             case"
+        );
     }
     Ok(address)
 }
@@ -101,18 +124,24 @@ fn entries(spec: &DecodedSpec, kind: EntryKind, place: &Place<'_>) -> Result<Vec
         )]);
     }
     if spec.abi.is_none() {
-        return Err(place.error(format!("this does not say which {word}: add a `signature`, or an `abi` file")));
+        return Err(place.error(format!(
+            "this does not say which {word}: add a `signature`, or an `abi` file"
+        )));
     }
     let (file, text) = place.key("abi").file()?;
-    let abi = AbiFile::parse(&text).map_err(|why| format!("{file} {why}")).or_at(&place.key("abi"))?;
+    let abi =
+        AbiFile::parse(&text).map_err(|why| format!("{file} {why}")).or_at(&place.key("abi"))?;
     if let Some(wanted) = wanted {
-        return Ok(vec![(spec.table_name(None, place)?, abi.find(kind, wanted).or_at(&place.key(word))?)]);
+        return Ok(vec![(
+            spec.table_name(None, place)?,
+            abi.find(kind, wanted).or_at(&place.key(word))?,
+        )]);
     }
     let all = abi.all(kind).or_at(&place.key("abi"))?;
     if all.is_empty() {
-        return Err(place
-            .key("abi")
-            .error(format!("{file} has no {word}: if the contract is a proxy, use its implementation's ABI")));
+        return Err(place.key("abi").error(format!(
+            "{file} has no {word}: if the contract is a proxy, use its implementation's ABI"
+        )));
     }
     let namesakes = all.iter().counts_by(|entry| snake_case(&entry.name));
     let named = |entry: Entry| {
@@ -126,14 +155,27 @@ fn entries(spec: &DecodedSpec, kind: EntryKind, place: &Place<'_>) -> Result<Vec
     all.into_iter().map(named).collect()
 }
 
-fn add_event<'a>(name: &str, event: Entry, shared: &Shared, place: &Place<'a>, tables: &mut Tables<'a>) -> Result<()> {
+fn add_event<'a>(
+    name: &str,
+    event: Entry,
+    shared: &Shared,
+    place: &Place<'a>,
+    tables: &mut Tables<'a>,
+) -> Result<()> {
     let logs = &EVM.kinds[LOGS];
-    let relations: &[&str] = if shared.included.transaction.is_empty() { &[] } else { &["transaction"] };
-    let mut request = shared.request(LOGS, ("topic0", event.hash().to_string()), "address", relations);
-    let indexed: Vec<_> = event.inputs.iter().enumerate().filter(|(_, param)| param.indexed).collect();
+    let relations: &[&str] =
+        if shared.included.transaction.is_empty() { &[] } else { &["transaction"] };
+    let mut request =
+        shared.request(LOGS, ("topic0", event.hash().to_string()), "address", relations);
+    let indexed: Vec<_> =
+        event.inputs.iter().enumerate().filter(|(_, param)| param.indexed).collect();
     let names: Vec<_> = indexed
         .iter()
-        .map(|(at, param)| if param.name.is_empty() { format!("arg{at}") } else { param.name.clone() })
+        .map(
+            |(at, param)| {
+                if param.name.is_empty() { format!("arg{at}") } else { param.name.clone() }
+            },
+        )
         .collect();
     for (key, place) in conditions(&place.key("where"))? {
         if event.inputs.iter().any(|param| !param.indexed && param.name == key) {
@@ -154,8 +196,17 @@ fn add_event<'a>(name: &str, event: Entry, shared: &Shared, place: &Place<'a>, t
         }
     }
     let decoder = EventDecoder::new(event, shared.included);
-    let filler = Filler { place: place.clone(), selector: logs.filter("topic0"), contract: logs.field("address") };
-    tables.add(decoder.table(name).or_at(&place.key("include"))?, request, Arc::new(decoder), filler)
+    let filler = Filler {
+        place: place.clone(),
+        selector: logs.filter("topic0"),
+        contract: logs.field("address"),
+    };
+    tables.add(
+        decoder.table(name).or_at(&place.key("include"))?,
+        request,
+        Arc::new(decoder),
+        filler,
+    )
 }
 
 fn add_call<'a>(
@@ -177,5 +228,10 @@ fn add_call<'a>(
         selector: EVM.kinds[kind].filter(selector),
         contract: EVM.kinds[kind].field(contract),
     };
-    tables.add(decoder.table(name).or_at(&place.key("include"))?, request, Arc::new(decoder), filler)
+    tables.add(
+        decoder.table(name).or_at(&place.key("include"))?,
+        request,
+        Arc::new(decoder),
+        filler,
+    )
 }

@@ -10,20 +10,31 @@ use crate::chain::{DIALECTS, ItemKind};
 pub fn json_schema() -> Value {
     let (mut schema, mut request) = (declared::<Root>(), declared::<RequestSpec>());
     request.remove("$schema");
-    let chain =
-        schema.pointer_mut("/properties/chains/additionalProperties/properties").expect("a manifest has chains");
+    let chain = schema
+        .pointer_mut("/properties/chains/additionalProperties/properties")
+        .expect("a manifest has chains");
     let kinds = || DIALECTS.iter().flat_map(|dialect| &dialect.kinds);
-    let by_selector =
-        kinds().into_group_map_by(|kind| kind.selector).into_iter().sorted_by_key(|(selector, _)| *selector);
+    let by_selector = kinds()
+        .into_group_map_by(|kind| kind.selector)
+        .into_iter()
+        .sorted_by_key(|(selector, _)| *selector);
     let fields = by_selector.map(|(selector, kinds)| {
-        (selector.to_owned(), names(kinds.iter().flat_map(|kind| &kind.fields).map(|field| field.selector())))
+        (
+            selector.to_owned(),
+            names(kinds.iter().flat_map(|kind| &kind.fields).map(|field| field.selector())),
+        )
     });
     chain["fields"] = json!({"description": chain["fields"]["description"], "type": "object", "properties": fields.collect::<Map<_, _>>()});
     let lists = DIALECTS.iter().flat_map(|dialect| dialect.lists().map(|(_, kind)| kind));
-    for (list, kinds) in lists.into_group_map_by(|kind| kind.list).into_iter().sorted_by_key(|(list, _)| *list) {
+    for (list, kinds) in
+        lists.into_group_map_by(|kind| kind.list).into_iter().sorted_by_key(|(list, _)| *list)
+    {
         chain[list] = json!({"description": format!("Raw {list} to store."), "type": "array", "items": raw_request(request.clone().to_value(), &kinds)});
     }
-    schemars::transform::Transform::transform(&mut RecursiveTransform(as_people_write), &mut schema);
+    schemars::transform::Transform::transform(
+        &mut RecursiveTransform(as_people_write),
+        &mut schema,
+    );
     schema.to_value()
 }
 
@@ -34,7 +45,8 @@ pub(super) fn declared<T: JsonSchema>() -> Schema {
 }
 
 fn raw_request(mut request: Value, kinds: &[&ItemKind]) -> Value {
-    let filters = kinds.iter().flat_map(|kind| &kind.filters).map(|filter| (filter.name.clone(), json!({})));
+    let filters =
+        kinds.iter().flat_map(|kind| &kind.filters).map(|filter| (filter.name.clone(), json!({})));
     request["properties"]["where"] = json!({"description": request["properties"]["where"]["description"], "type": "object", "properties": filters.collect::<Map<_, _>>()});
     request["properties"]["include"] =
         names(kinds.iter().flat_map(|kind| &kind.relations).map(|relation| relation.name));
@@ -48,7 +60,8 @@ fn names<'a>(names: impl Iterator<Item = &'a str>) -> Value {
     json!({"type": ["array", "object"], "items": {"enum": names}, "properties": flags})
 }
 
-/// Any value may be a variable or blank, one value may stand for a list, and an unknown key is an error.
+/// Any value may be a variable or blank, one value may stand for a list, and an unknown key is an
+/// error.
 fn as_people_write(schema: &mut Schema) {
     let Some(schema) = schema.as_object_mut() else { return };
     schema.retain(|key, _| !matches!(key.as_str(), "default" | "format"));
@@ -57,16 +70,16 @@ fn as_people_write(schema: &mut Schema) {
         schema.insert("patternProperties".into(), json!({"^(x-|<<$)": true}));
     }
     // Choices complete as examples, and leave room for variables and other letter cases.
-    let choices = schema
-        .remove("oneOf")
-        .map(|choices| choices.as_array().into_iter().flatten().map(|choice| choice["const"].clone()).collect());
+    let choices = schema.remove("oneOf").map(|choices| {
+        choices.as_array().into_iter().flatten().map(|choice| choice["const"].clone()).collect()
+    });
     if let Some(choices) = schema.remove("enum").or(choices) {
         schema.insert("examples".into(), choices);
     }
     let is = |wanted: &str| {
-        schema
-            .get("type")
-            .is_some_and(|ty| ty == wanted || ty.as_array().is_some_and(|all| all.contains(&wanted.into())))
+        schema.get("type").is_some_and(|ty| {
+            ty == wanted || ty.as_array().is_some_and(|all| all.contains(&wanted.into()))
+        })
     };
     let types = match (is("array"), is("object")) {
         (true, _) => return drop(schema.remove("type")),

@@ -12,12 +12,11 @@ use serde::{
 };
 
 use super::{
-    ManifestError, Result,
-    error::{loosely, suggest},
+    error::{ManifestError, Result, loosely, suggest},
     variables::Variables,
     yaml::{self, Node, Value},
 };
-use crate::{json::excerpt, text_file};
+use crate::support::{json::excerpt, text_file};
 
 pub struct Document {
     pub file: PathBuf,
@@ -46,17 +45,32 @@ struct Part<'a> {
 
 impl<'a> Place<'a> {
     pub fn root(document: &'a Document) -> Self {
-        Self { document, value: Some(&document.root.value), serial: 0, path: String::new(), part: None }
+        Self {
+            document,
+            value: Some(&document.root.value),
+            serial: 0,
+            path: String::new(),
+            part: None,
+        }
     }
 
     fn child(&self, node: Option<&'a Node>, path: String) -> Self {
         let serial = node.map_or(self.serial, |node| node.serial);
-        Self { document: self.document, value: node.map(|node| &node.value), serial, path, part: None }
+        Self {
+            document: self.document,
+            value: node.map(|node| &node.value),
+            serial,
+            path,
+            part: None,
+        }
     }
 
     pub fn key(&self, key: &str) -> Self {
         let node = if let Some(Value::Map(entries)) = self.value { entries.get(key) } else { None };
-        self.child(node, if self.path.is_empty() { key.into() } else { format!("{}.{key}", self.path) })
+        self.child(
+            node,
+            if self.path.is_empty() { key.into() } else { format!("{}.{key}", self.path) },
+        )
     }
 
     pub fn keys(&self) -> impl Iterator<Item = &'a str> + use<'a> {
@@ -97,9 +111,13 @@ impl<'a> Place<'a> {
         T::deserialize(self.clone()).map_err(|error| self.placed(error))
     }
 
-    /// Reads the `wanted` keys into a struct whose others take their defaults. Keys that are neither the struct's nor
-    /// `also_known` are errors.
-    pub fn read_part<T: DeserializeOwned>(&self, wanted: &[&str], also_known: &[&str]) -> Result<T> {
+    /// Reads the `wanted` keys into a struct whose others take their defaults. Keys that are
+    /// neither the struct's nor `also_known` are errors.
+    pub fn read_part<T: DeserializeOwned>(
+        &self,
+        wanted: &[&str],
+        also_known: &[&str],
+    ) -> Result<T> {
         Place { part: Some(Part { wanted, also_known }), ..self.clone() }.read()
     }
 
@@ -117,7 +135,8 @@ impl<'a> Place<'a> {
     pub fn file(&self) -> Result<(String, String)> {
         let name = self.text()?;
         let path = self.document.folder.join(&name);
-        let text = text_file::read(&path).map_err(|why| self.error(format!("{} {why}", path.display())))?;
+        let text = text_file::read(&path)
+            .map_err(|why| self.error(format!("{} {why}", path.display())))?;
         Ok((name, text))
     }
 
@@ -130,16 +149,26 @@ impl<'a> Place<'a> {
     pub fn error(&self, message: impl Display) -> ManifestError {
         let line = yaml::line_of(&self.document.text, self.serial);
         let separator = if self.path.is_empty() { "" } else { ": " };
-        ManifestError::at(&self.document.file, line, format!("{}{separator}{message}", excerpt(&self.path)))
+        ManifestError::at(
+            &self.document.file,
+            line,
+            format!("{}{separator}{message}", excerpt(&self.path)),
+        )
     }
 
     fn placed(&self, error: ManifestError) -> ManifestError {
         if error.placed { error } else { self.error(error) }
     }
 
-    fn visit_entries<V: Visitor<'a>>(&self, keep: impl Fn(&str) -> bool, visitor: V) -> Result<V::Value> {
+    fn visit_entries<V: Visitor<'a>>(
+        &self,
+        keep: impl Fn(&str) -> bool,
+        visitor: V,
+    ) -> Result<V::Value> {
         if !self.is_map() && !self.is_blank() {
-            return Err(self.error("this should be a map of `key: value`, with a space after each colon"));
+            return Err(
+                self.error("this should be a map of `key: value`, with a space after each colon")
+            );
         }
         let entries = self.keys().filter(|key| keep(key)).map(|key| (key, self.key(key)));
         visitor.visit_map(MapDeserializer::new(entries)).map_err(|error| self.placed(error))
@@ -148,9 +177,13 @@ impl<'a> Place<'a> {
 
 pub fn whole_number(text: &str) -> std::result::Result<u64, String> {
     let digits = text.trim().replace('_', "").to_ascii_lowercase();
-    let parsed = digits.strip_prefix("0x").map_or_else(|| digits.parse(), |digits| u64::from_str_radix(digits, 16));
+    let parsed = digits
+        .strip_prefix("0x")
+        .map_or_else(|| digits.parse(), |digits| u64::from_str_radix(digits, 16));
     let storable = parsed.ok().filter(|&number| number < i64::MAX as u64);
-    storable.ok_or_else(|| format!("`{}` is not a whole number: write one like 10_000_000", excerpt(text)))
+    storable.ok_or_else(|| {
+        format!("`{}` is not a whole number: write one like 10_000_000", excerpt(text))
+    })
 }
 
 pub trait OrAt<T> {
@@ -199,16 +232,20 @@ impl<'a> Deserializer<'a> for Place<'a> {
         match loosely(&self.text()?).as_str() {
             "true" | "yes" | "on" | "1" => visitor.visit_bool(true),
             "false" | "no" | "off" | "0" => visitor.visit_bool(false),
-            other => Err(self.error(format!("`{other}` is neither true nor false: write one of the two"))),
+            other => {
+                Err(self
+                    .error(format!("`{other}` is neither true nor false: write one of the two")))
+            }
         }
     }
 
     fn deserialize_f64<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value> {
         let text = self.text()?;
-        let number = text.trim().replace('_', "").parse().ok().filter(|number: &f64| number.is_finite());
-        visitor.visit_f64(
-            number.ok_or_else(|| self.error(format!("`{}` is not a number: write one like 2.5", excerpt(&text))))?,
-        )
+        let number =
+            text.trim().replace('_', "").parse().ok().filter(|number: &f64| number.is_finite());
+        visitor.visit_f64(number.ok_or_else(|| {
+            self.error(format!("`{}` is not a number: write one like 2.5", excerpt(&text)))
+        })?)
     }
 
     fn deserialize_option<V: Visitor<'a>>(self, visitor: V) -> Result<V::Value> {
@@ -229,17 +266,23 @@ impl<'a> Deserializer<'a> for Place<'a> {
         known: &'static [&'static str],
         visitor: V,
     ) -> Result<V::Value> {
-        let known = || known.iter().chain(self.part.map_or(&[][..], |part| part.also_known)).copied();
+        let known =
+            || known.iter().chain(self.part.map_or(&[][..], |part| part.also_known)).copied();
         // Keys that start with `x-` hold YAML anchors.
         let counts = |key: &str| !key.starts_with("x-");
-        if let Some(key) = self.keys().find(|&key| counts(key) && !known().any(|known| known == key)) {
+        if let Some(key) =
+            self.keys().find(|&key| counts(key) && !known().any(|known| known == key))
+        {
             let remedy = match key.contains([' ', '(', ')']) {
                 true => "inside {…}, put a value that has commas in quotes".into(),
                 false => suggest(key, known()),
             };
             return Err(self.key(key).error(format!("unknown key `{}`: {remedy}", excerpt(key))));
         }
-        self.visit_entries(|key| counts(key) && self.part.is_none_or(|part| part.wanted.contains(&key)), visitor)
+        self.visit_entries(
+            |key| counts(key) && self.part.is_none_or(|part| part.wanted.contains(&key)),
+            visitor,
+        )
     }
 
     fn deserialize_enum<V: Visitor<'a>>(
@@ -251,9 +294,11 @@ impl<'a> Deserializer<'a> for Place<'a> {
         let text = self.text()?;
         match choices.iter().find(|choice| loosely(choice) == loosely(&text)) {
             Some(&choice) => visitor.visit_enum(choice.into_deserializer()),
-            None => {
-                Err(self.error(format!("`{}` is not a choice here: use one of {}", excerpt(&text), choices.join(", "))))
-            }
+            None => Err(self.error(format!(
+                "`{}` is not a choice here: use one of {}",
+                excerpt(&text),
+                choices.join(", ")
+            ))),
         }
     }
 }

@@ -1,7 +1,7 @@
 //! What a chain stores: its raw, decoded and read tables as one plan.
 
-use super::{Chain, Place, Result, decoded::Tables, evm, raw, reads, solana, spec::RangeSpec};
-use crate::chain::{BlockRange, Plan};
+use super::{decoded::Tables, error::Result, evm, raw, reads, root::Chain, solana, values::within};
+use crate::{chain::Plan, model::BlockRange};
 
 impl Chain<'_> {
     pub fn plan(&self) -> Result<Plan> {
@@ -14,7 +14,9 @@ impl Chain<'_> {
         match self.dialect.name {
             "evm" => evm::read(&self.place, &mut tables)?,
             "solana" => solana::read(&self.place, &mut tables)?,
-            kind => self.place.forbid(&["events", "calls"], &format!("squid decodes nothing on {kind}"))?,
+            kind => self
+                .place
+                .forbid(&["events", "calls"], &format!("squid decodes nothing on {kind}"))?,
         }
         if self.dialect.name != "evm" {
             self.place.forbid(&["reads"], "only EVM chains have reads")?;
@@ -22,9 +24,14 @@ impl Chain<'_> {
         let reads = reads::read(&self.place.key("reads"), &mut tables)?;
         let (tables, decoded) = tables.finish(self.dialect, start)?;
         let requests = raw.requests.iter().chain(decoded.iter().map(|decoded| &decoded.request));
-        let Some(from) = requests.map(|request| request.range).chain(all_blocks).map(|range| range.from).min() else {
-            let list = self.dialect.lists().map(|(_, kind)| kind.list).collect::<Vec<_>>().join(", ");
-            return Err(self.place.error(format!("the chain selects nothing: add `events`, or raw items ({list})")));
+        let Some(from) =
+            requests.map(|request| request.range).chain(all_blocks).map(|range| range.from).min()
+        else {
+            let list =
+                self.dialect.lists().map(|(_, kind)| kind.list).collect::<Vec<_>>().join(", ");
+            return Err(self
+                .place
+                .error(format!("the chain selects nothing: add `events`, or raw items ({list})")));
         };
         Ok(Plan {
             chain: self.name.into(),
@@ -36,16 +43,5 @@ impl Chain<'_> {
             decoded,
             reads,
         })
-    }
-}
-
-/// A range that begins at `start` unless it says otherwise. The chain's `to` is no part of it, so that it can move freely.
-pub fn within(spec: RangeSpec, start: u64, place: &Place<'_>) -> Result<BlockRange> {
-    let range = BlockRange { from: spec.from.unwrap_or(start), to: spec.to };
-    match range.to {
-        Some(to) if to < range.from => {
-            Err(place.key("to").error(format!("{to} is before the start, {}: raise it", range.from)))
-        }
-        _ => Ok(range),
     }
 }

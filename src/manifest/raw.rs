@@ -4,20 +4,36 @@ use std::collections::BTreeMap;
 
 use itertools::Itertools;
 
-use super::{Chain, OrAt, Place, Result, error::loosely, plan::within, spec::RequestSpec, suggest};
+use super::{
+    error::Result,
+    place::Place,
+    root::Chain,
+    spec::RequestSpec,
+    values::{choose, conditions, names, one_of, selection, within},
+};
 use crate::{
-    chain::{BlockRange, Condition, Fields, ItemKind, Place as FieldPlace, Raw, Request, Test},
-    table::Table,
+    chain::{Condition, Fields, ItemKind, Place as FieldPlace, Raw, Request, Test},
+    model::{BlockRange, table::Table},
 };
 
-pub fn read(chain: &Chain<'_>, start: u64, all_blocks: Option<BlockRange>, tables: &mut Vec<Table>) -> Result<Raw> {
+pub fn read(
+    chain: &Chain<'_>,
+    start: u64,
+    all_blocks: Option<BlockRange>,
+    tables: &mut Vec<Table>,
+) -> Result<Raw> {
     let (dialect, fields) = (chain.dialect, chain.place.key("fields"));
     let mut selected = vec![Fields::default(); dialect.kinds.len()];
     if !fields.is_map() && !fields.items().is_empty() {
         return Err(fields.error("this should name each kind of item, like `log: [address, data]`"));
     }
     for key in fields.keys() {
-        let kind = choose(key, dialect.kinds.iter().map(|kind| kind.selector), "kind of item", &fields.key(key))?;
+        let kind = choose(
+            key,
+            dialect.kinds.iter().map(|kind| kind.selector),
+            "kind of item",
+            &fields.key(key),
+        )?;
         selected[kind] |= selection(&dialect.kinds[kind], &fields.key(key))?;
     }
     let mut requests = vec![];
@@ -39,49 +55,15 @@ pub fn read(chain: &Chain<'_>, start: u64, all_blocks: Option<BlockRange>, table
     Ok(Raw::new(dialect, requests, all_blocks.into_iter().collect(), &selected, tables))
 }
 
-/// Names given as a list, or as a map to `true`.
-pub fn names<'a>(place: &Place<'a>) -> Result<Vec<(String, Place<'a>)>> {
-    if !place.is_map() {
-        return place.items().into_iter().map(|item| Ok((item.text()?, item))).collect();
-    }
-    let chosen =
-        |key: &str| place.key(key).read::<bool>().map(|on| on.then(|| (key.into(), place.key(key)))).transpose();
-    place.keys().filter_map(chosen).collect()
-}
-
-/// The index of a name among the known ones, whatever its letter case.
-pub fn choose<'a>(
-    name: &str,
-    known: impl Iterator<Item = &'a str> + Clone,
-    what: &str,
-    place: &Place<'_>,
-) -> Result<usize> {
-    let found = known
-        .clone()
-        .position(|known| known == name)
-        .or_else(|| known.clone().position(|known| loosely(known) == loosely(name)));
-    found.ok_or_else(|| {
-        place.error(format!("there is no {what} `{}`: {}", crate::json::excerpt(name), suggest(name, known)))
-    })
-}
-
-pub fn selection(kind: &ItemKind, place: &Place<'_>) -> Result<Fields> {
-    let mut selected = Fields::default();
-    for (name, place) in names(place)? {
-        let selectors = kind.fields.iter().map(|field| field.selector());
-        let selector =
-            kind.fields[choose(&name, selectors.clone(), &format!("{} field", kind.selector), &place)?].selector();
-        selected |= selectors.positions(|other| other == selector).collect();
-    }
-    Ok(selected)
-}
-
 fn filters(kind: &ItemKind, place: &Place<'_>) -> Result<BTreeMap<usize, Condition>> {
     let mut filters = BTreeMap::new();
     for (key, place) in conditions(place)? {
-        let at = choose(key, kind.filters.iter().map(|filter| filter.name.as_str()), "filter", &place)?;
+        let at =
+            choose(key, kind.filters.iter().map(|filter| filter.name.as_str()), "filter", &place)?;
         let condition = match kind.filters[at].test {
-            Test::OneOf(format) | Test::Custom { format, .. } => one_of(&place, |text| format.normalize(text))?,
+            Test::OneOf(format) | Test::Custom { format, .. } => {
+                one_of(&place, |text| format.normalize(text))?
+            }
             Test::AtLeast | Test::AtMost => Condition::Bound(place.read()?),
             Test::Is => Condition::Flag(place.read()?),
             Test::NonZero if place.read()? => Condition::Flag(true),
@@ -91,7 +73,9 @@ fn filters(kind: &ItemKind, place: &Place<'_>) -> Result<BTreeMap<usize, Conditi
             return Err(place.error("this filter is there twice: keep one"));
         }
     }
-    if kind.exclusive_filters.iter().filter(|name| filters.contains_key(&kind.filter(name))).count() > 1 {
+    if kind.exclusive_filters.iter().filter(|name| filters.contains_key(&kind.filter(name))).count()
+        > 1
+    {
         return Err(place.error(format!(
             "a request takes only one of {}: keep one, or make two requests",
             kind.exclusive_filters.join(", ")
@@ -103,38 +87,30 @@ fn filters(kind: &ItemKind, place: &Place<'_>) -> Result<BTreeMap<usize, Conditi
     }
 }
 
-/// The entries of a `where`.
-pub fn conditions<'a>(place: &Place<'a>) -> Result<Vec<(&'a str, Place<'a>)>> {
-    if !place.is_map() && !place.items().is_empty() {
-        return Err(place.error("this should be a map of filters, like `{address: 0x…}`"));
-    }
-    Ok(place.keys().map(|key| (key, place.key(key))).collect())
-}
-
-pub fn one_of(place: &Place<'_>, normalize: impl Fn(&str) -> std::result::Result<String, String>) -> Result<Condition> {
-    let values: Vec<_> = place.items().iter().map(|item| normalize(&item.text()?).or_at(item)).try_collect()?;
-    if values.is_empty() {
-        return Err(
-            place.error("with no value this can match nothing: give one, or remove the key to match everything")
-        );
-    }
-    Ok(Condition::one_of(values))
-}
-
 fn contradiction(kind: &ItemKind, filters: &BTreeMap<usize, Condition>) -> Option<String> {
-    let named =
-        |name: &str| filters.iter().find(|(at, _)| kind.filters[**at].name == name).map(|(_, condition)| condition);
-    let variants = filters.keys().filter_map(|&at| match kind.fields[kind.filters[at].reads[0]].place {
-        FieldPlace::Variant { variant, .. } => Some((variant, &kind.filters[at].name)),
-        _ => None,
-    });
+    let named = |name: &str| {
+        filters
+            .iter()
+            .find(|(at, _)| kind.filters[**at].name == name)
+            .map(|(_, condition)| condition)
+    };
+    let variants =
+        filters.keys().filter_map(|&at| match kind.fields[kind.filters[at].reads[0]].place {
+            FieldPlace::Variant { variant, .. } => Some((variant, &kind.filters[at].name)),
+            _ => None,
+        });
     let variants: Vec<_> = variants.unique_by(|(variant, _)| *variant).collect();
     let types = named("type").and_then(Condition::values);
     match variants[..] {
         [(_, one), (_, other), ..] => {
-            return Some(format!("no {} has both `{one}` and `{other}`, so make two requests", kind.selector));
+            return Some(format!(
+                "no {} has both `{one}` and `{other}`, so make two requests",
+                kind.selector
+            ));
         }
-        [(variant, name)] if types.is_some_and(|types| !types.iter().any(|known| known == variant)) => {
+        [(variant, name)]
+            if types.is_some_and(|types| !types.iter().any(|known| known == variant)) =>
+        {
             return Some(format!("`{name}` needs `type: {variant}`"));
         }
         _ => {}

@@ -1,40 +1,28 @@
 //! A chain's `reads`.
 
 use itertools::Itertools;
-use schemars::JsonSchema;
-use serde::Deserialize;
 
 use super::{
-    OrAt, Place, Result,
-    decoded::{AnnouncerSpec, Tables},
+    decoded::Tables,
+    error::Result,
+    place::{OrAt, Place},
+    spec::ReadSpec,
 };
 use crate::chain::evm::{
     Read,
     abi::{AbiFile, Entry, EntryKind},
 };
 
-#[derive(Default, Deserialize, JsonSchema)]
-#[serde(default)]
-pub struct ReadSpec {
-    /// The table to fill: a row for each address.
-    table: Option<String>,
-    /// The columns that announce the addresses.
-    #[serde(rename = "for")]
-    announcers: Vec<AnnouncerSpec>,
-    /// View functions with no arguments, like `symbol() returns (string)`. With an `abi`, their names.
-    functions: Vec<String>,
-    /// An ABI file or a build artifact.
-    abi: Option<String>,
-    /// Secondary indexes: each a column, or a list of columns.
-    indexes: Vec<Vec<String>>,
-}
-
 pub fn read(list: &Place<'_>, tables: &mut Tables<'_>) -> Result<Vec<Read>> {
     let mut reads: Vec<Read> = vec![];
     for place in list.items() {
         let spec: ReadSpec = place.read()?;
-        let Some(name) = spec.table.filter(|_| !spec.announcers.is_empty() && !spec.functions.is_empty()) else {
-            return Err(place.error("a read needs a `table`, its `functions`, and `for: {table: …, column: …}`"));
+        let Some(name) =
+            spec.table.filter(|_| !spec.announcers.is_empty() && !spec.functions.is_empty())
+        else {
+            return Err(place.error(
+                "a read needs a `table`, its `functions`, and `for: {table: …, column: …}`",
+            ));
         };
         let abi = spec.abi.map(|_| place.key("abi").file()).transpose()?;
         let abi = abi
@@ -43,9 +31,10 @@ pub fn read(list: &Place<'_>, tables: &mut Tables<'_>) -> Result<Vec<Read>> {
             .or_at(&place.key("abi"))?;
         let function = |place: Place<'_>| {
             let text = place.text()?;
-            let found = abi
-                .as_ref()
-                .map_or_else(|| Entry::parse(EntryKind::Function, &text), |abi| abi.find(EntryKind::Function, &text));
+            let found = abi.as_ref().map_or_else(
+                || Entry::parse(EntryKind::Function, &text),
+                |abi| abi.find(EntryKind::Function, &text),
+            );
             match found.or_at(&place)? {
                 function if !function.inputs.is_empty() => {
                     Err(place.error("a read passes no arguments: use a function that takes none"))
@@ -56,13 +45,15 @@ pub fn read(list: &Place<'_>, tables: &mut Tables<'_>) -> Result<Vec<Read>> {
                 function => Ok(function),
             }
         };
-        let functions: Vec<_> = place.key("functions").items().into_iter().map(function).try_collect()?;
-        let announcers = place.key("for").items().iter().map(|place| tables.announcer(place)).try_collect()?;
+        let functions: Vec<_> =
+            place.key("functions").items().into_iter().map(function).try_collect()?;
+        let announcers =
+            place.key("for").items().iter().map(|place| tables.announcer(place)).try_collect()?;
         let table = tables.add_table(Read::table(&name, &functions), &place.key("table"))?;
         if reads.iter().any(|read| read.table == table) {
-            return Err(place
-                .key("table")
-                .error(format!("another read fills `{name}`: list all its columns under one `for`")));
+            return Err(place.key("table").error(format!(
+                "another read fills `{name}`: list all its columns under one `for`"
+            )));
         }
         reads.push(Read { table, announcers, functions });
     }

@@ -23,7 +23,8 @@ pub fn database_url(variables: &Variables) -> Option<String> {
         Some((text, Err(_))) => return Some(text.into()),
         None => {
             PARTS.iter().find_map(|(name, ..)| variables.get(name))?;
-            let parts = PARTS.map(|(name, key, default)| (key, variables.get(name).unwrap_or(default)));
+            let parts =
+                PARTS.map(|(name, key, default)| (key, variables.get(name).unwrap_or(default)));
             Url::parse_with_params("postgres://", parts).ok()?
         }
     };
@@ -31,16 +32,26 @@ pub fn database_url(variables: &Variables) -> Option<String> {
         ("user", variables.get("DB_USER").filter(|_| url.username().is_empty())),
         ("password", variables.get("DB_PASS").filter(|_| url.password().is_none())),
     ];
-    let is_off = |name| variables.get(name).map(|value| value == "0" || value.eq_ignore_ascii_case("false"));
+    let is_off =
+        |name| variables.get(name).map(|value| value == "0" || value.eq_ignore_ascii_case("false"));
     if is_off("DB_SSL") == Some(false) {
         more.push((
             "sslmode",
-            Some(if is_off("DB_SSL_REJECT_UNAUTHORIZED") == Some(true) { "require" } else { "verify-full" }),
+            Some(if is_off("DB_SSL_REJECT_UNAUTHORIZED") == Some(true) {
+                "require"
+            } else {
+                "verify-full"
+            }),
         ));
     }
-    more.extend(CERTIFICATES.map(|(name, key)| (key, variables.get(name).or(variables.get(&format!("{name}_FILE"))))));
+    more.extend(
+        CERTIFICATES.map(|(name, key)| {
+            (key, variables.get(name).or(variables.get(&format!("{name}_FILE"))))
+        }),
+    );
     more.retain(|(key, _)| url.query_pairs().all(|(given, _)| given != *key));
-    url.query_pairs_mut().extend_pairs(more.into_iter().filter_map(|(key, value)| Some((key, value?))));
+    url.query_pairs_mut()
+        .extend_pairs(more.into_iter().filter_map(|(key, value)| Some((key, value?))));
     Some(url.into())
 }
 
@@ -54,7 +65,9 @@ mod tests {
             ("DB_SCHEMA=app", None),
             (
                 "DB_NAME=app DB_PASS=a&b",
-                Some("postgres://?host=localhost&port=5432&dbname=app&user=postgres&password=a%26b"),
+                Some(
+                    "postgres://?host=localhost&port=5432&dbname=app&user=postgres&password=a%26b",
+                ),
             ),
             (
                 "DB_URL=postgres://me@db/app DB_USER=you DB_PASS=pw DB_HOST=other",
@@ -68,7 +81,10 @@ mod tests {
                 "DB_URL=postgres://db DB_SSL=true DB_SSL_REJECT_UNAUTHORIZED=false",
                 Some("postgres://db?sslmode=require"),
             ),
-            ("DB_URL=postgres://db?sslmode=disable DB_SSL=true", Some("postgres://db?sslmode=disable")),
+            (
+                "DB_URL=postgres://db?sslmode=disable DB_SSL=true",
+                Some("postgres://db?sslmode=disable"),
+            ),
         ] {
             let pairs = variables.split(' ').filter_map(|pair| pair.split_once('='));
             let set = Variables(pairs.map(|(name, value)| (name.into(), value.into())).collect());

@@ -5,16 +5,21 @@ use std::sync::Arc;
 use itertools::Itertools;
 
 use super::{
-    OrAt, Place, Result,
-    decoded::{DecodedSpec, Filler, Tables},
-    raw::{choose, conditions, one_of},
+    decoded::{Filler, Tables},
+    error::Result,
+    place::{OrAt, Place},
+    spec::DecodedSpec,
+    values::{choose, conditions, one_of},
 };
 use crate::{
     chain::{
         Condition, ItemDecoder, Request,
-        solana::{Carrier, Definition, INSTRUCTIONS, Idl, LOGS, PUBLIC_KEY, ProgramDecoder, SOLANA, Unknown},
+        solana::{
+            Carrier, Definition, INSTRUCTIONS, Idl, LOGS, PUBLIC_KEY, ProgramDecoder, SOLANA,
+            Unknown,
+        },
     },
-    table::{Table, snake_case},
+    model::table::{Table, snake_case},
 };
 
 const BUILT_IN: &str = "spl-token";
@@ -43,18 +48,32 @@ struct Entry<'a> {
 
 impl<'a> Entry<'a> {
     fn read(place: &Place<'a>) -> Result<Self> {
-        place.forbid(&["signature", "abi", "function", "internal", "include"], "only EVM chains take this")?;
+        place.forbid(
+            &["signature", "abi", "function", "internal", "include"],
+            "only EVM chains take this",
+        )?;
         let spec = DecodedSpec::read(place)?;
         let (file, text) = match spec.idl.as_deref() {
-            None => return Err(place.error(format!("this needs an `idl`: name an Anchor IDL file, or `{BUILT_IN}`"))),
+            None => {
+                return Err(place.error(format!(
+                    "this needs an `idl`: name an Anchor IDL file, or `{BUILT_IN}`"
+                )));
+            }
             Some(BUILT_IN) => (BUILT_IN.into(), Idl::SPL_TOKEN.into()),
             Some(_) => place.key("idl").file()?,
         };
-        let idl = Idl::parse(&text).map_err(|why| format!("{file} {why}")).or_at(&place.key("idl"))?;
+        let idl =
+            Idl::parse(&text).map_err(|why| format!("{file} {why}")).or_at(&place.key("idl"))?;
         let programs = match (place.key("address"), idl.address()) {
             (given, _) if given.exists() => one_of(&given, |text| PUBLIC_KEY.normalize(text))?,
-            (_, Some(own)) => Condition::one_of([PUBLIC_KEY.normalize(own).or_at(&place.key("idl"))?]),
-            _ => return Err(place.error(format!("{file} does not name its program: add its `address`"))),
+            (_, Some(own)) => {
+                Condition::one_of([PUBLIC_KEY.normalize(own).or_at(&place.key("idl"))?])
+            }
+            _ => {
+                return Err(
+                    place.error(format!("{file} does not name its program: add its `address`"))
+                );
+            }
         };
         Ok(Self { place: place.clone(), spec, idl, programs })
     }
@@ -62,13 +81,21 @@ impl<'a> Entry<'a> {
     /// `word` is `instruction` or `event`.
     fn add(&self, word: &str, carriers: &[Carrier], tables: &mut Tables<'a>) -> Result<()> {
         let (group, place) = (format!("{word}s"), &self.place);
-        let (names, wanted) = (self.idl.names(&group), self.spec.instruction.as_ref().or(self.spec.event.as_ref()));
+        let (names, wanted) =
+            (self.idl.names(&group), self.spec.instruction.as_ref().or(self.spec.event.as_ref()));
         let chosen = match wanted {
             Some(wanted) => {
-                vec![choose(wanted, names.iter().copied(), &format!("{word} in the IDL named"), &place.key(word))?]
+                vec![choose(
+                    wanted,
+                    names.iter().copied(),
+                    &format!("{word} in the IDL named"),
+                    &place.key(word),
+                )?]
             }
             None if names.is_empty() => {
-                return Err(place.key("idl").error(format!("the IDL has no {group}: remove this entry")));
+                return Err(place
+                    .key("idl")
+                    .error(format!("the IDL has no {group}: remove this entry")));
             }
             None => (0..names.len()).collect(),
         };
@@ -77,14 +104,25 @@ impl<'a> Entry<'a> {
             .map(|at| self.idl.definition(&group, at).map(Arc::new))
             .try_collect()
             .or_at(&place.key("idl"))?;
-        for (&carrier, (at, definition)) in carriers.iter().cartesian_product(definitions.iter().enumerate()) {
-            let decoder = ProgramDecoder::new(definition.clone(), carrier, self.spec.include_failed);
+        for (&carrier, (at, definition)) in
+            carriers.iter().cartesian_product(definitions.iter().enumerate())
+        {
+            let decoder =
+                ProgramDecoder::new(definition.clone(), carrier, self.spec.include_failed);
             let part = wanted.is_none().then(|| snake_case(&definition.name));
             let table = decoder.table(&self.spec.table_name(part.as_deref(), place)?);
-            if at == 0 && wanted.is_none() && self.spec.idl.as_deref() != Some(BUILT_IN) && !place.key("where").exists()
+            if at == 0
+                && wanted.is_none()
+                && self.spec.idl.as_deref() != Some(BUILT_IN)
+                && !place.key("where").exists()
             {
                 let unknown = Unknown::new(&definitions, carrier, self.spec.include_failed);
-                self.fill(table.clone(), self.request(carrier, &[], false), Arc::new(unknown), tables)?;
+                self.fill(
+                    table.clone(),
+                    self.request(carrier, &[], false),
+                    Arc::new(unknown),
+                    tables,
+                )?;
             }
             let mut request = self.request(carrier, &definition.discriminator, self.idl.is_old);
             self.filter_accounts(definition, &mut request)?;
@@ -100,17 +138,30 @@ impl<'a> Entry<'a> {
         if carrier.kind() == LOGS {
             filters.push((
                 "kind",
-                Condition::one_of(["data"].into_iter().chain(plain_logs.then_some("log")).map(String::from)),
+                Condition::one_of(
+                    ["data"].into_iter().chain(plain_logs.then_some("log")).map(String::from),
+                ),
             ));
         } else {
             let start = const_hex::encode_prefixed(&prefix[..prefix.len().min(LONGEST_PREFIX)]);
-            filters.extend((!prefix.is_empty()).then(|| ("discriminator", Condition::one_of([start]))));
-            filters.extend((!self.spec.include_failed).then_some(("isCommitted", Condition::Flag(true))));
+            filters.extend(
+                (!prefix.is_empty()).then(|| ("discriminator", Condition::one_of([start]))),
+            );
+            filters.extend(
+                (!self.spec.include_failed).then_some(("isCommitted", Condition::Flag(true))),
+            );
         }
         Request {
             kind: carrier.kind(),
-            filters: filters.into_iter().map(|(name, condition)| (kind.filter(name), condition)).collect(),
-            relations: kind.relations.iter().positions(|relation| relation.name == "transaction").collect(),
+            filters: filters
+                .into_iter()
+                .map(|(name, condition)| (kind.filter(name), condition))
+                .collect(),
+            relations: kind
+                .relations
+                .iter()
+                .positions(|relation| relation.name == "transaction")
+                .collect(),
             ..Request::default()
         }
     }
@@ -121,7 +172,10 @@ impl<'a> Entry<'a> {
             let at = choose(
                 key,
                 accounts,
-                &format!("account among the first {FILTERED_ACCOUNTS} of {} named", definition.name),
+                &format!(
+                    "account among the first {FILTERED_ACCOUNTS} of {} named",
+                    definition.name
+                ),
                 &place,
             )?;
             request.filters.insert(
@@ -144,7 +198,11 @@ impl<'a> Entry<'a> {
             table,
             request,
             decoder,
-            Filler { place: self.place.clone(), selector: kind.filter("programId"), contract: kind.field("programId") },
+            Filler {
+                place: self.place.clone(),
+                selector: kind.filter("programId"),
+                contract: kind.field("programId"),
+            },
         )
     }
 }

@@ -1,82 +1,47 @@
 //! A chain's `sources`.
 
-use indexmap::IndexMap;
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
-use schemars::JsonSchema;
-use serde::Deserialize;
 use url::Url;
 
-use super::{Chain, OrAt, Place, Result, suggest};
+use super::{
+    error::{Result, suggest},
+    place::{OrAt, Place},
+    root::Chain,
+    spec::{SourceSpec, SourceType},
+};
 use crate::{
     chain::evm::node::{Checks, PRESETS, Preset},
-    source::{
-        Access, SourceSettings,
-        http::Endpoint,
-        rpc::{Backfill, Methods, Overrides, RpcSettings},
-    },
+    source::{Access, SourceSettings, http::Endpoint, rpc::RpcSettings},
 };
 
-const EVM_NODE_KEYS: [&str; 7] = ["network", "ws", "backfill", "capacity", "rateLimit", "rpc", "method"];
+const EVM_NODE_KEYS: [&str; 7] =
+    ["network", "ws", "backfill", "capacity", "rateLimit", "rpc", "method"];
 const DEFAULT_CAPACITY: u8 = 10;
-
-#[derive(Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct SourceSpec {
-    /// An SQD Portal, a node, or a program of your own.
-    #[serde(rename = "type")]
-    kind: SourceType,
-    /// For logs and metrics. `<type>-<index>` by default.
-    name: Option<String>,
-    /// A Portal's dataset, or a node's HTTP endpoint.
-    url: Option<String>,
-    /// Sent with every request, for example an API key.
-    #[serde(default)]
-    headers: IndexMap<String, String>,
-    /// The node's network, as a slug or a chain id. A node on another chain is refused.
-    network: Option<String>,
-    /// The node's WebSocket URL, to hear of new blocks at once.
-    ws: Option<String>,
-    /// `verified` (the default) proves history against block hashes. `ranged` trusts `eth_getLogs`, and is faster.
-    backfill: Option<Backfill>,
-    /// Requests in flight. 10 by default.
-    capacity: Option<u8>,
-    /// Calls a second. No limit by default.
-    rate_limit: Option<f64>,
-    /// Overrides the network's checks and finality.
-    #[serde(default)]
-    rpc: Overrides,
-    /// Overrides the network's trace methods.
-    #[serde(default)]
-    method: Methods,
-    /// A custom source's program and its arguments.
-    #[serde(default)]
-    command: Vec<String>,
-}
-
-#[derive(Clone, Copy, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-enum SourceType {
-    Portal,
-    Rpc,
-    Custom,
-}
 
 impl Chain<'_> {
     pub fn sources(&self) -> Result<Vec<SourceSettings>> {
         let list = self.place.key("sources");
         let mut sources: Vec<SourceSettings> = vec![];
-        for (index, (spec, place)) in self.part(&["sources"])?.sources.into_iter().zip(list.items()).enumerate() {
+        for (index, (spec, place)) in
+            self.part(&["sources"])?.sources.into_iter().zip(list.items()).enumerate()
+        {
             let source = self.source(spec, &place, index)?;
             if sources.iter().any(|other| other.name == source.name) {
-                return Err(place.key("name").error(format!("another source is named `{}`: rename one", source.name)));
+                return Err(place
+                    .key("name")
+                    .error(format!("another source is named `{}`: rename one", source.name)));
             }
             sources.push(source);
         }
         if sources.is_empty() {
-            return Err(list.error("the chain has no source: add one, like `- {type: portal, url: …}`"));
+            return Err(
+                list.error("the chain has no source: add one, like `- {type: portal, url: …}`")
+            );
         }
         let reads = self.place.key("reads");
-        if !reads.items().is_empty() && !sources.iter().any(|source| matches!(source.access, Access::EvmNode(_))) {
+        if !reads.items().is_empty()
+            && !sources.iter().any(|source| matches!(source.access, Access::EvmNode(_)))
+        {
             return Err(reads.error("reads are calls to a node: add a source of `type: rpc`"));
         }
         Ok(sources)
@@ -98,9 +63,9 @@ impl Chain<'_> {
             (SourceType::Rpc, "evm") => Access::EvmNode(evm_node(spec, place, &name)?.into()),
             (SourceType::Rpc, "fuel") => Access::FuelNode(endpoint(&spec, place)?),
             (SourceType::Rpc, kind) => {
-                return Err(place
-                    .key("type")
-                    .error(format!("squid cannot read {kind} from a node: use `portal` or `custom`")));
+                return Err(place.key("type").error(format!(
+                    "squid cannot read {kind} from a node: use `portal` or `custom`"
+                )));
             }
         };
         Ok(SourceSettings { name, dialect: self.dialect, access })
@@ -116,7 +81,9 @@ fn custom(command: Vec<String>, place: &Place<'_>) -> Result<Access> {
     };
     let folder = std::path::absolute(place.document.folder.join(".")).or_at(place)?;
     if program.contains(' ') && !folder.join(program).exists() {
-        return Err(place.key("command").error("no shell runs this: write it as a list, `[program, argument]`"));
+        return Err(place
+            .key("command")
+            .error("no shell runs this: write it as a list, `[program, argument]`"));
     }
     let program = if program.contains('/') { folder.join(program) } else { program.into() };
     Ok(Access::Custom { program, arguments: arguments.to_vec(), folder })
@@ -139,8 +106,14 @@ fn endpoint(spec: &SourceSpec, place: &Place<'_>) -> Result<Endpoint> {
 /// The error never quotes the URL, which may hold a key.
 fn url(text: Option<&str>, scheme: &str, place: &Place<'_>) -> Result<Url> {
     let remedy = format!("write one that starts with {scheme}s:// or {scheme}://");
-    match Url::parse(text.ok_or_else(|| place.error(format!("the source needs a URL: {remedy}")))?) {
-        Ok(url) if url.scheme().trim_end_matches('s') == scheme.trim_end_matches('s') && url.has_host() => Ok(url),
+    match Url::parse(text.ok_or_else(|| place.error(format!("the source needs a URL: {remedy}")))?)
+    {
+        Ok(url)
+            if url.scheme().trim_end_matches('s') == scheme.trim_end_matches('s')
+                && url.has_host() =>
+        {
+            Ok(url)
+        }
         Ok(url) if url.scheme().starts_with("ws") => {
             Err(place.error(format!("a WebSocket URL goes under `ws`: here, {remedy}")))
         }
@@ -149,9 +122,15 @@ fn url(text: Option<&str>, scheme: &str, place: &Place<'_>) -> Result<Url> {
 }
 
 fn evm_node(spec: SourceSpec, place: &Place<'_>, name: &str) -> Result<RpcSettings> {
-    let chain_id = spec.network.as_deref().map(|network| chain_id(network, &place.key("network"))).transpose()?;
+    let chain_id = spec
+        .network
+        .as_deref()
+        .map(|network| chain_id(network, &place.key("network")))
+        .transpose()?;
     let assumed = chain_id.and_then(Preset::by_id).map_or(Checks::ALL, |preset| preset.checks);
-    spec.rpc.check_frame_validation(spec.rpc.apply(assumed)).or_at(&place.key("rpc").key("callFrameValidation"))?;
+    spec.rpc
+        .check_frame_validation(spec.rpc.apply(assumed))
+        .or_at(&place.key("rpc").key("callFrameValidation"))?;
     if spec.capacity == Some(0) {
         return Err(place.key("capacity").error("this cannot be 0: use 1 or more"));
     }
@@ -179,7 +158,8 @@ fn chain_id(network: &str, place: &Place<'_>) -> Result<u64> {
         None if network.starts_with(|c: char| c.is_ascii_digit()) => place.read(),
         None => {
             let guess = suggest(network, PRESETS.iter().map(|preset| preset.slug));
-            Err(place.error(format!("there is no preset `{network}`: give the chain's id, or {guess}")))
+            Err(place
+                .error(format!("there is no preset `{network}`: give the chain's id, or {guess}")))
         }
     }
 }

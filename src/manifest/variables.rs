@@ -2,8 +2,8 @@
 
 use std::{collections::HashMap, path::Path};
 
-use super::ManifestError;
-use crate::text_file;
+use super::error::ManifestError;
+use crate::support::text_file;
 
 const MAX_NESTING: usize = 16;
 
@@ -21,8 +21,8 @@ impl Variables {
                 values.extend([pair.map_err(|error| unreadable_line(&path, &text, &error))?]);
             }
         }
-        let environment =
-            std::env::vars_os().map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
+        let environment = std::env::vars_os()
+            .map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
         values.extend(environment.flatten());
         Ok(Self(values))
     }
@@ -50,10 +50,13 @@ impl Variables {
                 continue;
             }
             let end = closing_brace(after)?;
-            let (name, default) =
-                after[..end].split_once(":-").map_or((&after[..end], None), |(name, or)| (name, Some(or)));
+            let (name, default) = after[..end]
+                .split_once(":-")
+                .map_or((&after[..end], None), |(name, or)| (name, Some(or)));
             if name.is_empty() || !name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') {
-                return Err("a variable is written `${NAME}` or `${NAME:-default}`, and a plain `${` as `$${`".into());
+                return Err("a variable is written `${NAME}` or `${NAME:-default}`, and a plain \
+                            `${` as `$${`"
+                    .into());
             }
             expanded += before;
             match (self.get(name), default) {
@@ -62,8 +65,8 @@ impl Variables {
                 (None, None) if self.0.contains_key(name) => {}
                 (None, None) => {
                     return Err(format!(
-                        "the variable {name} is not set: set it, put it in `.env` beside the manifest, or write \
-                         `${{{name}:-default}}`"
+                        "the variable {name} is not set: set it, put it in `.env` beside the \
+                         manifest, or write `${{{name}:-default}}`"
                     ));
                 }
             }
@@ -89,9 +92,17 @@ fn closing_brace(text: &str) -> Result<usize, String> {
 }
 
 fn unreadable_line(path: &Path, text: &str, error: &dotenvy::Error) -> ManifestError {
-    let offset = if let dotenvy::Error::LineParse(line, _) = error { text.find(line.as_str()) } else { None };
+    let offset = if let dotenvy::Error::LineParse(line, _) = error {
+        text.find(line.as_str())
+    } else {
+        None
+    };
     let line = offset.map(|offset| text_file::line_at(text, offset));
-    ManifestError::at(path, line, "this is not NAME=value: put a value that has spaces or `$` in single quotes")
+    ManifestError::at(
+        path,
+        line,
+        "this is not NAME=value: put a value that has spaces or `$` in single quotes",
+    )
 }
 
 #[cfg(test)]
@@ -100,7 +111,8 @@ mod tests {
 
     #[test]
     fn expands_values_and_defaults_once() {
-        let variables = Variables([("A", "${B}"), ("EMPTY", "")].map(|(k, v)| (k.into(), v.into())).into());
+        let variables =
+            Variables([("A", "${B}"), ("EMPTY", "")].map(|(k, v)| (k.into(), v.into())).into());
         let expanded = variables.expand("${A} ${B:-x} ${EMPTY:-${C:-y}} [${EMPTY}] $${A} $A");
         assert_eq!(expanded.unwrap(), "${B} x y [] ${A} $A");
         assert!(variables.expand("${B}").unwrap_err().contains("B is not set"));

@@ -3,10 +3,13 @@
 use std::{cell::Cell, fmt};
 
 use indexmap::IndexMap;
+use regex::Regex;
 use serde::{
     Deserializer,
     de::{DeserializeSeed, EnumAccess, Error, MapAccess, SeqAccess, Visitor},
 };
+
+use crate::support::nesting;
 
 /// Aliases can make a short file stand for a huge tree.
 const MAX_NODES: usize = 1_000_000;
@@ -26,19 +29,33 @@ pub enum Value {
     Map(IndexMap<String, Node>),
 }
 
-/// The parser gives a scalar's text only when asked for a string, so a first pass learns where the scalars are.
+/// The scanner's time grows with the square of the depth.
+pub fn check_nesting(text: &str) -> Result<(), String> {
+    let token =
+        Regex::new(r#"\s#.*|"(?:\\.|[^"\\\n])*"|'[^'\n]*'|[\[\]{}]"#).expect("a valid pattern");
+    nesting::check(token.find_iter(text).map(|token| token.as_str()))
+}
+
+/// The parser gives a scalar's text only when asked for a string, so a first pass learns where the
+/// scalars are.
 pub fn parse(text: &str) -> Result<Node, yaml_serde::Error> {
     let shape = read(text, None, None)?;
     read(text, Some(&shape), None).map(merged)
 }
 
-/// The parser tells a position only in an error, so this reads the text again and fails at the node.
+/// The parser tells a position only in an error, so this reads the text again and fails at the
+/// node.
 pub fn line_of(text: &str, serial: usize) -> Option<usize> {
     Some(read(text, None, Some(serial)).err()?.location()?.line())
 }
 
-fn read(text: &str, shape: Option<&Node>, stop_at: Option<usize>) -> Result<Node, yaml_serde::Error> {
-    Reader { shape, stop_at, count: &Cell::new(0) }.deserialize(yaml_serde::Deserializer::from_str(text))
+fn read(
+    text: &str,
+    shape: Option<&Node>,
+    stop_at: Option<usize>,
+) -> Result<Node, yaml_serde::Error> {
+    Reader { shape, stop_at, count: &Cell::new(0) }
+        .deserialize(yaml_serde::Deserializer::from_str(text))
 }
 
 /// Resolves `<<`. A map's own keys win, then those of the earlier merged map.
@@ -46,7 +63,8 @@ fn merged(Node { serial, value }: Node) -> Node {
     let value = match value {
         Value::List(items) => Value::List(items.into_iter().map(merged).collect()),
         Value::Map(entries) => {
-            let mut entries: IndexMap<_, _> = entries.into_iter().map(|(key, node)| (key, merged(node))).collect();
+            let mut entries: IndexMap<_, _> =
+                entries.into_iter().map(|(key, node)| (key, merged(node))).collect();
             let bases = match entries.shift_remove("<<") {
                 Some(Node { value: Value::List(bases), .. }) => bases,
                 base => base.into_iter().collect(),
@@ -177,7 +195,9 @@ impl Visitor<'_> for Key<'_> {
     fn visit_str<E: Error>(self, key: &str) -> Result<Self::Value, E> {
         let serial = self.reader.next_serial();
         if self.taken.contains_key(key) || self.reader.stop_at == Some(serial) {
-            return Err(E::custom(format!("the key `{key}` is there twice: keep one, or join them")));
+            return Err(E::custom(format!(
+                "the key `{key}` is there twice: keep one, or join them"
+            )));
         }
         Ok((key.into(), serial))
     }

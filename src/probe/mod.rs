@@ -11,7 +11,8 @@ use tokio::time::Instant;
 
 pub use self::parity::Parity;
 use crate::{
-    chain::{Block, BlockRange, Plan, Query},
+    chain::{Block, Plan, Query},
+    model::BlockRange,
     source::{Failure, NamedSource, StreamError, StreamRange, http::within},
 };
 
@@ -55,8 +56,11 @@ pub struct Problem {
 
 impl Diagnosis {
     fn note<T>(&mut self, during: impl Into<String>, outcome: Result<T, Failure>) -> Option<T> {
-        let problem =
-            |failure: Failure| Problem { during: during.into(), cause: failure.to_string(), remedy: failure.remedy() };
+        let problem = |failure: Failure| Problem {
+            during: during.into(),
+            cause: failure.to_string(),
+            remedy: failure.remedy(),
+        };
         outcome.map_err(|failure| self.problems.push(problem(failure))).ok()
     }
 }
@@ -69,30 +73,44 @@ pub async fn probe(plan: &Plan, sources: &[NamedSource], sample: Option<BlockRan
         diagnosis.lag = best.zip(diagnosis.head).map(|(best, head)| best - head);
     }
     let parity = parity::compare(plan, sources, &mut diagnoses, sample).await;
-    let ok = parity.difference.is_none() && diagnoses.iter().all(|diagnosis| diagnosis.problems.is_empty());
+    let ok = parity.difference.is_none()
+        && diagnoses.iter().all(|diagnosis| diagnosis.problems.is_empty());
     Report { chain: plan.chain.clone(), ok, sources: diagnoses, parity }
 }
 
 async fn diagnose(named: &NamedSource, plan: &Plan, query: &Arc<Query>) -> Diagnosis {
-    let (source, mut found) = (&named.source, Diagnosis { name: named.name.clone(), ..Diagnosis::default() });
+    let (source, mut found) =
+        (&named.source, Diagnosis { name: named.name.clone(), ..Diagnosis::default() });
     let asked = Instant::now();
-    let head =
-        within(ANSWER_TIME, async { source.head().await?.ok_or_else(|| Failure::lacks_block(plan.range.from)) }).await;
+    let head = within(ANSWER_TIME, async {
+        source.head().await?.ok_or_else(|| Failure::lacks_block(plan.range.from))
+    })
+    .await;
     let Some(head) = found.note("asking for its head", head) else { return found };
     (found.reachable, found.latency_ms, found.head) =
         (true, Some(asked.elapsed().as_millis() as u64), Some(head.number));
-    let Some(network) = found.note("asking for its network", within(ANSWER_TIME, source.network()).await) else {
+    let Some(network) =
+        found.note("asking for its network", within(ANSWER_TIME, source.network()).await)
+    else {
         return found;
     };
     found.chain_id = network.chain_id;
-    let finalized = found.note("asking for its finalized head", within(ANSWER_TIME, source.finalized_head()).await);
+    let finalized = found
+        .note("asking for its finalized head", within(ANSWER_TIME, source.finalized_head()).await);
     found.finalized_head = finalized.flatten().map(|block| block.number);
-    let near_tip = head.number.saturating_sub(TIP_MARGIN).min(plan.range.last()).max(plan.range.from.min(head.number));
+    let near_tip = head
+        .number
+        .saturating_sub(TIP_MARGIN)
+        .min(plan.range.last())
+        .max(plan.range.from.min(head.number));
     let mut serves = async |number: u64| {
-        let fetched = fetch(named, Some(head.number), query, BlockRange { from: number, to: Some(number) }).await;
+        let fetched =
+            fetch(named, Some(head.number), query, BlockRange { from: number, to: Some(number) })
+                .await;
         Some(found.note(format!("running the query at block {number}"), fetched).is_some())
     };
-    (found.serves_start, found.serves_tip) = (serves(plan.range.from).await, serves(near_tip).await);
+    (found.serves_start, found.serves_tip) =
+        (serves(plan.range.from).await, serves(near_tip).await);
     found.details = tokio::time::timeout(QUERY_TIME, source.diagnose(query, near_tip))
         .await
         .unwrap_or_default()
@@ -106,8 +124,13 @@ fn stream(
     query: &Arc<Query>,
     range: BlockRange,
 ) -> impl futures_util::Stream<Item = Result<Vec<Block>, Failure>> + Unpin + use<> {
-    let range =
-        StreamRange { query: query.clone(), from: range.from, parent_hash: None, to: range.to, finalized_only: false };
+    let range = StreamRange {
+        query: query.clone(),
+        from: range.from,
+        parent_hash: None,
+        to: range.to,
+        finalized_only: false,
+    };
     named.source.clone().stream(range).map(|next| match next {
         Ok(batch) => Ok(batch.blocks),
         Err(StreamError::Failed(failure)) => Err(failure),

@@ -9,10 +9,13 @@ use serde_json::Value;
 
 use super::{Diagnosis, fetch, stream};
 use crate::{
-    chain::{Block, BlockRange, BlockRef, Decoder, Plan, Query},
-    json::excerpt,
+    chain::{Block, Decoder, Plan, Query},
+    model::{
+        BlockRange, BlockRef,
+        table::{Cell, ColumnType, Row, Rows, Table},
+    },
     source::NamedSource,
-    table::{Cell, ColumnType, Row, Rows, Table},
+    support::json::excerpt,
 };
 
 const LATEST_BLOCKS: u64 = 10;
@@ -49,13 +52,19 @@ pub async fn compare(
 ) -> Parity {
     let mut plan = plan.clone();
     // Which contracts a factory has announced is not known here, so all count.
-    let of_strangers =
-        plan.decoded.iter_mut().filter_map(|decoded| decoded.follow.take().map(|_| decoded.table)).collect_vec();
+    let of_strangers = plan
+        .decoded
+        .iter_mut()
+        .filter_map(|decoded| decoded.follow.take().map(|_| decoded.table))
+        .collect_vec();
     let (query, plan) = (Arc::new(plan.query()), Arc::new(plan));
-    let mut able: Vec<_> = sources.iter().zip(diagnoses).filter(|(_, found)| found.serves_tip == Some(true)).collect();
+    let mut able: Vec<_> =
+        sources.iter().zip(diagnoses).filter(|(_, found)| found.serves_tip == Some(true)).collect();
     let finalized = able.iter().filter_map(|(_, found)| found.finalized_head).min();
-    let sample = match (chosen, finalized.and_then(|last| plan.range.intersect(BlockRange { from: 0, to: Some(last) })))
-    {
+    let sample = match (
+        chosen,
+        finalized.and_then(|last| plan.range.intersect(BlockRange { from: 0, to: Some(last) })),
+    ) {
         (Some(chosen), _) => vec![chosen],
         (None, Some(stored)) => choose(able[0].0, &plan, &query, stored).await,
         (None, None) => vec![],
@@ -67,21 +76,26 @@ pub async fn compare(
             .map(move |from| BlockRange { from, to: Some(range.last().min(from + PIECE - 1)) })
     };
     for piece in sample.into_iter().flat_map(pieces) {
-        let fetched = join_all(able.iter().map(|(named, found)| fetch(named, found.head, &query, piece))).await;
+        let fetched =
+            join_all(able.iter().map(|(named, found)| fetch(named, found.head, &query, piece)))
+                .await;
         let (mut fetched, mut answers) = (fetched.into_iter(), vec![]);
         able.retain_mut(|(named, found)| {
-            let blocks = fetched
-                .next()
-                .and_then(|blocks| found.note(format!("fetching blocks {} to {}", piece.from, piece.last()), blocks));
-            blocks.map(|blocks| answers.push((named.name.clone(), decode(&plan, &blocks)))).is_some()
+            let blocks = fetched.next().and_then(|blocks| {
+                found.note(format!("fetching blocks {} to {}", piece.from, piece.last()), blocks)
+            });
+            blocks
+                .map(|blocks| answers.push((named.name.clone(), decode(&plan, &blocks))))
+                .is_some()
         });
         let Some(((first, reference), others)) = answers.split_first() else { break };
         parity.rows += reference.rows.iter().map(Rows::len).sum::<usize>();
         for &table in reference.misfits.iter().filter(|table| !of_strangers.contains(table)) {
             *parity.misfits.entry(plan.tables[table].name.clone()).or_default() += 1;
         }
-        parity.difference =
-            others.iter().find_map(|(other, answer)| difference(&plan, [first, other], [reference, answer]));
+        parity.difference = others
+            .iter()
+            .find_map(|(other, answer)| difference(&plan, [first, other], [reference, answer]));
         if parity.difference.is_some() {
             break;
         }
@@ -90,17 +104,32 @@ pub async fn compare(
 }
 
 /// The latest blocks of a range, and a few earlier ones that have matches.
-async fn choose(source: &NamedSource, plan: &Arc<Plan>, query: &Arc<Query>, stored: BlockRange) -> Vec<BlockRange> {
+async fn choose(
+    source: &NamedSource,
+    plan: &Arc<Plan>,
+    query: &Arc<Query>,
+    stored: BlockRange,
+) -> Vec<BlockRange> {
     let back = |count: u64| (stored.last() + 1).saturating_sub(count).max(stored.from);
     let (latest, mut matching) = (back(LATEST_BLOCKS), vec![]);
     for from in SEARCH.map(back).into_iter().dedup().filter(|&from| from < latest) {
         let mut batches = stream(source, query, BlockRange { from, to: Some(latest - 1) });
         let search = async {
-            while let Some(Ok(blocks)) = batches.next().await.filter(|_| matching.len() < MATCHING_BLOCKS) {
-                let has_rows =
-                    |block: &&Block| decode(plan, std::slice::from_ref(block)).rows.iter().any(|rows| !rows.is_empty());
+            while let Some(Ok(blocks)) =
+                batches.next().await.filter(|_| matching.len() < MATCHING_BLOCKS)
+            {
+                let has_rows = |block: &&Block| {
+                    decode(plan, std::slice::from_ref(block))
+                        .rows
+                        .iter()
+                        .any(|rows| !rows.is_empty())
+                };
                 matching.extend(
-                    blocks.iter().filter(has_rows).take(MATCHING_BLOCKS - matching.len()).map(|block| block.id.number),
+                    blocks
+                        .iter()
+                        .filter(has_rows)
+                        .take(MATCHING_BLOCKS - matching.len())
+                        .map(|block| block.id.number),
                 );
             }
         };
@@ -113,7 +142,9 @@ async fn choose(source: &NamedSource, plan: &Arc<Plan>, query: &Arc<Query>, stor
         .map(|number| BlockRange { from: number, to: Some(number) })
         .chain([BlockRange { from: latest, ..stored }]);
     ranges
-        .coalesce(|a, b| if a.last() + 1 == b.from { Ok(BlockRange { to: b.to, ..a }) } else { Err((a, b)) })
+        .coalesce(|a, b| {
+            if a.last() + 1 == b.from { Ok(BlockRange { to: b.to, ..a }) } else { Err((a, b)) }
+        })
         .collect()
 }
 
@@ -121,45 +152,66 @@ fn decode(plan: &Arc<Plan>, blocks: &[Block]) -> Answer {
     let (mut decoder, mut rows) =
         (Decoder::new(plan.clone(), Default::default()), vec![Rows::default(); plan.tables.len()]);
     let mut misfits = vec![];
-    blocks.iter().for_each(|block| decoder.decode(block, &mut rows, |table, _| misfits.push(table)));
+    blocks
+        .iter()
+        .for_each(|block| decoder.decode(block, &mut rows, |table, _| misfits.push(table)));
     Answer { blocks: blocks.iter().map(|block| block.id.clone()).collect(), rows, misfits }
 }
 
-fn difference(plan: &Plan, [one, other]: [&String; 2], [ours, theirs]: [&Answer; 2]) -> Option<String> {
-    let same_number = ours
-        .blocks
-        .iter()
-        .filter_map(|block| Some((block, theirs.blocks.iter().find(|their| their.number == block.number)?)));
+fn difference(
+    plan: &Plan,
+    [one, other]: [&String; 2],
+    [ours, theirs]: [&Answer; 2],
+) -> Option<String> {
+    let same_number = ours.blocks.iter().filter_map(|block| {
+        Some((block, theirs.blocks.iter().find(|their| their.number == block.number)?))
+    });
     if let Some((ours, theirs)) = same_number.into_iter().find(|(ours, theirs)| ours != theirs) {
         return Some(format!(
             "block {}: {one} has {}, and {other} has {}, so they are on different chains",
             ours.number, ours.hash, theirs.hash
         ));
     }
-    plan.tables.iter().zip(ours.rows.iter().zip(&theirs.rows)).find_map(|(table, (ours, theirs))| {
-        // Sources need not agree on the order of a block's items.
-        let sorted = |rows| Rows::iter(rows).map(|row| (key(table, row), row)).sorted_by(|a, b| a.0.cmp(&b.0));
-        sorted(ours).merge_join_by(sorted(theirs), |a, b| a.0.cmp(&b.0)).find_map(|pair| match pair {
-            EitherOrBoth::Left((key, _)) => {
-                Some(format!("{} ({}): {one} has this row, and {other} does not", table.name, key.1))
-            }
-            EitherOrBoth::Right((key, _)) => {
-                Some(format!("{} ({}): {other} has this row, and {one} does not", table.name, key.1))
-            }
-            EitherOrBoth::Both((key, ours), (_, theirs)) => {
-                let mut cells = table.columns.iter().zip(ours.cells(table).zip(theirs.cells(table)));
-                let (column, (ours, theirs)) =
-                    cells.find(|(column, (ours, theirs))| !is_same(column.ty, ours, theirs))?;
-                let [ours, theirs] = [ours, theirs].map(|cell| excerpt(&cell.to_string()));
-                Some(format!("{}.{} ({}): {one} has {ours}, and {other} has {theirs}", table.name, column.name, key.1))
-            }
-        })
-    })
+    plan.tables.iter().zip(ours.rows.iter().zip(&theirs.rows)).find_map(
+        |(table, (ours, theirs))| {
+            // Sources need not agree on the order of a block's items.
+            let sorted = |rows| {
+                Rows::iter(rows).map(|row| (key(table, row), row)).sorted_by(|a, b| a.0.cmp(&b.0))
+            };
+            sorted(ours).merge_join_by(sorted(theirs), |a, b| a.0.cmp(&b.0)).find_map(|pair| {
+                match pair {
+                    EitherOrBoth::Left((key, _)) => Some(format!(
+                        "{} ({}): {one} has this row, and {other} does not",
+                        table.name, key.1
+                    )),
+                    EitherOrBoth::Right((key, _)) => Some(format!(
+                        "{} ({}): {other} has this row, and {one} does not",
+                        table.name, key.1
+                    )),
+                    EitherOrBoth::Both((key, ours), (_, theirs)) => {
+                        let mut cells =
+                            table.columns.iter().zip(ours.cells(table).zip(theirs.cells(table)));
+                        let (column, (ours, theirs)) = cells
+                            .find(|(column, (ours, theirs))| !is_same(column.ty, ours, theirs))?;
+                        let [ours, theirs] = [ours, theirs].map(|cell| excerpt(&cell.to_string()));
+                        Some(format!(
+                            "{}.{} ({}): {one} has {ours}, and {other} has {theirs}",
+                            table.name, column.name, key.1
+                        ))
+                    }
+                }
+            })
+        },
+    )
 }
 
 fn key(table: &Table, row: Row<'_>) -> (Option<u64>, String) {
-    let cells =
-        table.columns.iter().zip(row.cells(table)).skip(1).filter(|(column, _)| table.key.contains(&column.name));
+    let cells = table
+        .columns
+        .iter()
+        .zip(row.cells(table))
+        .skip(1)
+        .filter(|(column, _)| table.key.contains(&column.name));
     (row.block_number(), cells.map(|(column, cell)| format!("{} {cell}", column.name)).join(", "))
 }
 

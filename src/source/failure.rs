@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::secrets;
+use crate::support::secrets;
 
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{message}")]
@@ -31,7 +31,8 @@ pub enum Reason {
 pub enum Outlook {
     /// It may work at once.
     Passing,
-    /// The source asks for a pause. Only a rate limit is `throttled`: it comes from a source that works.
+    /// The source asks for a pause. Only a rate limit is `throttled`: it comes from a source that
+    /// works.
     Wait { pause: Duration, throttled: bool },
     /// It took long to fail, or has been tried again already.
     Lasting,
@@ -80,9 +81,15 @@ impl Failure {
             _ if matches!(self.outlook, Outlook::Wait { throttled: true, .. }) => {
                 "lower `rateLimit`, or raise the plan"
             }
-            _ if self.outlook == Outlook::Refused => "change the source or what the manifest asks of it",
-            (Reason::Connection | Reason::Timeout, _) => "check the source's `url`, and that it is up",
-            (Reason::Stale | Reason::Lag, _) => "let the source catch up, or use one that has these blocks",
+            _ if self.outlook == Outlook::Refused => {
+                "change the source or what the manifest asks of it"
+            }
+            (Reason::Connection | Reason::Timeout, _) => {
+                "check the source's `url`, and that it is up"
+            }
+            (Reason::Stale | Reason::Lag, _) => {
+                "let the source catch up, or use one that has these blocks"
+            }
             (Reason::Fork, _) => "check that the source is on the right chain",
             _ => "try again later, or use another source",
         }

@@ -8,15 +8,16 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use serde_json::{Value, json};
 
 use super::{
-    Batch, BlockStream, Failure, MAX_REPLY_BYTES, Reason, Source, StreamRange,
-    http::{self, Endpoint, Poster, Reply, SILENCE, within},
+    BlockStream, Delivery, Failure, MAX_REPLY_BYTES, Reason, Source, StreamRange, http,
+    http::{Endpoint, Poster, Reply, SILENCE, within},
 };
 use crate::{
     chain::{
-        Block, BlockRef, Query,
+        Block, Query,
         fuel::{FUEL, node},
     },
-    json::excerpt,
+    model::BlockRef,
+    support::json::excerpt,
 };
 
 /// A request takes one block, because a node limits what each may cost.
@@ -31,15 +32,23 @@ impl FuelNode {
     }
 
     async fn ask(&self, request: Value) -> Result<Value, Failure> {
-        let Reply { status, pause, body } = within(SILENCE, self.0.post(&request, MAX_REPLY_BYTES)).await?;
+        let Reply { status, pause, body } =
+            within(SILENCE, self.0.post(&request, MAX_REPLY_BYTES)).await?;
         let body = body.ok_or_else(|| {
-            Failure::invalid(format!("its reply is larger than the limit of {} MB", MAX_REPLY_BYTES >> 20))
+            Failure::invalid(format!(
+                "its reply is larger than the limit of {} MB",
+                MAX_REPLY_BYTES >> 20
+            ))
         })?;
         if !status.is_success() {
             return Err(http::bad_status(status, pause, &body));
         }
-        let not_graphql =
-            || Failure::invalid(format!("the reply is not GraphQL: `{}`", excerpt(&String::from_utf8_lossy(&body))));
+        let not_graphql = || {
+            Failure::invalid(format!(
+                "the reply is not GraphQL: `{}`",
+                excerpt(&String::from_utf8_lossy(&body))
+            ))
+        };
         let mut reply: Value = serde_json::from_slice(&body).map_err(|_| not_graphql())?;
         if let Some(message) = reply["errors"][0]["message"].as_str() {
             return Err(Failure::new(Reason::Rpc, excerpt(message)));
@@ -54,9 +63,10 @@ impl FuelNode {
         }
         match node::read_block(query, sent) {
             Ok(block) if block.id.number == height => Ok(block),
-            Ok(block) => {
-                Err(Failure::invalid(format!("it sent block {} where block {height} was due", block.id.number)))
-            }
+            Ok(block) => Err(Failure::invalid(format!(
+                "it sent block {} where block {height} was due",
+                block.id.number
+            ))),
             Err(why) => Err(Failure::invalid(format!("block {height} is invalid: {why}"))),
         }
     }
@@ -85,7 +95,7 @@ impl Source for FuelNode {
         Box::pin(try_stream! {
             while !range.is_done() {
                 let head = self.latest().await?;
-                let batch = |blocks| Batch { blocks, head: Some(head.number), finalized: Some(head.clone()) };
+                let batch = |blocks| Delivery { blocks, head: Some(head.number), finalized: Some(head.clone()) };
                 if range.from > head.number {
                     yield batch(vec![]);
                     tokio::time::sleep(POLL_INTERVAL).await;

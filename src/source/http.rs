@@ -12,7 +12,7 @@ use tokio::sync::Mutex;
 use url::Url;
 
 use super::{Failure, Outlook, Reason};
-use crate::{json::excerpt, secrets};
+use crate::support::{json::excerpt, secrets};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// How long a reply may stay silent. A Portal that scans for rare items sends a block now and then.
@@ -52,7 +52,10 @@ impl Endpoint {
     }
 }
 
-pub async fn within<T>(limit: Duration, work: impl Future<Output = Result<T, Failure>>) -> Result<T, Failure> {
+pub async fn within<T>(
+    limit: Duration,
+    work: impl Future<Output = Result<T, Failure>>,
+) -> Result<T, Failure> {
     tokio::time::timeout(limit, work).await.unwrap_or_else(|_| Err(Failure::timeout(limit)))
 }
 
@@ -74,19 +77,25 @@ pub struct Reply {
 pub struct Poster {
     client: Client,
     url: Url,
-    /// Large replies are read one at a time, so that together they cannot take many times the limit.
+    /// Large replies are read one at a time, so that together they cannot take many times the
+    /// limit.
     large_turn: Mutex<()>,
 }
 
 impl Poster {
     pub fn new(endpoint: &Endpoint) -> Result<Self, Failure> {
-        Ok(Self { client: endpoint.client()?, url: endpoint.url.clone(), large_turn: Mutex::default() })
+        Ok(Self {
+            client: endpoint.client()?,
+            url: endpoint.url.clone(),
+            large_turn: Mutex::default(),
+        })
     }
 
     pub async fn post(&self, json: &Value, limit: usize) -> Result<Reply, Failure> {
         let request = self.client.post(self.url.clone()).header(CONTENT_TYPE, "application/json");
         let mut response = request.body(json.to_string()).send().await.map_err(transport)?;
-        let (status, pause, mut body) = (response.status(), retry_after(response.headers()), vec![]);
+        let (status, pause, mut body) =
+            (response.status(), retry_after(response.headers()), vec![]);
         let mut is_whole = read_body(&mut response, &mut body, limit.min(LARGE_REPLY)).await?;
         if !is_whole && limit > LARGE_REPLY {
             let _turn = self.large_turn.lock().await;
@@ -97,7 +106,11 @@ impl Poster {
 }
 
 /// Adds to `body` until it is whole, which it returns, or is known to be larger than `limit`.
-pub async fn read_body(response: &mut Response, body: &mut Vec<u8>, limit: usize) -> Result<bool, Failure> {
+pub async fn read_body(
+    response: &mut Response,
+    body: &mut Vec<u8>,
+    limit: usize,
+) -> Result<bool, Failure> {
     let announced = response.content_length().unwrap_or(0) as usize;
     body.reserve(if announced <= limit { announced } else { 0 });
     while body.len().max(announced) <= limit {
@@ -111,9 +124,10 @@ pub fn retry_after(headers: &HeaderMap) -> Option<Duration> {
     let value = headers.get(RETRY_AFTER)?.to_str().ok()?.trim();
     let pause = match value.parse() {
         Ok(seconds) => Duration::try_from_secs_f64(seconds).ok()?,
-        Err(_) => {
-            httpdate::parse_http_date(value).ok()?.duration_since(std::time::SystemTime::now()).unwrap_or_default()
-        }
+        Err(_) => httpdate::parse_http_date(value)
+            .ok()?
+            .duration_since(std::time::SystemTime::now())
+            .unwrap_or_default(),
     };
     Some(pause.min(LONGEST_PAUSE))
 }

@@ -1,5 +1,5 @@
-//! Where blocks come from. A source reports what it sees and gives up quickly: forks, finality and all but the first
-//! few retries are the supervisor's job.
+//! Where blocks come from. A source reports what it sees and gives up quickly: forks, finality and
+//! all but the first few retries are the supervisor's job.
 
 mod failure;
 mod fuel;
@@ -17,7 +17,10 @@ pub use self::{
     failure::{Failure, Outlook, Reason},
     settings::{Access, SourceSettings},
 };
-use crate::chain::{Block, BlockRef, Query};
+use crate::{
+    chain::{Block, Query},
+    model::BlockRef,
+};
 
 /// Large enough for the heaviest real block, with its traces.
 pub const MAX_REPLY_BYTES: usize = 512 << 20;
@@ -29,8 +32,8 @@ pub trait Source: Send + Sync {
 
     async fn finalized_head(&self) -> Result<Option<BlockRef>, Failure>;
 
-    /// The hash on the source's chain, or `None` for a number that the chain skipped. A block that the source does not
-    /// have is a failure.
+    /// The hash on the source's chain, or `None` for a number that the chain skipped. A block that
+    /// the source does not have is a failure.
     async fn hash_at(&self, number: u64) -> Result<Option<String>, Failure>;
 
     /// Fails if the source is on another network than the manifest names.
@@ -60,7 +63,7 @@ pub struct ViewCall {
     pub is_final: bool,
 }
 
-pub type BlockStream = BoxStream<'static, Result<Batch, StreamError>>;
+pub type BlockStream = BoxStream<'static, Result<Delivery, StreamError>>;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Network {
@@ -94,10 +97,10 @@ impl StreamRange {
     }
 }
 
-/// Blocks of one branch, in order. Blocks without a match may be left out. With no blocks it shows that the source is
-/// alive.
+/// Blocks of one branch, in order. Blocks without a match may be left out. With no blocks it shows
+/// that the source is alive.
 #[derive(Debug, Default)]
-pub struct Batch {
+pub struct Delivery {
     pub blocks: Vec<Block>,
     pub head: Option<u64>,
     /// A finalized block of the same chain as `blocks`, above or below them.
@@ -106,7 +109,8 @@ pub struct Batch {
 
 #[derive(Debug)]
 pub enum StreamError {
-    /// The next block does not descend from the last. Holds any blocks of the source's chain that it named.
+    /// The next block does not descend from the last. Holds any blocks of the source's chain that
+    /// it named.
     Fork(Vec<BlockRef>),
     Failed(Failure),
 }

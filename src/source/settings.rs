@@ -30,7 +30,9 @@ impl SourceSettings {
     /// Makes no request yet. `calls` has the labels `source` and `method`.
     pub fn open(self, calls: &IntCounterVec) -> Result<NamedSource, Failure> {
         let source: Arc<dyn Source> = match self.access {
-            Access::Portal(endpoint) => Arc::new(Portal::new(Remote::new(&endpoint)?, self.dialect)),
+            Access::Portal(endpoint) => {
+                Arc::new(Portal::new(Remote::new(&endpoint)?, self.dialect))
+            }
             Access::EvmNode(settings) => Arc::new(Rpc::new(*settings, calls.clone())?),
             Access::FuelNode(endpoint) => Arc::new(FuelNode::new(&endpoint)?),
             Access::Custom { program, arguments, folder } => {

@@ -72,8 +72,7 @@ fn filters_select_the_right_rows() {
 #[test]
 fn big_numbers_are_strings_that_sort_as_numbers() {
     let (_project, api) = entities("");
-    let expected =
-        json!([{"balance": "-1"}, {"balance": "9"}, {"balance": "10"}, {"balance": "1000000000000000000001"}]);
+    let expected = json!([{"balance": "-1"}, {"balance": "9"}, {"balance": "10"}, {"balance": "1000000000000000000001"}]);
     assert_eq!(api.field("accounts(orderBy: balance_ASC) { balance }"), expected);
     assert_eq!(ids(&api.field("accounts(orderBy: meta_big_ASC, limit: 2) { id }")), ["b", "0"]);
 }
@@ -85,7 +84,10 @@ fn a_checksummed_address_finds_an_entity() {
     let id = format!("eth-{}", address.to_lowercase());
     project.rows(&format!("insert into mint (id) values ('{id}')"));
     assert_eq!(api.field(&format!(r#"mintById(id: "eth-{address}") {{ id }}"#))["id"], id);
-    assert_eq!(ids(&api.field(&format!(r#"mints(where: {{id_endsWith: "{address}"}}) {{ id }}"#))), [&id]);
+    assert_eq!(
+        ids(&api.field(&format!(r#"mints(where: {{id_endsWith: "{address}"}}) {{ id }}"#))),
+        [&id]
+    );
 }
 
 #[test]
@@ -98,15 +100,23 @@ fn every_ordering_in_the_schema_works() {
         ("Transfer", "transfers", "id"),
         ("AccountAggregate", "accountsAggregate", "count"),
     ] {
-        let known = api.field(&format!(r#"__type(name: "{ty}OrderByInput") {{ enumValues {{ name }} }}"#));
-        let orderings = known["enumValues"].as_array().unwrap().iter().map(|value| value["name"].as_str().unwrap());
+        let known =
+            api.field(&format!(r#"__type(name: "{ty}OrderByInput") {{ enumValues {{ name }} }}"#));
+        let orderings = known["enumValues"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|value| value["name"].as_str().unwrap());
         let fields = orderings.map(|name| {
             let key = name.strip_prefix("key_").and_then(|key| key.split('_').next());
             let grouping = key.map(|key| format!("groupBy: {key}")).unwrap_or_default();
             format!("{name}: {list}(orderBy: {name} {grouping}) {{ {selection} }}")
         });
         let answers = api.data(&format!("{{ {} }}", fields.format(" ")));
-        assert_eq!(answers.as_object().unwrap().len(), known["enumValues"].as_array().unwrap().len());
+        assert_eq!(
+            answers.as_object().unwrap().len(),
+            known["enumValues"].as_array().unwrap().len()
+        );
     }
 }
 

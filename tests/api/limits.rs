@@ -10,8 +10,13 @@ fn a_request_past_a_limit_is_refused_by_its_name() {
     let (_project, api) = entities("");
     let deep = format!("{{ accounts {}{{ id }}{} }}", "{ parent ".repeat(20), "}".repeat(20));
     let fragments = |count: usize, spreads: usize| {
-        let fragment = |n| format!("fragment F{n} on Query {{ {} }}", format!("...F{} ", n + 1).repeat(spreads));
-        format!("{} fragment F{count} on Query {{ __typename }}", (0..count).map(fragment).join(" "))
+        let fragment = |n| {
+            format!("fragment F{n} on Query {{ {} }}", format!("...F{} ", n + 1).repeat(spreads))
+        };
+        format!(
+            "{} fragment F{count} on Query {{ __typename }}",
+            (0..count).map(fragment).join(" ")
+        )
     };
     let many = |field: &str, count: usize| (0..count).map(|n| format!("a{n}: {field}")).join(" ");
     let long_values = format!(
@@ -31,8 +36,11 @@ fn a_request_past_a_limit_is_refused_by_its_name() {
     ] {
         api.refuses(&query, json!({}), words);
     }
-    let nested =
-        format!(r#"{{"query": "{{ a }}", "variables": {}1{}}}"#, r#"{"a":"#.repeat(10_000), "}".repeat(10_000));
+    let nested = format!(
+        r#"{{"query": "{{ a }}", "variables": {}1{}}}"#,
+        r#"{"a":"#.repeat(10_000),
+        "}".repeat(10_000)
+    );
     let batch = json!(vec![json!({"query": "{ __typename }"}); 21]).to_string();
     for (body, words) in [(nested, "limit of 128 deep"), (batch, "limit of 20 requests")] {
         let (status, answer) = api.post(body);
@@ -48,15 +56,20 @@ fn an_answer_past_a_limit_is_refused_and_never_cut_short() {
     api.refuses("{ accounts { children { id } } }", json!({}), "api.limits.rows");
     project.rows("insert into account (id, balance, name) values ('e', 0, repeat('x', 2000000))");
     api.refuses("{ accounts { id } }", json!({}), "api.limits.rows");
-    api.refuses("{ accountsConnection(first: 9) { pageInfo { endCursor } } }", json!({}), "api.limits.rows");
+    api.refuses(
+        "{ accountsConnection(first: 9) { pageInfo { endCursor } } }",
+        json!({}),
+        "api.limits.rows",
+    );
     api.refuses(r#"{ accountById(id: "e") { name } }"#, json!({}), "api.limits.responseMb");
     api.refuses(&format!("{{ __typename {} }}", " ".repeat(1024)), json!({}), "api.limits.bodyKb");
 }
 
 #[test]
 fn a_slow_statement_is_ended() {
-    let (_project, api) =
-        entities("limits: {statementMs: 2000}, queries: {slow: {sql: 'select pg_sleep(600)::text as x'}}");
+    let (_project, api) = entities(
+        "limits: {statementMs: 2000}, queries: {slow: {sql: 'select pg_sleep(600)::text as x'}}",
+    );
     api.refuses("{ slow { x } }", json!({}), "api.limits.statementMs");
 }
 
@@ -69,7 +82,10 @@ fn custom_queries_bind_their_arguments_only_read_and_leak_no_error() {
           secret: {sql: 'select name::int as x from account'},
           write: {sql: 'select id from account for update'}}",
     );
-    assert_eq!(api.field(r#"named(name: "bob") { id ownBalance }"#), json!([{"id": "b", "ownBalance": "10"}]));
+    assert_eq!(
+        api.field(r#"named(name: "bob") { id ownBalance }"#),
+        json!([{"id": "b", "ownBalance": "10"}])
+    );
     assert_eq!(api.field(r#"named(name: "bob", least: 11) { id }"#), json!([]));
     assert_eq!(api.field(r#"named(name: "' or ''='") { id }"#), json!([]));
     api.refuses("{ write { id } }", json!({}), "only reads");

@@ -17,9 +17,13 @@ impl Socket {
     fn subscribe(api: &Api, query: &str) -> Self {
         let stream = TcpStream::connect(("127.0.0.1", api.port)).unwrap();
         stream.set_read_timeout(Some(Duration::from_secs(90))).unwrap();
-        let request = ClientRequestBuilder::new(api.url("/graphql").replace("http", "ws").parse().unwrap());
-        let mut socket =
-            Self(tungstenite::client(request.with_sub_protocol("graphql-transport-ws"), stream).unwrap().0);
+        let request =
+            ClientRequestBuilder::new(api.url("/graphql").replace("http", "ws").parse().unwrap());
+        let mut socket = Self(
+            tungstenite::client(request.with_sub_protocol("graphql-transport-ws"), stream)
+                .unwrap()
+                .0,
+        );
         socket.send(json!({"type": "connection_init"}));
         assert_eq!(socket.next()["type"], "connection_ack");
         socket.send(json!({"type": "subscribe", "id": "1", "payload": {"query": query}}));
@@ -52,8 +56,9 @@ fn commits_reorgs_and_rollbacks_wake_a_subscription() {
     project.wait_for_head("eth", &chain);
     let api = Api::start(&project, "serve");
     let mut socket = Socket::subscribe(&api, "subscription { it: squidStatus { hash } }");
-    let mut reaches =
-        |height: usize| eventually(|| socket.next_value(), json!({"hash": chain.blocks()[height].hash.to_string()}));
+    let mut reaches = |height: usize| {
+        eventually(|| socket.next_value(), json!({"hash": chain.blocks()[height].hash.to_string()}))
+    };
     reaches(30);
     chain.mine(1);
     reaches(31);

@@ -27,7 +27,10 @@ fn with_api(settings: &str, manifest: &str) -> String {
 
 /// The entities of `schema.graphql`, holding `rows.sql`.
 fn entities(settings: &str) -> (Project, Api) {
-    let project = Project::new(&format!("entities: schema.graphql\n{}", with_api(settings, &manifest(&[TRANSFERS]))));
+    let project = Project::new(&format!(
+        "entities: schema.graphql\n{}",
+        with_api(settings, &manifest(&[TRANSFERS]))
+    ));
     project.write("schema.graphql", include_str!("schema.graphql")).run("migrate").succeeds();
     project.rows(include_str!("rows.sql"));
     let api = Api::start(&project, "serve");
@@ -55,7 +58,10 @@ impl Api {
     fn post(&self, body: String) -> (u16, Value) {
         RUNTIME.block_on(async {
             let response = HTTP.post(self.url("/graphql")).body(body).send().await.unwrap();
-            (response.status().as_u16(), serde_json::from_str(&response.text().await.unwrap()).unwrap())
+            (
+                response.status().as_u16(),
+                serde_json::from_str(&response.text().await.unwrap()).unwrap(),
+            )
         })
     }
 

@@ -13,10 +13,17 @@ fn page(api: &Api, list: &str, arguments: &str, after: &Value) -> Value {
 fn paging_by_a_nullable_field_gives_each_row_once_and_in_order() {
     let (_project, api) = entities("");
     let endings = ["ASC", "DESC", "ASC_NULLS_FIRST", "DESC_NULLS_LAST"];
-    let terms = [("accounts", "age"), ("accounts", "parent_name"), ("accounts", "meta_big"), ("activities", "amount")];
+    let terms = [
+        ("accounts", "age"),
+        ("accounts", "parent_name"),
+        ("accounts", "meta_big"),
+        ("activities", "amount"),
+    ];
     for ((list, term), ending) in itertools::iproduct!(terms, endings) {
-        let order =
-            format!("orderBy: [{term}_{ending}, id_ASC{}]", if list == "accounts" { "" } else { ", _type_ASC" });
+        let order = format!(
+            "orderBy: [{term}_{ending}, id_ASC{}]",
+            if list == "accounts" { "" } else { ", _type_ASC" }
+        );
         let (mut rows, mut after) = (vec![], Value::Null);
         for left in (0..4).rev() {
             let page = page(&api, list, &format!("{order}, first: 1"), &after);
@@ -24,7 +31,11 @@ fn paging_by_a_nullable_field_gives_each_row_once_and_in_order() {
             rows.push(page["edges"][0]["node"].clone());
             after = page["pageInfo"]["endCursor"].clone();
         }
-        assert_eq!(json!(rows), api.field(&format!("{list}({order}) {{ __typename id }}")), "{order}");
+        assert_eq!(
+            json!(rows),
+            api.field(&format!("{list}({order}) {{ __typename id }}")),
+            "{order}"
+        );
     }
 }
 
@@ -34,9 +45,14 @@ fn a_cursor_is_a_row_number_or_a_place_in_its_own_order() {
     let third = page(&api, "accounts", "orderBy: name_ASC, first: 1", &json!("1"));
     assert_eq!(third["edges"][0]["node"]["id"], "b");
     let cursor = &third["pageInfo"]["endCursor"];
-    let other = format!("{{ accountsConnection(orderBy: name_DESC, after: {cursor}) {{ edges {{ cursor }} }} }}");
+    let other = format!(
+        "{{ accountsConnection(orderBy: name_DESC, after: {cursor}) {{ edges {{ cursor }} }} }}"
+    );
     api.refuses(&other, json!({}), "no cursor of this list and order");
-    assert_eq!(api.field("accountsConnection(first: 1, where: {age_eq: 30}) { totalCount }")["totalCount"], 2);
+    assert_eq!(
+        api.field("accountsConnection(first: 1, where: {age_eq: 30}) { totalCount }")["totalCount"],
+        2
+    );
 }
 
 #[test]
@@ -59,9 +75,12 @@ fn a_deep_page_reads_as_few_rows_as_the_first() {
     for (list, order) in orders {
         let arguments = format!("orderBy: {order}, first: 10");
         let cursor = &page(&api, list, &arguments, &json!("5000"))["pageInfo"]["endCursor"];
-        let deep = format!("{list}Connection({arguments}, after: {cursor}) {{ edges {{ cursor }} }}");
-        let data = api.data(&format!("{{ before: reads {{ rows }} {deep} after: reads {{ rows }} }}"));
-        let read = data["after"][0]["rows"].as_i64().unwrap() - data["before"][0]["rows"].as_i64().unwrap();
+        let deep =
+            format!("{list}Connection({arguments}, after: {cursor}) {{ edges {{ cursor }} }}");
+        let data =
+            api.data(&format!("{{ before: reads {{ rows }} {deep} after: reads {{ rows }} }}"));
+        let read = data["after"][0]["rows"].as_i64().unwrap()
+            - data["before"][0]["rows"].as_i64().unwrap();
         assert!((10..50).contains(&read), "{list} by {order} read {read} rows");
     }
 }

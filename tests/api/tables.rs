@@ -12,7 +12,10 @@ use crate::{
 fn indexed(manifest: &str, commands: &[&str]) -> (Project, Chain) {
     let (project, chain) = (Project::new(&with_api("", manifest)), Chain::new(1));
     let portal = Server::portal(chain.mine(20).finalize());
-    project.set("PORTAL_URL", &portal.url).set("TO", 20).write("schema.graphql", "type Transfer @entity { id: ID! }");
+    project
+        .set("PORTAL_URL", &portal.url)
+        .set("TO", 20)
+        .write("schema.graphql", "type Transfer @entity { id: ID! }");
     commands.iter().for_each(|command| drop(project.run(command).succeeds()));
     (project, chain)
 }
@@ -37,15 +40,21 @@ fn an_event_table_equals_the_chain_and_takes_checksummed_addresses() {
     assert!(rows[0]["blockNumber"].is_number() && rows[0]["value"].is_string());
     let id = |row: &Value| format!("eth-{}-{}", row["blockNumber"], row["logIndex"]);
     let (first, second) = (id(&rows[0]), id(&rows[1]));
-    assert_eq!(api.field(&format!(r#"transferById(id: "{second}") {{ value }}"#))["value"], rows[1]["value"]);
-    let listed = format!(r#"transfers(where: {{id_in: ["{second}", "odd", "{first}"]}}, orderBy: id_ASC) {{ id }}"#);
+    assert_eq!(
+        api.field(&format!(r#"transferById(id: "{second}") {{ value }}"#))["value"],
+        rows[1]["value"]
+    );
+    let listed = format!(
+        r#"transfers(where: {{id_in: ["{second}", "odd", "{first}"]}}, orderBy: id_ASC) {{ id }}"#
+    );
     assert_eq!(ids(&api.field(&listed)), [&first, &second]);
     assert_eq!(api.field(r#"transferById(id: "odd") { id }"#), Value::Null);
 }
 
 #[test]
 fn raw_tables_link_to_each_other_and_a_missing_target_is_null() {
-    let raw = "fields: {log: [address], transaction: [hash]}\nlogs: [{include: {transaction: true}}]";
+    let raw =
+        "fields: {log: [address], transaction: [hash]}\nlogs: [{include: {transaction: true}}]";
     let (project, _) = indexed(&manifest(&[raw]), &["process"]);
     let api = Api::start(&project, "serve");
     let query = "logs(orderBy: id_DESC, limit: 1) { id blockNumber block { blockNumber } transaction { logs { id } } }";
@@ -59,11 +68,19 @@ fn raw_tables_link_to_each_other_and_a_missing_target_is_null() {
 #[test]
 fn one_event_in_two_tables_and_an_entity_of_its_name_are_three_types() {
     let events = format!("{TRANSFERS}  - {{table: any_transfers, signature: '{TRANSFER}'}}");
-    let (project, chain) = indexed(&format!("entities: schema.graphql\n{}", manifest(&[&events])), &["process"]);
+    let (project, chain) =
+        indexed(&format!("entities: schema.graphql\n{}", manifest(&[&events])), &["process"]);
     let api = Api::start(&project, "serve");
-    let data = api.data("{ transfers { id } transferEvents { __typename } anyTransfers { __typename } }");
-    assert_eq!((&data["transfers"], &data["anyTransfers"][0]["__typename"]), (&json!([]), &json!("AnyTransfer")));
-    assert_eq!(data["transferEvents"], json!(vec![json!({"__typename": "TransferEvent"}); chain.transfers().len()]));
+    let data =
+        api.data("{ transfers { id } transferEvents { __typename } anyTransfers { __typename } }");
+    assert_eq!(
+        (&data["transfers"], &data["anyTransfers"][0]["__typename"]),
+        (&json!([]), &json!("AnyTransfer"))
+    );
+    assert_eq!(
+        data["transferEvents"],
+        json!(vec![json!({"__typename": "TransferEvent"}); chain.transfers().len()])
+    );
 }
 
 #[test]
@@ -80,13 +97,21 @@ fn chains_that_share_a_schema_are_served_together_or_alone() {
     let (mut paged, mut info) = (vec![], json!({"hasNextPage": true, "endCursor": null}));
     while info["hasNextPage"] == true {
         let parts = "edges { node { id } } pageInfo { hasNextPage endCursor }";
-        let mut page = api.field(&format!("transfersConnection(first: 7, after: {}) {{ {parts} }}", info["endCursor"]));
-        paged.extend(page["edges"].as_array().unwrap().iter().map(|edge| edge["node"]["id"].clone()));
+        let mut page = api.field(&format!(
+            "transfersConnection(first: 7, after: {}) {{ {parts} }}",
+            info["endCursor"]
+        ));
+        paged.extend(
+            page["edges"].as_array().unwrap().iter().map(|edge| edge["node"]["id"].clone()),
+        );
         info = page["pageInfo"].take();
     }
     assert_eq!(paged, stored(""));
     let alone = Api::start(&project, "serve --chain base");
-    assert_eq!(ids(&alone.field("transfers(orderBy: id_ASC) { id }")), stored("where chain = 'base'"));
+    assert_eq!(
+        ids(&alone.field("transfers(orderBy: id_ASC) { id }")),
+        stored("where chain = 'base'")
+    );
 }
 
 #[test]
@@ -95,7 +120,8 @@ fn isolated_chains_are_served_one_at_a_time() {
     project.run("serve").fails(2, &["--chain"]);
     for (name, schema, height) in [("eth", "Eth", 20), ("base", "base", 10)] {
         let api = Api::start(&project, &format!("serve --chain {name}"));
-        let data = api.data("{ squidStatus { chains { height } } transfersConnection { totalCount } }");
+        let data =
+            api.data("{ squidStatus { chains { height } } transfersConnection { totalCount } }");
         assert_eq!(data["squidStatus"]["chains"], json!([{"height": height}]));
         let count = project.rows(&format!("select count(*) from \"{schema}\".transfers"));
         assert_eq!([data["transfersConnection"]["totalCount"].to_string()], *count);

@@ -41,13 +41,15 @@ impl View {
         json!({"number": number, "hash": self.hash(number)})
     }
 
-    /// One transfer of `number` tokens. Every other block pays a new recipient, the same on each chain.
+    /// One transfer of `number` tokens. Every other block pays a new recipient, the same on each
+    /// chain.
     fn line(self, number: u64) -> String {
         let word = |value: u64| format!("0x{value:064x}");
         let mut header = self.id_of(number);
         header["parentHash"] = self.hash(number - 1).into();
         header["timestamp"] = (1_700_000_000 + number).into();
-        let recipient = if number.is_multiple_of(2) { 1 } else { number + 100 * self.branch(number) };
+        let recipient =
+            if number.is_multiple_of(2) { 1 } else { number + 100 * self.branch(number) };
         let log = json!({
             "logIndex": 0, "transactionIndex": 0, "transactionHash": word(number), "data": word(number),
             "address": format!("0x{}", "11".repeat(20)), "topics": [TRANSFER, word(0), word(recipient)],
@@ -64,7 +66,8 @@ impl View {
             ("x-sqd-finalized-head-hash", self.hash(FINALIZED)),
         ];
         let status = if first > last { StatusCode::NO_CONTENT } else { StatusCode::OK };
-        (status, headers, (first..=last).map(|number| self.line(number)).collect::<String>()).into_response()
+        (status, headers, (first..=last).map(|number| self.line(number)).collect::<String>())
+            .into_response()
     }
 }
 
@@ -80,7 +83,8 @@ impl FrozenChain {
         let now = |State(view): Shared| *view.lock().unwrap();
         let head = async move |view: Shared| Json(now(view.clone()).id_of(now(view).head));
         let finalized = async move |view: Shared| Json(now(view).id_of(FINALIZED));
-        let stream = async move |view: Shared, Json(query)| now(view.clone()).stream(&query, now(view).head);
+        let stream =
+            async move |view: Shared, Json(query)| now(view.clone()).stream(&query, now(view).head);
         let history = async move |view: Shared, Json(query)| match now(view) {
             view if view.serves_history => view.stream(&query, FINALIZED),
             _ => std::future::pending().await,

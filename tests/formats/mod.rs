@@ -1,4 +1,5 @@
-//! What each release stored opens whole. A numbered folder holds one format, exactly as its release wrote it.
+//! What each release stored opens whole. A numbered folder holds one format, exactly as its release
+//! wrote it.
 
 mod frozen_chain;
 
@@ -14,14 +15,18 @@ const TABLES: [&str; 5] = ["transfers", "added", "logs", "account", "balance"];
 fn project() -> (Project, [FrozenChain; 2]) {
     let view = |id| View { id, head: STORED_HEAD, forks_after: None, serves_history: true };
     let (project, chains) = (Project::new(""), [1, 2].map(|id| FrozenChain::serve(view(id))));
-    project.copy_from("tests/formats/project").set("ETH_URL", &chains[0].url).set("BSC_URL", &chains[1].url);
+    project
+        .copy_from("tests/formats/project")
+        .set("ETH_URL", &chains[0].url)
+        .set("BSC_URL", &chains[1].url);
     (project, chains)
 }
 
 /// Runs a chain until it stands at its head, with so many gaps.
 #[track_caller]
 fn follow(project: &Project, name: &str, chain: &FrozenChain, gaps: usize) -> Process {
-    let (squid, view) = (project.start(&format!("process --chain {name}")), *chain.view.lock().unwrap());
+    let (squid, view) =
+        (project.start(&format!("process --chain {name}")), *chain.view.lock().unwrap());
     let state = format!(
         "select hash, jsonb_array_length(build -> 'gaps') from {name}_processor.squid_status, {name}_processor.squid_build"
     );
@@ -38,14 +43,22 @@ fn a_database_of_format_1_fills_its_gap_and_undoes_its_unfinalized_blocks() {
     let (upgraded, chains) = project();
     upgraded.rows(include_str!("1/database.sql"));
     upgraded.rows("reset all");
-    assert_eq!(upgraded.rows("select string_agg(distinct change::text, '') from squid_undo"), ["CIU"]);
+    assert_eq!(
+        upgraded.rows("select string_agg(distinct change::text, '') from squid_undo"),
+        ["CIU"]
+    );
     let status = upgraded.run("status").succeeds().stdout;
     assert!(status.contains("missing blocks 1 to 20"), "{status}");
-    let versions = format!("select xmin::text, ctid from transfers where block_number <= {FINALIZED} order by 2");
+    let versions = format!(
+        "select xmin::text, ctid from transfers where block_number <= {FINALIZED} order by 2"
+    );
     let before = upgraded.rows(&versions);
 
     let clean = Project::new("");
-    clean.copy_from("tests/formats/project").set("ETH_URL", &chains[0].url).set("BSC_URL", &chains[1].url);
+    clean
+        .copy_from("tests/formats/project")
+        .set("ETH_URL", &chains[0].url)
+        .set("BSC_URL", &chains[1].url);
     for (chain, forks_after) in chains.iter().zip([22, 26]) {
         let mut view = chain.view.lock().unwrap();
         (view.head, view.forks_after) = (STORED_HEAD + 3, Some(forks_after));
@@ -62,25 +75,41 @@ fn a_database_of_format_1_fills_its_gap_and_undoes_its_unfinalized_blocks() {
 #[test]
 fn a_folder_of_format_1_is_continued() {
     let (project, _chains) = project();
-    project.copy_from("tests/formats/1").set("TO", FINALIZED).run("process --manifest files.yaml").succeeds();
+    project
+        .copy_from("tests/formats/1")
+        .set("TO", FINALIZED)
+        .run("process --manifest files.yaml")
+        .succeeds();
     let blocks = |chunk: &str| {
         let text = fs::read_to_string(project.path(&format!("out/{chunk}/transfers.csv"))).unwrap();
-        text.lines().skip(1).map(|line| line.split(',').nth(1).unwrap().parse().unwrap()).collect::<Vec<u64>>()
+        text.lines()
+            .skip(1)
+            .map(|line| line.split(',').nth(1).unwrap().parse().unwrap())
+            .collect::<Vec<u64>>()
     };
     assert_eq!(blocks("0000000001-0000000010"), Vec::from_iter(1..=10));
     assert_eq!(blocks("0000000011-0000000020"), Vec::from_iter(11..=20));
 }
 
-/// `RELEASED=path/to/squid FORMAT=1 cargo test write_the_fixtures -- --ignored`, with `pg_dump` on the path.
+/// `RELEASED=path/to/squid FORMAT=1 cargo test write_the_fixtures -- --ignored`, with `pg_dump` on
+/// the path.
 #[test]
 #[ignore = "needs the binary of a release"]
 fn write_the_fixtures() {
     let variable = |name| std::env::var(name).unwrap();
-    let folder = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/formats").join(variable("FORMAT"));
+    let folder =
+        Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/formats").join(variable("FORMAT"));
     let (project, chains) = project();
     project.use_program(variable("RELEASED"));
     project.set("TO", 10).run("process --manifest files.yaml").succeeds();
-    assert!(Command::new("cp").arg("-r").args([&project.path("out"), &folder]).status().unwrap().success());
+    assert!(
+        Command::new("cp")
+            .arg("-r")
+            .args([&project.path("out"), &folder])
+            .status()
+            .unwrap()
+            .success()
+    );
 
     follow(project.set("SECOND_TABLE", "retired"), "eth", &chains[0], 0).stop().succeeds();
     project.set("SECOND_TABLE", "added").run("migrate").succeeds();

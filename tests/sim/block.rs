@@ -21,7 +21,12 @@ pub struct Log {
 
 impl Log {
     /// `signature` is canonical, like `Transfer(address,address,uint256)`.
-    pub fn new(address: Address, signature: &str, indexed: &[B256], values: Vec<DynSolValue>) -> Self {
+    pub fn new(
+        address: Address,
+        signature: &str,
+        indexed: &[B256],
+        values: Vec<DynSolValue>,
+    ) -> Self {
         let topics = [&[keccak256(signature)], indexed].concat();
         Self { address, topics, data: DynSolValue::Tuple(values).abi_encode_params().into() }
     }
@@ -51,7 +56,12 @@ impl Transaction {
     pub fn emitting(logs: impl IntoIterator<Item = Log>) -> Self {
         let logs: Vec<_> = logs.into_iter().collect();
         let to = logs.first().map(|log| log.address).unwrap_or_default();
-        Self { from: Address::repeat_byte(0xee), call: Call { to, ..Call::default() }, inner: vec![], logs }
+        Self {
+            from: Address::repeat_byte(0xee),
+            call: Call { to, ..Call::default() },
+            inner: vec![],
+            logs,
+        }
     }
 
     pub fn bloom(&self) -> Bloom {
@@ -68,7 +78,8 @@ impl Transaction {
     }
 
     fn receipt(&self, index: usize, bloom: &Bloom) -> Vec<u8> {
-        let (status, gas) = (alloy_rlp::encode(!self.call.failed), alloy_rlp::encode(cumulative_gas(index)));
+        let (status, gas) =
+            (alloy_rlp::encode(!self.call.failed), alloy_rlp::encode(cumulative_gas(index)));
         list([status, gas, alloy_rlp::encode(bloom), list(self.logs.iter().map(Log::encoded))])
     }
 }
@@ -96,15 +107,28 @@ pub struct Block {
 
 impl Block {
     /// Without `proven` the roots stay empty, which is quicker and enough for a Portal.
-    pub(super) fn new(parent: Option<&Self>, serial: u64, transactions: Vec<Transaction>, proven: bool) -> Self {
-        let (number, parent_hash) = parent.map_or((0, B256::ZERO), |parent| (parent.number + 1, parent.hash));
+    pub(super) fn new(
+        parent: Option<&Self>,
+        serial: u64,
+        transactions: Vec<Transaction>,
+        proven: bool,
+    ) -> Self {
+        let (number, parent_hash) =
+            parent.map_or((0, B256::ZERO), |parent| (parent.number + 1, parent.hash));
         let mut block = Self { number, parent_hash, serial, ..Self::default() };
-        let encoded: Vec<_> = transactions.iter().enumerate().map(|(at, sent)| sent.encoded(block.nonce(at))).collect();
+        let encoded: Vec<_> = transactions
+            .iter()
+            .enumerate()
+            .map(|(at, sent)| sent.encoded(block.nonce(at)))
+            .collect();
         block.transaction_hashes = encoded.iter().map(keccak256).collect();
         if proven {
             let blooms: Vec<_> = transactions.iter().map(Transaction::bloom).collect();
-            let receipts: Vec<_> =
-                transactions.iter().enumerate().map(|(at, sent)| sent.receipt(at, &blooms[at])).collect();
+            let receipts: Vec<_> = transactions
+                .iter()
+                .enumerate()
+                .map(|(at, sent)| sent.receipt(at, &blooms[at]))
+                .collect();
             block.transactions_root = ordered_trie_root_encoded(&encoded);
             block.receipts_root = ordered_trie_root_encoded(&receipts);
             block.bloom = blooms.into_iter().fold(Bloom::ZERO, |all, own| all | own);
@@ -124,7 +148,10 @@ impl Block {
 
     /// In the order of their indexes, each with the index of its transaction.
     pub fn logs(&self) -> impl Iterator<Item = (usize, &Log)> {
-        self.transactions.iter().enumerate().flat_map(|(at, sent)| sent.logs.iter().map(move |log| (at, log)))
+        self.transactions
+            .iter()
+            .enumerate()
+            .flat_map(|(at, sent)| sent.logs.iter().map(move |log| (at, log)))
     }
 
     fn gas_used(&self) -> u64 {

@@ -19,7 +19,12 @@ pub fn holder(index: u64) -> Address {
 }
 
 pub fn transfer(token: Address, from: Address, to: Address, value: U256) -> Log {
-    Log::new(token, "Transfer(address,address,uint256)", &[from.into_word(), to.into_word()], vec![value.into()])
+    Log::new(
+        token,
+        "Transfer(address,address,uint256)",
+        &[from.into_word(), to.into_word()],
+        vec![value.into()],
+    )
 }
 
 /// A handle: its clones are the same chain.
@@ -45,7 +50,8 @@ impl State {
 
     fn push(&mut self, transactions: Vec<Transaction>) {
         self.mined += 1;
-        self.blocks.push(Block::new(Some(self.head()), self.mined, transactions, self.proven).into());
+        self.blocks
+            .push(Block::new(Some(self.head()), self.mined, transactions, self.proven).into());
         self.finalized = self.finalized.max(self.head().number.saturating_sub(self.finality));
     }
 
@@ -56,7 +62,12 @@ impl State {
         for _ in 0..random.usize(0..4) {
             let logs = (0..random.usize(1..3)).map(|_| {
                 let token = if random.u8(..5) == 0 { Address::repeat_byte(0x70) } else { TOKEN };
-                transfer(token, holder(random.u64(..8)), holder(random.u64(..8)), U256::from(random.u128(..) >> 32))
+                transfer(
+                    token,
+                    holder(random.u64(..8)),
+                    holder(random.u64(..8)),
+                    U256::from(random.u128(..) >> 32),
+                )
             });
             transactions.push(Transaction::emitting(logs));
         }
@@ -186,7 +197,10 @@ impl Chain {
         let wanted = transfer(TOKEN, Address::ZERO, Address::ZERO, U256::ZERO);
         for block in self.blocks() {
             for (index, (transaction, log)) in block.logs().enumerate() {
-                if log.address == TOKEN && log.topics.len() == 3 && log.topics[0] == wanted.topics[0] {
+                if log.address == TOKEN
+                    && log.topics.len() == 3
+                    && log.topics[0] == wanted.topics[0]
+                {
                     let parties = [1, 2].map(|at| Address::from_word(log.topics[at]));
                     each(&block, index, transaction, parties, U256::from_be_slice(&log.data));
                 }

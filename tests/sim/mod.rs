@@ -1,5 +1,5 @@
-//! A simulated EVM chain, served on loopback as a Portal and as a node. It shares no code with squid, so that it can be
-//! the ground truth. Tests, benchmarks and the demo use it.
+//! A simulated EVM chain, served on loopback as a Portal and as a node. It shares no code with
+//! squid, so that it can be the ground truth. Tests, benchmarks and the demo use it.
 #![allow(dead_code, unused_imports, reason = "each of its users needs a part")]
 
 mod block;

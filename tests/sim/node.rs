@@ -15,23 +15,29 @@ use super::{
 };
 
 pub(super) fn routes() -> Router<Arc<Shared>> {
-    Router::new().fallback(async |Extract(shared): Extract<Arc<Shared>>, Json(body): Json<Value>| {
-        let (chain, fault) = (shared.chain(), shared.fault());
-        let node = Node { state: &chain.0.borrow(), fault };
-        let mut reply = String::new();
-        match &body {
-            // Replies may come in any order.
-            Value::Array(calls) => {
-                for call in calls.iter().rev() {
-                    reply.push(if reply.is_empty() { '[' } else { ',' });
-                    node.answer(call, &mut reply);
+    Router::new().fallback(
+        async |Extract(shared): Extract<Arc<Shared>>, Json(body): Json<Value>| {
+            let (chain, fault) = (shared.chain(), shared.fault());
+            let node = Node { state: &chain.0.borrow(), fault };
+            let mut reply = String::new();
+            match &body {
+                // Replies may come in any order.
+                Value::Array(calls) => {
+                    for call in calls.iter().rev() {
+                        reply.push(if reply.is_empty() { '[' } else { ',' });
+                        node.answer(call, &mut reply);
+                    }
+                    reply.push(']');
                 }
-                reply.push(']');
+                call => node.answer(call, &mut reply),
             }
-            call => node.answer(call, &mut reply),
-        }
-        if let Some(Fault::Rewrite(text, forgery)) = node.fault { reply.replace(text, forgery) } else { reply }
-    })
+            if let Some(Fault::Rewrite(text, forgery)) = node.fault {
+                reply.replace(text, forgery)
+            } else {
+                reply
+            }
+        },
+    )
 }
 
 struct Node<'a> {
@@ -41,11 +47,22 @@ struct Node<'a> {
 
 impl Node<'_> {
     fn answer(&self, call: &Value, reply: &mut String) {
-        let (key, value) = match self.result(call["method"].as_str().unwrap_or_default(), &call["params"]) {
-            Ok(result) => ("result", result.unwrap_or_else(|| "null".into())),
-            Err((code, message)) => ("error", json!({"code": code, "message": message}).to_string()),
-        };
-        reply.extend([r#"{"jsonrpc":"2.0","id":"#, &call["id"].to_string(), ",\"", key, "\":", &value, "}"]);
+        let (key, value) =
+            match self.result(call["method"].as_str().unwrap_or_default(), &call["params"]) {
+                Ok(result) => ("result", result.unwrap_or_else(|| "null".into())),
+                Err((code, message)) => {
+                    ("error", json!({"code": code, "message": message}).to_string())
+                }
+            };
+        reply.extend([
+            r#"{"jsonrpc":"2.0","id":"#,
+            &call["id"].to_string(),
+            ",\"",
+            key,
+            "\":",
+            &value,
+            "}",
+        ]);
     }
 
     fn result(&self, method: &str, params: &Value) -> Result<Option<String>, (i64, String)> {
@@ -56,7 +73,8 @@ impl Node<'_> {
         }
         let block = || self.block(&params[0]);
         let cached = |at: usize, render: fn(&Block) -> Value| {
-            block().map(|block| block.replies[at].get_or_init(|| render(&block).to_string()).clone())
+            block()
+                .map(|block| block.replies[at].get_or_init(|| render(&block).to_string()).clone())
         };
         Ok(match method {
             "eth_chainId" => Some(json!(hex(self.state.id)).to_string()),
@@ -64,17 +82,25 @@ impl Node<'_> {
             "eth_getBlockByNumber" => cached(1, Block::header),
             "eth_getBlockReceipts" => cached(2, receipts),
             "eth_getTransactionReceipt" => self.state.blocks.iter().find_map(|block| {
-                let at = block.transaction_hashes.iter().position(|&hash| hex(hash) == params[0])?;
+                let at =
+                    block.transaction_hashes.iter().position(|&hash| hex(hash) == params[0])?;
                 Some(receipts(block)[at].to_string())
             }),
-            "debug_traceBlockByHash" | "debug_traceBlockByNumber" => block().map(|block| frames(&block).to_string()),
+            "debug_traceBlockByHash" | "debug_traceBlockByNumber" => {
+                block().map(|block| frames(&block).to_string())
+            }
             "eth_getLogs" => Some(self.logs(&params[0])?),
             "eth_call" => {
                 let key = parse(&params[0]["to"]).zip(parse(&params[0]["data"]));
                 let result = key.and_then(|key| self.state.views.get(&key));
                 Some(json!(hex(result.ok_or((3, "execution reverted".into()))?)).to_string())
             }
-            _ => return Err((-32601, format!("the method {method} does not exist/is not available"))),
+            _ => {
+                return Err((
+                    -32601,
+                    format!("the method {method} does not exist/is not available"),
+                ));
+            }
         })
     }
 
@@ -95,8 +121,10 @@ impl Node<'_> {
         }
         let mut block = Block::clone(block);
         (block.replies, block.log_replies) = Default::default();
-        if let Some((logs, mut log)) =
-            block.transactions.last_mut().and_then(|sent| sent.logs.pop().map(|log| (&mut sent.logs, log)))
+        if let Some((logs, mut log)) = block
+            .transactions
+            .last_mut()
+            .and_then(|sent| sent.logs.pop().map(|log| (&mut sent.logs, log)))
         {
             log.data = B256::with_last_byte(1).into();
             logs.extend((self.fault == Some(Fault::ForgeLog)).then_some(log));
@@ -114,13 +142,21 @@ impl Node<'_> {
         let addresses = choices::<Address>(&filter["address"]);
         let topics = [0, 1, 2, 3].map(|at| choices::<B256>(&filter["topics"][at]));
         let mut reply = String::from("[");
-        for block in
-            self.state.blocks.iter().take(to as usize + 1).skip(from as usize).map(|block| self.tampered(block))
+        for block in self
+            .state
+            .blocks
+            .iter()
+            .take(to as usize + 1)
+            .skip(from as usize)
+            .map(|block| self.tampered(block))
         {
-            let texts = block.log_replies.get_or_init(|| logs(&block).map(|(_, log)| log.to_string()).collect());
+            let texts = block
+                .log_replies
+                .get_or_init(|| logs(&block).map(|(_, log)| log.to_string()).collect());
             for ((_, log), text) in block.logs().zip(texts) {
                 let has_topic = |(at, wanted): (usize, &Vec<B256>)| {
-                    wanted.is_empty() || log.topics.get(at).is_some_and(|topic| wanted.contains(topic))
+                    wanted.is_empty()
+                        || log.topics.get(at).is_some_and(|topic| wanted.contains(topic))
                 };
                 if (addresses.is_empty() || addresses.contains(&log.address))
                     && topics.iter().enumerate().all(has_topic)
@@ -143,7 +179,12 @@ fn number(value: &Value) -> u64 {
 
 /// Empty where any value will do.
 fn choices<T: std::str::FromStr>(value: &Value) -> Vec<T> {
-    value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice).iter().filter_map(parse).collect()
+    value
+        .as_array()
+        .map_or(std::slice::from_ref(value), Vec::as_slice)
+        .iter()
+        .filter_map(parse)
+        .collect()
 }
 
 fn with_transactions(block: &Block) -> Value {

@@ -22,7 +22,8 @@ use super::{
 const LONG_POLL: Duration = Duration::from_secs(1);
 /// Responses end early, as a real Portal's do.
 const RESPONSE_BYTES: usize = 16 << 20;
-const KINDS: [(&str, &str); 3] = [("logs", "log"), ("transactions", "transaction"), ("traces", "trace")];
+const KINDS: [(&str, &str); 3] =
+    [("logs", "log"), ("transactions", "transaction"), ("traces", "trace")];
 
 pub struct Line {
     has_items: bool,
@@ -37,7 +38,9 @@ pub(super) fn routes() -> Router<Arc<Shared>> {
             Json(id(if finalized { &state.blocks[state.finalized as usize] } else { state.head() }))
         })
     };
-    let stream = |finalized| post(async move |State(shared), Json(query)| stream(shared, query, finalized).await);
+    let stream = |finalized| {
+        post(async move |State(shared), Json(query)| stream(shared, query, finalized).await)
+    };
     Router::new()
         .route("/head", head(false))
         .route("/finalized-head", head(true))
@@ -50,12 +53,14 @@ fn id(block: &Block) -> Value {
 }
 
 async fn stream(shared: Arc<Shared>, mut query: Map<String, Value>, finalized: bool) -> Response {
-    let [from, to, parent] = ["fromBlock", "toBlock", "parentBlockHash"].map(|key| query.shift_remove(key));
+    let [from, to, parent] =
+        ["fromBlock", "toBlock", "parentBlockHash"].map(|key| query.shift_remove(key));
     let (query, from) = (Value::Object(query), from.and_then(|from| from.as_u64()).unwrap_or(0));
     if KINDS.iter().map(|(name, _)| list(&query[name]).len()).sum::<usize>() > 100 {
         return (StatusCode::BAD_REQUEST, "more than 100 item requests").into_response();
     }
-    let top = |state: &super::chain::State| if finalized { state.finalized } else { state.head().number };
+    let top =
+        |state: &super::chain::State| if finalized { state.finalized } else { state.head().number };
     let mut chain = shared.chain().0.subscribe();
     drop(tokio::time::timeout(LONG_POLL, chain.wait_for(|state| top(state) >= from)).await);
     let state = chain.borrow();
@@ -77,7 +82,10 @@ async fn stream(shared: Arc<Shared>, mut query: Map<String, Value>, finalized: b
     let (mut lines, mut bytes) = (vec![], 0);
     for block in &state.blocks[from as usize..=last as usize] {
         let line = cache.entry((key, block.hash)).or_insert_with(|| line(block, &query).into());
-        if line.has_items || query["includeAllBlocks"] == true || [from, last].contains(&block.number) {
+        if line.has_items
+            || query["includeAllBlocks"] == true
+            || [from, last].contains(&block.number)
+        {
             lines.push(Ok::<_, Infallible>(line.text.clone()));
             bytes += line.text.len();
         }
@@ -100,12 +108,15 @@ fn line(block: &Block, query: &Value) -> Line {
     let mut chosen = items.each_ref().map(|items| vec![false; items.len()]);
     for (kind, (name, _)) in KINDS.iter().enumerate() {
         for request in list(&query[name]) {
-            for (at, item) in items[kind].iter().enumerate().filter(|(_, item)| matches(request, item)) {
+            for (at, item) in
+                items[kind].iter().enumerate().filter(|(_, item)| matches(request, item))
+            {
                 chosen[kind][at] = true;
                 for (other, is_related) in relations(request) {
                     for (at, related) in items[other].iter().enumerate() {
-                        chosen[other][at] |=
-                            related["transactionIndex"] == item["transactionIndex"] && is_related(related);
+                        chosen[other][at] |= related["transactionIndex"]
+                            == item["transactionIndex"]
+                            && is_related(related);
                     }
                 }
             }
@@ -114,7 +125,9 @@ fn line(block: &Block, query: &Value) -> Line {
     let mut header = block.header();
     (header["number"], header["timestamp"]) = (block.number.into(), block.timestamp().into());
     let mut line = json!({"header": select(&header, &query["fields"]["block"])});
-    for (kind, (list, selector)) in KINDS.iter().enumerate().filter(|(kind, _)| chosen[*kind].contains(&true)) {
+    for (kind, (list, selector)) in
+        KINDS.iter().enumerate().filter(|(kind, _)| chosen[*kind].contains(&true))
+    {
         let kept = items[kind].iter().zip(&chosen[kind]).filter(|(_, chosen)| **chosen);
         line[list] = kept.map(|(item, _)| select(item, &query["fields"][selector])).collect();
     }
@@ -122,10 +135,12 @@ fn line(block: &Block, query: &Value) -> Line {
 }
 
 fn matches(request: &Value, item: &Value) -> bool {
-    request.as_object().into_iter().flatten().filter(|(_, values)| values.is_array()).all(|(filter, values)| {
-        let topic = filter.strip_prefix("topic").and_then(|at| at.parse::<usize>().ok());
-        list(values).contains(topic.map_or(&item[filter], |at| &item["topics"][at]))
-    })
+    request.as_object().into_iter().flatten().filter(|(_, values)| values.is_array()).all(
+        |(filter, values)| {
+            let topic = filter.strip_prefix("topic").and_then(|at| at.parse::<usize>().ok());
+            list(values).contains(topic.map_or(&item[filter], |at| &item["topics"][at]))
+        },
+    )
 }
 
 type Relation = (usize, fn(&Value) -> bool);
@@ -146,12 +161,16 @@ fn relations(request: &Value) -> impl Iterator<Item = Relation> {
 /// A trace's `callTo` goes out as `action.to`, and its `callResultOutput` as `result.output`.
 fn select(item: &Value, fields: &Value) -> Value {
     let mut selected = json!({});
-    for (name, value) in item.as_object().into_iter().flatten().filter(|(name, _)| fields[name] == true) {
+    for (name, value) in
+        item.as_object().into_iter().flatten().filter(|(name, _)| fields[name] == true)
+    {
         let nested = [("callResult", "result"), ("call", "action")]
             .into_iter()
             .find_map(|(prefix, group)| Some((group, name.strip_prefix(prefix)?)));
         match nested {
-            Some((group, name)) => selected[group][name[..1].to_lowercase() + &name[1..]] = value.clone(),
+            Some((group, name)) => {
+                selected[group][name[..1].to_lowercase() + &name[1..]] = value.clone()
+            }
             None => selected[name] = value.clone(),
         }
     }
@@ -187,7 +206,8 @@ fn transactions(block: &Block) -> Vec<Value> {
 fn traces(block: &Block) -> Vec<Value> {
     let mut traces = vec![];
     for (at, sent) in block.transactions.iter().enumerate() {
-        let inner = sent.inner.iter().enumerate().map(|(index, call)| (vec![index], sent.call.to, call, 0));
+        let inner =
+            sent.inner.iter().enumerate().map(|(index, call)| (vec![index], sent.call.to, call, 0));
         for (path, from, call, subtraces) in
             [(vec![], sent.from, &sent.call, sent.inner.len())].into_iter().chain(inner)
         {

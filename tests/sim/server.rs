@@ -96,14 +96,19 @@ impl Server {
             last_headers: Mutex::default(),
             lines: Mutex::default(),
         });
-        let routes =
-            routes.layer(from_fn_with_state(shared.clone(), misbehave)).layer(DefaultBodyLimit::max(256 << 10));
+        let routes = routes
+            .layer(from_fn_with_state(shared.clone(), misbehave))
+            .layer(DefaultBodyLimit::max(256 << 10));
         let (url, task) = serve(routes.with_state(shared.clone()));
         Self { url, shared, _task: task }
     }
 
     pub fn fail(&self, fault: Fault) {
-        let chain = if fault == Fault::Frozen { self.shared.chain.snapshot() } else { self.shared.chain.clone() };
+        let chain = if fault == Fault::Frozen {
+            self.shared.chain.snapshot()
+        } else {
+            self.shared.chain.clone()
+        };
         self.shared.condition.send_replace((Some(fault), chain));
     }
 
@@ -141,7 +146,9 @@ async fn misbehave(State(shared): State<Arc<Shared>>, request: Request, next: Ne
         response = next.run(request) => response,
     };
     match shared.fault() {
-        Some(Fault::Reply(status, body)) => (StatusCode::from_u16(status).expect("a status"), body).into_response(),
+        Some(Fault::Reply(status, body)) => {
+            (StatusCode::from_u16(status).expect("a status"), body).into_response()
+        }
         Some(Fault::CutOff) => {
             let (parts, body) = response.into_parts();
             let body: Bytes = to_bytes(body, usize::MAX).await.unwrap_or_default();

@@ -22,12 +22,14 @@ fn wait_until_settled(connection: &mut Connection, chains: &[(&str, &Chain)]) {
 }
 
 impl Project {
-    /// Waits for these chains' running processes. Tables and columns that have left the manifest are not compared.
+    /// Waits for these chains' running processes. Tables and columns that have left the manifest
+    /// are not compared.
     #[track_caller]
     pub fn assert_equals_clean_run(&self, chains: &[(&str, &Chain)]) {
         let empty = Database::create();
         self.set("DB_URL", &empty.url);
-        let _running: Vec<_> = chains.iter().map(|(name, _)| self.start(&format!("process --chain {name}"))).collect();
+        let _running: Vec<_> =
+            chains.iter().map(|(name, _)| self.start(&format!("process --chain {name}"))).collect();
         self.set("DB_URL", self.database_url());
         let [mut own, mut clean] = [self.database_url(), &empty.url].map(Connection::open);
         wait_until_settled(&mut own, chains);

@@ -22,11 +22,16 @@ static SERVER: LazyLock<(Url, Child)> = LazyLock::new(|| {
         fs::write(folder.join("squid.yaml"), "chains: {none: {}}").unwrap();
     }
     let mut command = Command::new(env!("CARGO_BIN_EXE_squid"));
-    super::project::isolate(&mut command).args(["sql", "--url", "--supervised"]).current_dir(&folder);
+    super::project::isolate(&mut command)
+        .args(["sql", "--url", "--supervised"])
+        .current_dir(&folder);
     let log = fs::File::create(folder.join("squid.log")).unwrap();
-    let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(log).spawn().unwrap();
+    let mut child =
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(log).spawn().unwrap();
     let line = BufReader::new(child.stdout.as_mut().unwrap()).lines().next();
-    let line = line.unwrap_or_else(|| panic!("no Postgres: {}", fs::read_to_string(folder.join("squid.log")).unwrap()));
+    let line = line.unwrap_or_else(|| {
+        panic!("no Postgres: {}", fs::read_to_string(folder.join("squid.log")).unwrap())
+    });
     (line.unwrap().parse().unwrap(), child)
 });
 
@@ -44,16 +49,21 @@ impl Database {
 
     /// As plain SQL, which needs no `psql` to load.
     pub fn dump(url: &str) -> String {
-        let dumped = Command::new("pg_dump").args(["--rows-per-insert=1000", "--no-owner", url]).output().unwrap();
+        let dumped = Command::new("pg_dump")
+            .args(["--rows-per-insert=1000", "--no-owner", url])
+            .output()
+            .unwrap();
         assert!(dumped.status.success(), "{dumped:?}");
         let text = String::from_utf8(dumped.stdout).unwrap();
-        text.lines().filter(|line| !line.is_empty() && !line.starts_with(['-', '\\'])).join("\n") + "\n"
+        text.lines().filter(|line| !line.is_empty() && !line.starts_with(['-', '\\'])).join("\n")
+            + "\n"
     }
 }
 
 impl Drop for Database {
     fn drop(&mut self) {
-        let _ = Connection::open(SERVER.0.as_str()).try_rows(&format!("drop database {} with (force)", self.name));
+        let _ = Connection::open(SERVER.0.as_str())
+            .try_rows(&format!("drop database {} with (force)", self.name));
     }
 }
 
@@ -73,7 +83,9 @@ impl Connection {
         let rows = RUNTIME.block_on(sqlx::raw_sql(AssertSqlSafe(sql)).fetch_all(&mut self.0));
         let text = |row: &sqlx::postgres::PgRow| {
             let values = (0..row.len()).map(|at| row.try_get_raw(at).unwrap());
-            values.map(|value| if value.is_null() { "∅" } else { value.as_str().unwrap() }).join("|")
+            values
+                .map(|value| if value.is_null() { "∅" } else { value.as_str().unwrap() })
+                .join("|")
         };
         Ok(rows.map_err(|error| error.to_string())?.iter().map(text).collect())
     }

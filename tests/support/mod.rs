@@ -46,11 +46,13 @@ pub fn eventually<T: PartialEq<U> + Debug, U: Debug>(mut actual: impl FnMut() ->
     }
 }
 
-/// A port that nothing listens on. It lies below those that the system hands out, so that no other test is given it.
+/// A port that nothing listens on. It lies below those that the system hands out, so that no other
+/// test is given it.
 pub fn free_port() -> u16 {
     static NEXT: AtomicU32 = AtomicU32::new(0);
-    let mut ports =
-        std::iter::repeat_with(|| 10_000 + (std::process::id() % 200 * 100 + NEXT.fetch_add(1, Relaxed)) % 20_000);
+    let mut ports = std::iter::repeat_with(|| {
+        10_000 + (std::process::id() % 200 * 100 + NEXT.fetch_add(1, Relaxed)) % 20_000
+    });
     ports.find(|&port| TcpListener::bind(("127.0.0.1", port as u16)).is_ok()).unwrap() as u16
 }
 
@@ -69,7 +71,8 @@ pub fn page(port: u16, path: &str) -> (u16, String) {
 
 /// A project that stores the transfers of a new chain of so many blocks, read from a Portal.
 pub fn from_portal(parts: &[&str], blocks: u64) -> (Project, Chain, Server) {
-    let (project, chain) = (Project::new(&manifest(&[&[TRANSFERS], parts].concat())), Chain::new(1));
+    let (project, chain) =
+        (Project::new(&manifest(&[&[TRANSFERS], parts].concat())), Chain::new(1));
     let portal = Server::portal(chain.mine(blocks));
     project.set("PORTAL_URL", &portal.url);
     (project, chain, portal)
@@ -77,7 +80,14 @@ pub fn from_portal(parts: &[&str], blocks: u64) -> (Project, Chain, Server) {
 
 /// The value of the first series at `/metrics` whose name and labels start so.
 pub fn metric(port: u16, series: &str) -> Option<f64> {
-    page(port, "metrics").1.lines().find(|line| line.starts_with(series))?.rsplit(' ').next()?.parse().ok()
+    page(port, "metrics")
+        .1
+        .lines()
+        .find(|line| line.starts_with(series))?
+        .rsplit(' ')
+        .next()?
+        .parse()
+        .ok()
 }
 
 /// A file of the optional material beside the checkout.
@@ -91,5 +101,6 @@ pub fn shared(path: &str) -> Option<std::path::PathBuf> {
 
 /// Says so past the test harness, which would hide a passing test's output.
 pub fn skipped(why: &str) {
-    let _ = std::io::Write::write_all(&mut std::io::stderr(), format!("skipped: {why}\n").as_bytes());
+    let _ =
+        std::io::Write::write_all(&mut std::io::stderr(), format!("skipped: {why}\n").as_bytes());
 }

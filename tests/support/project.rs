@@ -28,8 +28,8 @@ sources: [{type: portal, name: portal, url: '${PORTAL_URL}'}, {type: rpc, name: 
 policy: {cooldownMs: 300, freshnessTickMs: 50, headTtlMs: 100, allDownPollMs: 50, maxLagBlocks: 3, headPollTimeoutMs: 2000}
 ";
 
-/// A manifest with one chain, `eth`, made of these unindented parts. Without `sources` it reads `${PORTAL_URL}`, and it
-/// ends at `${TO}` unless it has a `range`.
+/// A manifest with one chain, `eth`, made of these unindented parts. Without `sources` it reads
+/// `${PORTAL_URL}`, and it ends at `${TO}` unless it has a `range`.
 pub fn manifest(parts: &[&str]) -> String {
     let mut chain = parts.join("\n");
     for default in ["sources: [{type: portal, url: '${PORTAL_URL}'}]", "range: {to: '${TO:-}'}"] {
@@ -47,9 +47,12 @@ pub fn manifest(parts: &[&str]) -> String {
 /// Keeps the developer's own settings out.
 pub(super) fn isolate(command: &mut Command) -> &mut Command {
     let is_needed = |name: &str| {
-        ["PATH", "HOME", "LD_LIBRARY_PATH", "XDG_CACHE_HOME"].contains(&name) || name.starts_with("SQUID_POSTGRES_")
+        ["PATH", "HOME", "LD_LIBRARY_PATH", "XDG_CACHE_HOME"].contains(&name)
+            || name.starts_with("SQUID_POSTGRES_")
     };
-    command.env_clear().envs(std::env::vars_os().filter(|(name, _)| name.to_str().is_some_and(is_needed)))
+    command
+        .env_clear()
+        .envs(std::env::vars_os().filter(|(name, _)| name.to_str().is_some_and(is_needed)))
 }
 
 pub struct Project {
@@ -73,8 +76,13 @@ impl Project {
     pub fn without_database(manifest: &str) -> Self {
         let folder = TempDir::new().unwrap();
         let program = RefCell::new(env!("CARGO_BIN_EXE_squid").into());
-        let project =
-            Self { folder, program, variables: RefCell::default(), connection: OnceCell::new(), database: None };
+        let project = Self {
+            folder,
+            program,
+            variables: RefCell::default(),
+            connection: OnceCell::new(),
+            database: None,
+        };
         project.write("squid.yaml", manifest);
         project
     }
@@ -95,7 +103,8 @@ impl Project {
             select holder, sum(delta) from batch_transfers, lateral (values ("from", -value), ("to", value)) as change (holder, delta)
             group by holder
             on conflict (id) do update set value = balance.value + excluded.value;"#;
-        self.write("schema.graphql", "type Balance @entity { id: ID! value: BigInt! }").write("balances.sql", mapping);
+        self.write("schema.graphql", "type Balance @entity { id: ID! value: BigInt! }")
+            .write("balances.sql", mapping);
         self.write("squid.yaml", format!("entities: schema.graphql\n{manifest}"))
     }
 
@@ -128,7 +137,10 @@ impl Project {
 
     pub fn command(&self, arguments: &[&str]) -> Command {
         let mut command = Command::new(&*self.program.borrow());
-        isolate(&mut command).args(arguments).envs(&*self.variables.borrow()).current_dir(&self.folder);
+        isolate(&mut command)
+            .args(arguments)
+            .envs(&*self.variables.borrow())
+            .current_dir(&self.folder);
         command
     }
 
@@ -160,7 +172,10 @@ impl Project {
 
     /// See [`Connection::try_rows`].
     pub fn try_rows(&self, sql: &str) -> Result<Vec<String>, String> {
-        self.connection.get_or_init(|| Connection::open(self.database_url()).into()).borrow_mut().try_rows(sql)
+        self.connection
+            .get_or_init(|| Connection::open(self.database_url()).into())
+            .borrow_mut()
+            .try_rows(sql)
     }
 
     #[track_caller]
@@ -175,13 +190,13 @@ impl Project {
     }
 
     pub const BALANCE_ROWS: &str = "select id, value from balance order by 1";
-    pub const TRANSFER_ROWS: &str =
-        r#"select block_number, log_index, transaction_hash, "from", "to", value from transfers order by 1, 2"#;
+    pub const TRANSFER_ROWS: &str = r#"select block_number, log_index, transaction_hash, "from", "to", value from transfers order by 1, 2"#;
 
     /// Waits until the chain of this name stands at the simulated chain's head.
     #[track_caller]
     pub fn wait_for_head(&self, name: &str, chain: &Chain) {
-        let position = || self.try_rows(&format!("select height, hash from {name}_processor.squid_status"));
+        let position =
+            || self.try_rows(&format!("select height, hash from {name}_processor.squid_status"));
         eventually(position, Ok(vec![format!("{}|{}", chain.head().number, chain.head().hash)]));
     }
 

@@ -18,7 +18,8 @@ struct Groups<'a> {
 }
 
 impl Groups<'_> {
-    /// The expression and type of `key { name }`, `sum { name }` and their like. `None` for a key that is not grouped by.
+    /// The expression and type of `key { name }`, `sum { name }` and their like. `None` for a key
+    /// that is not grouped by.
     fn measure(&self, function: &str, name: &str) -> Result<Option<(String, Value)>> {
         if function == "key" {
             return Ok(self
@@ -41,11 +42,19 @@ impl<'a> Compiler<'a> {
         let branch = self.branch(ty, wanted, false)?;
         let at = branch.scope.root.clone();
         let key = |name: &str| {
-            let (key, field, value) = ty.group_keys().find(|(key, ..)| key == name).ok_or_else(|| unknown(name))?;
+            let (key, field, value) =
+                ty.group_keys().find(|(key, ..)| key == name).ok_or_else(|| unknown(name))?;
             Ok::<_, String>((key, at.native(at.field(field)?), value))
         };
-        let keys =
-            wanted.arg("groupBy").map(items).unwrap_or_default().iter().map(word).unique().map(key).try_collect()?;
+        let keys = wanted
+            .arg("groupBy")
+            .map(items)
+            .unwrap_or_default()
+            .iter()
+            .map(word)
+            .unique()
+            .map(key)
+            .try_collect()?;
         let (groups, name) = (Groups { at, keys }, self.model.aggregate_name(ty));
         let json = self.object(&name, &wanted.children, |this, part| match part.name {
             "count" => Ok(Json::value(&Value::Int, "count(*)", false)),
@@ -55,21 +64,33 @@ impl<'a> Compiler<'a> {
                     .map_or(Json::text("null"), |(sql, value)| Json::value(&value, &sql, true)))
             }),
         })?;
-        let term = |(sql, value), descending, nulls_first| Term { sql, value, nullable: true, descending, nulls_first };
+        let term = |(sql, value), descending, nulls_first| Term {
+            sql,
+            value,
+            nullable: true,
+            descending,
+            nulls_first,
+        };
         let mut terms = vec![];
         for ordering in orderings(wanted.arg("orderBy")) {
             let (name, descending, nulls_first) = ordering?;
             let measure = match name.split_once('_') {
-                Some((function, field)) => {
-                    groups.measure(function, field)?.ok_or_else(|| format!("to order by {field}, add it to groupBy"))?
-                }
+                Some((function, field)) => groups
+                    .measure(function, field)?
+                    .ok_or_else(|| format!("to order by {field}, add it to groupBy"))?,
                 None => ("count(*)".into(), Value::Int),
             };
             terms.push(term(measure, descending, nulls_first));
         }
-        terms.extend(groups.keys.iter().map(|(_, sql, value)| term((sql.clone(), value.clone()), false, false)));
+        terms.extend(
+            groups
+                .keys
+                .iter()
+                .map(|(_, sql, value)| term((sql.clone(), value.clone()), false, false)),
+        );
         let (rows, window) = (self.unordered(&branch), self.window(wanted, "limit")?);
-        let (grouping, window) = (groups.keys.iter().map(|(_, sql, _)| sql).join(", "), self.window_clause(window));
+        let (grouping, window) =
+            (groups.keys.iter().map(|(_, sql, _)| sql).join(", "), self.window_clause(window));
         Ok(self.counted(&format!(
             "select {} {rows} group by ({grouping}) {} {window}",
             json.into_sql(),

@@ -25,17 +25,23 @@ enum Start {
 impl Start {
     fn parse(cursor: &str, prefix: &str) -> Option<Self> {
         match cursor.strip_prefix(prefix) {
-            Some(hex) => serde_json::from_slice(&const_hex::decode(hex).ok()?).ok().map(Self::After),
+            Some(hex) => {
+                serde_json::from_slice(&const_hex::decode(hex).ok()?).ok().map(Self::After)
+            }
             None if cursor.is_empty() => Some(Self::Offset(0)),
             None => cursor.parse::<u32>().ok().map(|offset| Self::Offset(offset.into())),
         }
     }
 }
 
-/// How the cursors of one list and order start. In another order their values would mean something else.
+/// How the cursors of one list and order start. In another order their values would mean something
+/// else.
 fn prefix(ty: &Type, wanted: &Wanted<'_>) -> String {
     let order = wanted.arg("orderBy").map(items).unwrap_or_default().iter().map(word).join(" ");
-    format!("k{}", const_hex::encode(&alloy_primitives::keccak256(format!("{} {order}", ty.name))[..3]))
+    format!(
+        "k{}",
+        const_hex::encode(&alloy_primitives::keccak256(format!("{} {order}", ty.name))[..3])
+    )
 }
 
 fn cursor(branch: &Branch<'_>, prefix: &str) -> String {
@@ -55,9 +61,11 @@ struct Page<'s> {
 
 impl<'a> Compiler<'a> {
     pub fn connection(&mut self, ty: &'a Type, wanted: &Wanted<'_>) -> Result<Json> {
-        let invalid = || "`after` is no cursor of this list and order: start again without it".to_owned();
+        let invalid =
+            || "`after` is no cursor of this list and order: start again without it".to_owned();
         let prefix = prefix(ty, wanted);
-        let start = Start::parse(wanted.arg("after").map_or("", word), &prefix).ok_or_else(invalid)?;
+        let start =
+            Start::parse(wanted.arg("after").map_or("", word), &prefix).ok_or_else(invalid)?;
         let size = if wanted.arg("first").is_some() {
             self.window(wanted, "first")?.limit
         } else {
@@ -72,11 +80,14 @@ impl<'a> Compiler<'a> {
             needs_cursor: false,
             is_read: false,
         };
-        let json =
-            self.object(&format!("{}Connection", plural(&ty.name)), &wanted.children, |this, part| match part.name {
+        let json = self.object(
+            &format!("{}Connection", plural(&ty.name)),
+            &wanted.children,
+            |this, part| match part.name {
                 "totalCount" => this.total_count(ty, wanted),
                 _ => this.page_part(&mut page, part),
-            })?;
+            },
+        )?;
         if !page.is_read {
             return Ok(json);
         }
@@ -84,24 +95,33 @@ impl<'a> Compiler<'a> {
         for member in self.model.members(ty) {
             let mut branch = self.branch(member, wanted, true)?;
             Self::make_total(&mut branch.terms, &branch.scope.root, ty.stored().is_none());
-            let mut columns = vec![if page.needs_cursor { cursor(&branch, &prefix) } else { "''::text".into() }];
+            let mut columns =
+                vec![if page.needs_cursor { cursor(&branch, &prefix) } else { "''::text".into() }];
             for selections in &page.edges {
-                let edge = self.object(&format!("{}Edge", ty.name), selections, |this, part| match part.name {
-                    "cursor" => Ok(Json::value(&Value::Hex, &cursor(&branch, &prefix), false)),
-                    _ => this.row(&branch.scope.root, &part.children),
+                let edge = self.object(&format!("{}Edge", ty.name), selections, |this, part| {
+                    match part.name {
+                        "cursor" => Ok(Json::value(&Value::Hex, &cursor(&branch, &prefix), false)),
+                        _ => this.row(&branch.scope.root, &part.children),
+                    }
                 });
                 columns.push(edge?.into_sql());
             }
-            let values = if let Start::After(values) = &start { Some(values.as_slice()) } else { None };
+            let values =
+                if let Start::After(values) = &start { Some(values.as_slice()) } else { None };
             if values.is_some_and(|values| values.len() != branch.terms.len()) {
                 return Err(invalid());
             }
-            branches.extend(self.seek(branch, values).into_iter().map(|branch| (branch, columns.clone())));
+            branches.extend(
+                self.seek(branch, values).into_iter().map(|branch| (branch, columns.clone())),
+            );
         }
         let offset = if let Start::Offset(offset) = start { offset } else { 0 };
         let rows = self.select(branches, Window { offset, limit: page.size + 1 });
-        let json = self.within_budget(&format!("least(count(*), {})", page.size_parameter), &json.into_sql());
-        Ok(Json::sql(format!("(select {json} from (select *, row_number() over () as n from ({rows}) rows) page)")))
+        let json = self
+            .within_budget(&format!("least(count(*), {})", page.size_parameter), &json.into_sql());
+        Ok(Json::sql(format!(
+            "(select {json} from (select *, row_number() over () as n from ({rows}) rows) page)"
+        )))
     }
 
     fn page_part<'s>(&mut self, page: &mut Page<'s>, part: &Wanted<'s>) -> Result<Json> {
@@ -112,20 +132,31 @@ impl<'a> Compiler<'a> {
         if part.name == "edges" {
             page.edges.push(part.children.clone());
             page.is_read = true;
-            let items = format!("array_to_string((array_agg(c{} order by n))[1:{size}], ',')", page.edges.len());
+            let items = format!(
+                "array_to_string((array_agg(c{} order by n))[1:{size}], ',')",
+                page.edges.len()
+            );
             return Ok(Json::list(format!("coalesce({items}, '')")));
         }
         self.object("PageInfo", &part.children, |_, info| {
             page.is_read = true;
             page.needs_cursor |= info.name.ends_with("Cursor");
             let cursor_at = |place: &str| {
-                Json::value(&Value::Hex, &format!("coalesce((array_agg(c0 order by n))[{place}], '')"), false)
+                Json::value(
+                    &Value::Hex,
+                    &format!("coalesce((array_agg(c0 order by n))[{place}], '')"),
+                    false,
+                )
             };
             match info.name {
-                "hasNextPage" => Ok(Json::value(&Value::Bool, &format!("count(*) > {size}"), false)),
-                "hasPreviousPage" => {
-                    Ok(Json::value(&Value::Bool, &format!("count(*) > 0 and {}", page.has_previous), false))
+                "hasNextPage" => {
+                    Ok(Json::value(&Value::Bool, &format!("count(*) > {size}"), false))
                 }
+                "hasPreviousPage" => Ok(Json::value(
+                    &Value::Bool,
+                    &format!("count(*) > 0 and {}", page.has_previous),
+                    false,
+                )),
                 "startCursor" => Ok(cursor_at("1")),
                 "endCursor" => Ok(cursor_at(&format!("least(count(*), {size})"))),
                 name => Err(unknown(name)),

@@ -13,7 +13,8 @@ use super::{
 };
 use crate::api::model::{Field, Kind, Value};
 
-static ADDRESS: LazyLock<Regex> = LazyLock::new(|| Regex::new("0x[0-9a-fA-F]{40,}").expect("a valid pattern"));
+static ADDRESS: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new("0x[0-9a-fA-F]{40,}").expect("a valid pattern"));
 
 pub fn all(conditions: impl IntoIterator<Item = String>) -> String {
     joined(conditions, " and ").unwrap_or_else(|| "true".into())
@@ -24,34 +25,42 @@ pub fn any(conditions: impl IntoIterator<Item = String>) -> String {
 }
 
 fn joined(conditions: impl IntoIterator<Item = String>, word: &str) -> Option<String> {
-    Some(conditions.into_iter().join(word)).filter(|sql| !sql.is_empty()).map(|sql| format!("({sql})"))
+    Some(conditions.into_iter().join(word))
+        .filter(|sql| !sql.is_empty())
+        .map(|sql| format!("({sql})"))
 }
 
 /// A checksummed address also matches the lowercase one that chains and mappings store.
 fn spellings(value: &Value, text: String) -> impl Iterator<Item = String> + use<> {
-    let lowered = matches!(value, Value::Text | Value::Json)
-        .then(|| ADDRESS.replace_all(&text, |found: &Captures<'_>| found[0].to_lowercase()).into_owned());
+    let lowered = matches!(value, Value::Text | Value::Json).then(|| {
+        ADDRESS.replace_all(&text, |found: &Captures<'_>| found[0].to_lowercase()).into_owned()
+    });
     lowered.filter(|lowered| *lowered != text).into_iter().chain([text])
 }
 
 impl<'a> Compiler<'a> {
-    /// `None` for a filter that asks nothing. As in OpenReader, `OR` offers alternatives to the keys beside it.
-    pub fn filter(&mut self, scope: &mut Scope<'a>, at: &At<'a>, given: Option<&Given>) -> Result<Option<String>> {
+    /// `None` for a filter that asks nothing. As in OpenReader, `OR` offers alternatives to the
+    /// keys beside it.
+    pub fn filter(
+        &mut self,
+        scope: &mut Scope<'a>,
+        at: &At<'a>,
+        given: Option<&Given>,
+    ) -> Result<Option<String>> {
         let entries = match given {
             Some(Given::Object(entries)) => entries,
             None | Some(Given::Null) => return Ok(None),
-            Some(other) => return Err(format!("a filter looks like {{field_eq: …}}, and not like {other}")),
+            Some(other) => {
+                return Err(format!("a filter looks like {{field_eq: …}}, and not like {other}"));
+            }
         };
         let (mut required, mut alternatives) = (vec![], vec![]);
         for (key, given) in entries {
             match key.as_str() {
                 "AND" | "OR" => {
                     for item in items(given) {
-                        if key == "AND" { &mut required } else { &mut alternatives }.extend(self.filter(
-                            scope,
-                            at,
-                            Some(item),
-                        )?);
+                        if key == "AND" { &mut required } else { &mut alternatives }
+                            .extend(self.filter(scope, at, Some(item))?);
                     }
                 }
                 name if at.ty.fields.get(name).is_some_and(|field| field.target().is_some()) => {
@@ -59,11 +68,14 @@ impl<'a> Compiler<'a> {
                     required.extend(self.filter(scope, &target, Some(given))?);
                 }
                 key => {
-                    let mut splits = key.rmatch_indices('_').map(|(cut, _)| (&key[..cut], &key[cut + 1..]));
-                    let (name, operator) =
-                        splits.find(|(name, _)| at.ty.fields.contains_key(*name)).ok_or_else(|| unknown(key))?;
+                    let mut splits =
+                        key.rmatch_indices('_').map(|(cut, _)| (&key[..cut], &key[cut + 1..]));
+                    let (name, operator) = splits
+                        .find(|(name, _)| at.ty.fields.contains_key(*name))
+                        .ok_or_else(|| unknown(key))?;
                     required.extend(
-                        self.condition(scope, at, name, operator, given).map_err(|why| format!("{key}: {why}"))?,
+                        self.condition(scope, at, name, operator, given)
+                            .map_err(|why| format!("{key}: {why}"))?,
                     );
                 }
             }
@@ -93,15 +105,22 @@ impl<'a> Compiler<'a> {
             }
             (Kind::Value(_) | Kind::RowId, Some(test)) => format!("{} {test}", at.native(field)),
             (_, Some(test)) => format!("{} {test}", at.stored(field)),
-            (Kind::Value(value), _) => self.comparison(value, &at.native(field), operator, given)?,
+            (Kind::Value(value), _) => {
+                self.comparison(value, &at.native(field), operator, given)?
+            }
             (Kind::RowId, _) => {
-                format!("{}{}", if operator.starts_with("not_") { "not " } else { "" }, self.has_id(at, items(given))?)
+                format!(
+                    "{}{}",
+                    if operator.starts_with("not_") { "not " } else { "" },
+                    self.has_id(at, items(given))?
+                )
             }
             (Kind::List(item), _) => self.list_comparison(at, field, item, operator, given)?,
             (Kind::Related { target, .. }, _) => {
                 let mut inner = self.scope(&self.model.types[target]);
                 let row = inner.root.clone();
-                let (negation, test) = match (operator, self.filter(&mut inner, &row, Some(given))?) {
+                let (negation, test) = match (operator, self.filter(&mut inner, &row, Some(given))?)
+                {
                     ("every", None) => return Ok(None),
                     ("every", Some(test)) => ("not", format!("{test} is not true")),
                     (_, test) => (if operator == "none" { "not" } else { "" }, all(test)),
@@ -134,10 +153,14 @@ impl<'a> Compiler<'a> {
             rows.push(key.iter().zip(parts.iter().rev()).map_while(read).collect_vec());
         }
         rows.retain(|row| row.len() == key.len());
-        let (ours, parts) = (key.iter().map(|(sql, _)| sql).join(", "), key.iter().map(|(_, value)| value).enumerate());
+        let (ours, parts) = (
+            key.iter().map(|(sql, _)| sql).join(", "),
+            key.iter().map(|(_, value)| value).enumerate(),
+        );
         Ok(match rows.as_slice() {
             [row] => {
-                let theirs = parts.map(|(at, value)| self.typed(value, Some(row[at].clone()))).join(", ");
+                let theirs =
+                    parts.map(|(at, value)| self.typed(value, Some(row[at].clone()))).join(", ");
                 format!("(({ours}) = ({theirs}))")
             }
             _ => {
@@ -148,7 +171,13 @@ impl<'a> Compiler<'a> {
         })
     }
 
-    fn comparison(&mut self, value: &Value, sql: &str, operator: &str, given: &Given) -> Result<String> {
+    fn comparison(
+        &mut self,
+        value: &Value,
+        sql: &str,
+        operator: &str,
+        given: &Given,
+    ) -> Result<String> {
         if let Some(plain) = operator.strip_prefix("not_") {
             return Ok(format!("not ({})", self.comparison(value, sql, plain, given)?));
         }
@@ -158,7 +187,10 @@ impl<'a> Compiler<'a> {
             let mut texts = texts.into_iter().flat_map(|text| spellings(value, text)).collect_vec();
             return Ok(match texts.len() {
                 1 => format!("{sql} = {}", self.typed(value, texts.pop())),
-                _ => format!("{sql} = any ({})", self.array(value, texts.into_iter().map(Some).collect())),
+                _ => format!(
+                    "{sql} = any ({})",
+                    self.array(value, texts.into_iter().map(Some).collect())
+                ),
             });
         }
         let value = if operator == "jsonHasKey" { &Value::Text } else { value };
@@ -166,9 +198,14 @@ impl<'a> Compiler<'a> {
             _ if *given == Given::Null || matches!(operator, "gt" | "gte" | "lt" | "lte") => {
                 vec![self.given(value, given)?]
             }
-            _ => spellings(value, value.parse(given)?).map(|text| self.typed(value, Some(text))).collect(),
+            _ => spellings(value, value.parse(given)?)
+                .map(|text| self.typed(value, Some(text)))
+                .collect(),
         };
-        parameters.iter().map(|parameter| Self::operation(sql, operator, parameter)).process_results(|tests| any(tests))
+        parameters
+            .iter()
+            .map(|parameter| Self::operation(sql, operator, parameter))
+            .process_results(|tests| any(tests))
     }
 
     fn operation(sql: &str, operator: &str, parameter: &str) -> Result<String> {
@@ -178,7 +215,9 @@ impl<'a> Compiler<'a> {
             "lt" => format!("{sql} < {parameter}"),
             "lte" => format!("{sql} <= {parameter}"),
             "contains" => format!("strpos({sql}, {parameter}) > 0"),
-            "containsInsensitive" => format!("strpos(lower({sql} collate \"default\"), lower({parameter})) > 0"),
+            "containsInsensitive" => {
+                format!("strpos(lower({sql} collate \"default\"), lower({parameter})) > 0")
+            }
             "startsWith" => format!("starts_with({sql}, {parameter})"),
             "endsWith" => format!("right({sql}, length({parameter})) = {parameter}"),
             "jsonContains" => format!("{sql} @> {parameter}"),
@@ -203,7 +242,8 @@ impl<'a> Compiler<'a> {
         let (stored, listed) = (at.stored(field), self.array(value, texts));
         let array = match at.is_json {
             true => format!(
-                "(case when {stored} is not null then array(select {} from jsonb_array_elements({stored}) item) end)",
+                "(case when {stored} is not null then array(select {} from \
+                 jsonb_array_elements({stored}) item) end)",
                 from_json(value, "item")
             ),
             false => stored,

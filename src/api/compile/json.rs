@@ -2,7 +2,7 @@
 
 use itertools::Itertools;
 
-use crate::{api::model::Value, store::postgres::sql::literal};
+use crate::{api::model::Value, sink::postgres::sql::literal};
 
 /// A function takes 100 arguments at most.
 const MAX_ARGUMENTS: usize = 100;
@@ -47,10 +47,15 @@ impl Json {
             Value::Int | Value::BlockNumber | Value::Bool => (format!("({sql})::text"), false),
             Value::Hex | Value::Long | Value::BigInt => (format!("({sql})::text"), true),
             Value::Decimal => (format!("trim_scale({sql})::text"), true),
-            Value::Time => (format!("to_char({sql} at time zone 'UTC', 'YYYY-MM-DD\"T\"HH24:MI:SS.US\"Z\"')"), true),
+            Value::Time => (
+                format!("to_char({sql} at time zone 'UTC', 'YYYY-MM-DD\"T\"HH24:MI:SS.US\"Z\"')"),
+                true,
+            ),
             Value::Bytes => (format!("'0x' || encode({sql}, 'hex')"), true),
             Value::Float => (format!("to_json(({sql})::float8)::text"), false),
-            Value::Text | Value::Enum(_) | Value::Double | Value::Json => (format!("to_json({sql})::text"), false),
+            Value::Text | Value::Enum(_) | Value::Double | Value::Json => {
+                (format!("to_json({sql})::text"), false)
+            }
         };
         match (nullable, quoted) {
             (true, true) => Self::or_null(format!("'\"' || {text} || '\"'")),
@@ -66,7 +71,13 @@ impl Json {
             Piece::Sql(sql) => sql,
         });
         let calls = arguments.chunks(MAX_ARGUMENTS);
-        format!("({})", calls.into_iter().map(|mut arguments| format!("concat({})", arguments.join(", "))).join(" || "))
+        format!(
+            "({})",
+            calls
+                .into_iter()
+                .map(|mut arguments| format!("concat({})", arguments.join(", ")))
+                .join(" || ")
+        )
     }
 }
 

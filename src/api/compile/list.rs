@@ -32,7 +32,12 @@ pub struct Window {
 }
 
 impl<'a> Compiler<'a> {
-    pub fn list(&mut self, ty: &'a Type, wanted: &Wanted<'_>, parent: Option<(&At<'a>, &Field)>) -> Result<Json> {
+    pub fn list(
+        &mut self,
+        ty: &'a Type,
+        wanted: &Wanted<'_>,
+        parent: Option<(&At<'a>, &Field)>,
+    ) -> Result<Json> {
         let mut branches = vec![];
         for member in self.model.members(ty) {
             let mut branch = self.branch(member, wanted, true)?;
@@ -49,13 +54,18 @@ impl<'a> Compiler<'a> {
     }
 
     pub fn by_id(&mut self, ty: &'a Type, wanted: &Wanted<'_>) -> Result<Json> {
-        let (mut branch, id) = (self.branch(ty, wanted, false)?, wanted.arg("id").ok_or("`id` is required")?);
+        let (mut branch, id) =
+            (self.branch(ty, wanted, false)?, wanted.arg("id").ok_or("`id` is required")?);
         branch.conditions.push(self.has_id(&branch.scope.root, std::slice::from_ref(id))?);
         let json = self.row(&branch.scope.root, &wanted.children)?.into_sql();
         Ok(Json::or_null(format!("(select {json} {} limit 1)", self.unordered(&branch))))
     }
 
-    pub fn custom(&mut self, Custom { query, row }: &'a Custom, wanted: &Wanted<'_>) -> Result<Json> {
+    pub fn custom(
+        &mut self,
+        Custom { query, row }: &'a Custom,
+        wanted: &Wanted<'_>,
+    ) -> Result<Json> {
         let sql = query.sql(|name| {
             self.given(&query.args[name].value, wanted.arg(name).unwrap_or(&Given::Null))
                 .map_err(|why| format!("{name}: {why}"))
@@ -69,12 +79,22 @@ impl<'a> Compiler<'a> {
         )))
     }
 
-    pub fn branch(&mut self, ty: &'a Type, wanted: &Wanted<'_>, ordered: bool) -> Result<Branch<'a>> {
+    pub fn branch(
+        &mut self,
+        ty: &'a Type,
+        wanted: &Wanted<'_>,
+        ordered: bool,
+    ) -> Result<Branch<'a>> {
         let mut scope = self.scope(ty);
         let root = scope.root.clone();
         let conditions = self.filter(&mut scope, &root, wanted.arg("where"))?.into_iter().collect();
         let terms = self.terms(&mut scope, wanted.arg("orderBy").filter(|_| ordered))?;
-        Ok(Branch { scope, conditions, terms, chains: ty.stored().map_or(&[], |stored| &stored.chains) })
+        Ok(Branch {
+            scope,
+            conditions,
+            terms,
+            chains: ty.stored().map_or(&[], |stored| &stored.chains),
+        })
     }
 
     /// With no limit it takes one row too many, so that the list is refused rather than cut short.
@@ -95,7 +115,8 @@ impl<'a> Compiler<'a> {
     }
 
     pub fn window_clause(&mut self, Window { offset, limit }: Window) -> String {
-        let offset = if offset > 0 { format!(" offset {}", self.count(offset)) } else { String::new() };
+        let offset =
+            if offset > 0 { format!(" offset {}", self.count(offset)) } else { String::new() };
         format!("limit {}{offset}", self.count(limit))
     }
 
@@ -103,27 +124,38 @@ impl<'a> Compiler<'a> {
     pub fn unordered(&mut self, Branch { scope, conditions, chains, .. }: &Branch<'a>) -> String {
         let of_chains = match chains {
             [] => None,
-            [chain] => Some(format!("{}.chain = {}", scope.root.sql, self.text(Some(chain.clone())))),
+            [chain] => {
+                Some(format!("{}.chain = {}", scope.root.sql, self.text(Some(chain.clone()))))
+            }
             _ => Some(format!("{}.chain = any ({})", scope.root.sql, self.chain_array(chains))),
         };
-        format!("from {} where {}", scope.from(&scope.table), all(conditions.iter().cloned().chain(of_chains)))
+        format!(
+            "from {} where {}",
+            scope.from(&scope.table),
+            all(conditions.iter().cloned().chain(of_chains))
+        )
     }
 
     fn chain_array(&mut self, chains: &[String]) -> String {
         self.array(&Value::Text, chains.iter().cloned().map(Some).collect())
     }
 
-    /// A `select` of each branch's columns (every listed type has a branch), as `c0`, `c1` and so on.
-    pub fn select(&mut self, mut branches: Vec<(Branch<'a>, Vec<String>)>, window: Window) -> String {
+    /// A `select` of each branch's columns (every listed type has a branch), as `c0`, `c1` and so
+    /// on.
+    pub fn select(
+        &mut self,
+        mut branches: Vec<(Branch<'a>, Vec<String>)>,
+        window: Window,
+    ) -> String {
         let (first, columns) = &branches[0];
         let (terms, width) = (first.terms.clone(), columns.len());
         if branches.len() == 1 {
             return self.select_one(&branches[0].0, &branches[0].1, window);
         }
         let up_to = Window { offset: 0, limit: window.offset + window.limit };
-        branches
-            .iter_mut()
-            .for_each(|(branch, columns)| columns.extend(branch.terms.iter().map(|term| term.sql.clone())));
+        branches.iter_mut().for_each(|(branch, columns)| {
+            columns.extend(branch.terms.iter().map(|term| term.sql.clone()))
+        });
         let union = branches
             .iter()
             .map(|(branch, columns)| format!("({})", self.select_one(branch, columns, up_to)))
@@ -143,20 +175,34 @@ impl<'a> Compiler<'a> {
 
     fn select_one(&mut self, branch: &Branch<'a>, columns: &[String], window: Window) -> String {
         let Branch { scope, conditions, terms, chains } = branch;
-        let (columns, order) =
-            (columns.iter().enumerate().map(|(at, sql)| format!("{sql} as c{at}")).join(", "), order_by(terms));
+        let (columns, order) = (
+            columns.iter().enumerate().map(|(at, sql)| format!("{sql} as c{at}")).join(", "),
+            order_by(terms),
+        );
         if chains.len() < 2 || terms.is_empty() {
-            return format!("select {columns} {} {order} {}", self.unordered(branch), self.window_clause(window));
+            return format!(
+                "select {columns} {} {order} {}",
+                self.unordered(branch),
+                self.window_clause(window)
+            );
         }
-        // The key starts with the chain, so its index gives each chain's first rows, and those are merged.
-        let (row, names, most) = (&scope.root.sql, self.chain_array(chains), self.count(window.offset + window.limit));
+        // The key starts with the chain, so its index gives each chain's first rows, and those are
+        // merged.
+        let (row, names, most) =
+            (&scope.root.sql, self.chain_array(chains), self.count(window.offset + window.limit));
         let of_one = format!(
             "select {row}.* from {} where {row}.chain = chains.name and {} {order} limit {most}",
             scope.from(&scope.table),
             all(conditions.clone())
         );
-        let of_all = format!("(select firsts.* from unnest({names}) chains (name), lateral ({of_one}) firsts)");
-        format!("select {columns} from {} {order} {}", scope.from(&of_all), self.window_clause(window))
+        let of_all = format!(
+            "(select firsts.* from unnest({names}) chains (name), lateral ({of_one}) firsts)"
+        );
+        format!(
+            "select {columns} from {} {order} {}",
+            scope.from(&of_all),
+            self.window_clause(window)
+        )
     }
 
     /// A JSON list of a `select`'s one column.
@@ -168,7 +214,8 @@ impl<'a> Compiler<'a> {
     /// `text`, after adding `rows` to the statement's running count, which fails it at the limit.
     pub fn within_budget(&self, rows: &str, text: &str) -> String {
         let total = format!(
-            "set_config('squid.rows', (coalesce(nullif(current_setting('squid.rows', true), '')::bigint, 0) + {rows})::text, true)::bigint"
+            "set_config('squid.rows', (coalesce(nullif(current_setting('squid.rows', true), \
+             '')::bigint, 0) + {rows})::text, true)::bigint"
         );
         format!(
             "case when {total} > {} then ('{TOO_MANY_ROWS}' || {rows})::int::text else {text} end",

@@ -1,5 +1,5 @@
-//! Turns an operation into one SQL statement whose result is the response's JSON. A client's values go in as
-//! parameters; of its text, only GraphQL names reach the SQL.
+//! Turns an operation into one SQL statement whose result is the response's JSON. A client's values
+//! go in as parameters; of its text, only GraphQL names reach the SQL.
 
 mod aggregate;
 mod connection;
@@ -22,7 +22,7 @@ use super::{
     document::{Arguments, Selected},
     model::{Model, Value},
 };
-use crate::store::postgres::Home;
+use crate::sink::postgres::ChainSchemas;
 
 type Result<T> = std::result::Result<T, Refusal>;
 
@@ -52,7 +52,7 @@ pub struct Context<'a> {
     pub customs: &'a [Custom],
     pub limits: &'a Limits,
     /// Each chain, and whether its state exists yet.
-    pub homes: &'a [(Home, bool)],
+    pub chains: &'a [(ChainSchemas, bool)],
     /// The answers to the operation's introspection fields, by their keys.
     pub introspection: &'a Given,
 }
@@ -81,11 +81,14 @@ impl Wanted<'_> {
 
 /// `root` is `Query` or `Subscription`.
 pub fn compile(context: &Context<'_>, root: &str, fields: &[Selected]) -> Result<Statement> {
-    let mut compiler = Compiler { context, model: context.model, parameters: vec![], aliases: 0, fields: 0 };
-    let data = compiler.object(root, &fields.iter().collect::<Vec<_>>(), Compiler::root)?.into_sql();
+    let mut compiler =
+        Compiler { context, model: context.model, parameters: vec![], aliases: 0, fields: 0 };
+    let data =
+        compiler.object(root, &fields.iter().collect::<Vec<_>>(), Compiler::root)?.into_sql();
     let limit = u64::from(context.limits.response_mb) << 20;
     let checked = format!(
-        "case when octet_length(json) > {limit} then ('{TOO_MANY_BYTES}' || octet_length(json))::int::text else json end"
+        "case when octet_length(json) > {limit} then ('{TOO_MANY_BYTES}' || \
+         octet_length(json))::int::text else json end"
     );
     if compiler.parameters.len() > MAX_PARAMETERS {
         return Err(TOO_LARGE.into());
@@ -115,7 +118,7 @@ fn word(given: &Given) -> &str {
 }
 
 fn unknown(name: &str) -> Refusal {
-    format!("`{}` is not known here", crate::json::excerpt(name))
+    format!("`{}` is not known here", crate::support::json::excerpt(name))
 }
 
 impl<'a> Compiler<'a> {
@@ -123,16 +126,20 @@ impl<'a> Compiler<'a> {
         if let Given::Object(answers) = self.context.introspection
             && wanted.name.starts_with("__")
         {
-            let answer = serde_json::to_string(&answers.get(wanted.key)).map_err(|error| error.to_string())?;
+            let answer = serde_json::to_string(&answers.get(wanted.key))
+                .map_err(|error| error.to_string())?;
             return Ok(Json::sql(self.text(Some(answer))));
         }
         if wanted.name == "squidStatus" {
             return self.status(wanted);
         }
-        if let Some(custom) = self.context.customs.iter().find(|custom| custom.query.name == wanted.name) {
+        if let Some(custom) =
+            self.context.customs.iter().find(|custom| custom.query.name == wanted.name)
+        {
             return self.custom(custom, wanted);
         }
-        for (ty, roots) in self.model.types.values().filter_map(|ty| Some((ty, ty.roots.as_ref()?))) {
+        for (ty, roots) in self.model.types.values().filter_map(|ty| Some((ty, ty.roots.as_ref()?)))
+        {
             match wanted.name {
                 name if name == roots.list => return self.list(ty, wanted, None),
                 name if name == roots.by_id => return self.by_id(ty, wanted),
@@ -152,14 +159,21 @@ impl<'a> Compiler<'a> {
         mut field: impl FnMut(&mut Self, &Wanted<'s>) -> Result<Json>,
     ) -> Result<Json> {
         let mut joined: IndexMap<&Name, Wanted<'s>> = IndexMap::new();
-        for selected in selections
-            .iter()
-            .filter(|selected| selected.conditions.iter().all(|condition| self.model.is_a(ty, condition)))
-        {
-            let first = || Wanted { key: &selected.key, name: &selected.name, args: &selected.args, children: vec![] };
+        for selected in selections.iter().filter(|selected| {
+            selected.conditions.iter().all(|condition| self.model.is_a(ty, condition))
+        }) {
+            let first = || Wanted {
+                key: &selected.key,
+                name: &selected.name,
+                args: &selected.args,
+                children: vec![],
+            };
             let wanted = joined.entry(&selected.key).or_insert_with(first);
             if selected.name != wanted.name || selected.args != *wanted.args {
-                return Err(format!("`{}` stands for two fields, or two sets of arguments: use an alias", wanted.key));
+                return Err(format!(
+                    "`{}` stands for two fields, or two sets of arguments: use an alias",
+                    wanted.key
+                ));
             }
             wanted.children.extend(&selected.children);
         }
@@ -169,9 +183,14 @@ impl<'a> Compiler<'a> {
         }
         let mut json = Json::text("{");
         for (at, wanted) in joined.values().enumerate() {
-            let value =
-                if wanted.name == "__typename" { Json::text(format!("\"{ty}\"")) } else { field(self, wanted)? };
-            json = json + Json::text(format!("{}\"{}\":", if at == 0 { "" } else { "," }, wanted.key)) + value;
+            let value = if wanted.name == "__typename" {
+                Json::text(format!("\"{ty}\""))
+            } else {
+                field(self, wanted)?
+            };
+            json = json
+                + Json::text(format!("{}\"{}\":", if at == 0 { "" } else { "," }, wanted.key))
+                + value;
         }
         Ok(json + Json::text("}"))
     }

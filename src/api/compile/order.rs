@@ -10,7 +10,7 @@ use super::{
 };
 use crate::{
     api::model::{Field, Kind, Value},
-    store::postgres::sql::literal,
+    sink::postgres::sql::literal,
 };
 
 /// An ordering's ending, whether it descends, and whether nulls come first.
@@ -36,12 +36,22 @@ impl Term {
     /// Where nothing is null the placing is left out, so that an index can give the order.
     pub fn clause(&self, sql: &str) -> String {
         let nulls = if self.nulls_first { " nulls first" } else { " nulls last" };
-        format!("{sql}{}{}", if self.descending { " desc" } else { "" }, if self.nullable { nulls } else { "" })
+        format!(
+            "{sql}{}{}",
+            if self.descending { " desc" } else { "" },
+            if self.nullable { nulls } else { "" }
+        )
     }
 
     fn on(at: &At<'_>, field: &Field, descending: bool, nulls_first: bool) -> Self {
         let value = field.compared_as();
-        Self { sql: at.native(field), value, nullable: field.nullable || at.optional, descending, nulls_first }
+        Self {
+            sql: at.native(field),
+            value,
+            nullable: field.nullable || at.optional,
+            descending,
+            nulls_first,
+        }
     }
 
     fn type_name(at: &At<'_>, descending: bool) -> Self {
@@ -68,7 +78,9 @@ pub fn orderings(given: Option<&Given>) -> impl Iterator<Item = Result<(&str, bo
     given.map(items).unwrap_or_default().iter().map(word).map(|word| {
         let mut directions = DIRECTIONS.iter();
         directions
-            .find_map(|&(ending, descending, first)| Some((word.strip_suffix(ending)?, descending, first)))
+            .find_map(|&(ending, descending, first)| {
+                Some((word.strip_suffix(ending)?, descending, first))
+            })
             .ok_or_else(|| unknown(word))
     })
 }
@@ -76,7 +88,9 @@ pub fn orderings(given: Option<&Given>) -> impl Iterator<Item = Result<(&str, bo
 impl<'a> Compiler<'a> {
     pub fn terms(&mut self, scope: &mut Scope<'a>, given: Option<&Given>) -> Result<Vec<Term>> {
         let (root, mut terms) = (scope.root.clone(), vec![]);
-        for ordering in orderings(given).unique_by(|ordering| ordering.clone().map(|(name, ..)| name)) {
+        for ordering in
+            orderings(given).unique_by(|ordering| ordering.clone().map(|(name, ..)| name))
+        {
             let (name, descending, nulls_first) = ordering?;
             let (at, field) = match root.ty.fields.get(name) {
                 Some(field) => (root.clone(), field),
@@ -96,16 +110,21 @@ impl<'a> Compiler<'a> {
                     (at, field)
                 }
             };
-            let fields = if let Kind::RowId = field.kind { at.key().collect() } else { vec![field] };
-            terms.extend(fields.into_iter().map(|field| Term::on(&at, field, descending, nulls_first)));
+            let fields =
+                if let Kind::RowId = field.kind { at.key().collect() } else { vec![field] };
+            terms.extend(
+                fields.into_iter().map(|field| Term::on(&at, field, descending, nulls_first)),
+            );
         }
         Ok(terms)
     }
 
-    /// Adds the key, so that no two rows tie. The chain comes last: the key's index then serves an order by block.
+    /// Adds the key, so that no two rows tie. The chain comes last: the key's index then serves an
+    /// order by block.
     pub fn make_total(terms: &mut Vec<Term>, at: &At<'a>, among_types: bool) {
         let descending = terms.last().is_some_and(|term| term.descending);
-        let mut key = at.key().map(|field| Term::on(at, field, descending, descending)).collect_vec();
+        let mut key =
+            at.key().map(|field| Term::on(at, field, descending, descending)).collect_vec();
         key.rotate_left(1);
         key.retain(|part| terms.iter().all(|term| term.sql != part.sql));
         terms.extend(key.into_iter().chain(among_types.then(|| Term::type_name(at, descending))));

@@ -6,7 +6,7 @@ use itertools::Itertools;
 use super::{Compiler, Result, unknown};
 use crate::{
     api::model::{Field, Kind, Type, Value},
-    store::postgres::sql::{ident, literal, qualified},
+    sink::postgres::sql::{ident, literal, qualified},
 };
 
 /// A row, or typed JSON inside one.
@@ -32,7 +32,11 @@ pub struct Scope<'a> {
 impl Scope<'_> {
     /// `source` stands in for the table.
     pub fn from(&self, source: &str) -> String {
-        format!("{source} {} {}", self.root.sql, self.joins.values().map(|(_, join)| join).format(" "))
+        format!(
+            "{source} {} {}",
+            self.root.sql,
+            self.joins.values().map(|(_, join)| join).format(" ")
+        )
     }
 }
 
@@ -63,7 +67,12 @@ impl<'a> At<'a> {
             (Kind::Value(value), true) => from_json(value, &self.stored(field)),
             (Kind::Reference(_), true) => from_json(&Value::Text, &self.stored(field)),
             (Kind::RowId, _) => {
-                format!("({})", self.key().map(|part| format!("{}::text", self.stored(part))).join(" || '-' || "))
+                format!(
+                    "({})",
+                    self.key()
+                        .map(|part| format!("{}::text", self.stored(part)))
+                        .join(" || '-' || ")
+                )
             }
             _ => self.stored(field),
         }
@@ -76,8 +85,9 @@ impl<'a> At<'a> {
 
     /// The condition that `other` is a row that a field of this one leads to.
     pub fn link(&self, field: &Field, other: &At<'_>) -> String {
-        let equal =
-            |ours: &Field, theirs: &str| format!("{} = {}", other.native(&other.ty.fields[theirs]), self.native(ours));
+        let equal = |ours: &Field, theirs: &str| {
+            format!("{} = {}", other.native(&other.ty.fields[theirs]), self.native(ours))
+        };
         match &field.kind {
             Kind::Related { on, .. } => {
                 on.iter().map(|(ours, theirs)| equal(&self.ty.fields[ours], theirs)).join(" and ")
@@ -97,7 +107,10 @@ pub fn from_json(value: &Value, json: &str) -> String {
 
 impl<'a> Compiler<'a> {
     pub fn scope(&mut self, ty: &'a Type) -> Scope<'a> {
-        let table = ty.stored().map(|stored| qualified(&self.model.schema, &stored.table)).unwrap_or_default();
+        let table = ty
+            .stored()
+            .map(|stored| qualified(&self.model.schema, &stored.table))
+            .unwrap_or_default();
         Scope { root: At::row(ty, self.alias()), table, joins: IndexMap::new() }
     }
 
@@ -110,7 +123,10 @@ impl<'a> Compiler<'a> {
         }
         let (alias, _) = scope.joins.entry((at.sql.clone(), name.into())).or_insert_with(|| {
             let Scope { root, table, .. } = self.scope(target);
-            (root.sql.clone(), format!("left join {table} {} on {}", root.sql, at.link(field, &root)))
+            (
+                root.sql.clone(),
+                format!("left join {table} {} on {}", root.sql, at.link(field, &root)),
+            )
         });
         Ok(At { optional: true, ..At::row(target, alias.clone()) })
     }

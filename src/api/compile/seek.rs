@@ -10,15 +10,24 @@ use super::{
 };
 
 impl<'a> Compiler<'a> {
-    /// A branch's rows: all of them, or those after the one whose terms have these values. Rows whose first term is
-    /// null may get a branch of their own: an index cannot start from "greater, or null", and keeps nulls at one end.
-    pub fn seek(&mut self, branch: Branch<'a>, cursor: Option<&[Option<String>]>) -> Vec<Branch<'a>> {
+    /// A branch's rows: all of them, or those after the one whose terms have these values. Rows
+    /// whose first term is null may get a branch of their own: an index cannot start from
+    /// "greater, or null", and keeps nulls at one end.
+    pub fn seek(
+        &mut self,
+        branch: Branch<'a>,
+        cursor: Option<&[Option<String>]>,
+    ) -> Vec<Branch<'a>> {
         let with = |branch: &Branch<'a>, condition: String| Branch {
             conditions: [branch.conditions.as_slice(), &[condition]].concat(),
             ..branch.clone()
         };
-        let Some((first, rest)) = branch.terms.split_first().filter(|(first, _)| first.nullable) else {
-            return vec![with(&branch, all(cursor.map(|values| self.after(&branch.terms, values))))];
+        let Some((first, rest)) = branch.terms.split_first().filter(|(first, _)| first.nullable)
+        else {
+            return vec![with(
+                &branch,
+                all(cursor.map(|values| self.after(&branch.terms, values))),
+            )];
         };
         let nulls = with(&branch, format!("{} is null", first.sql));
         let mut others = with(&branch, format!("{} is not null", first.sql));
@@ -26,8 +35,13 @@ impl<'a> Compiler<'a> {
         let (own, next) = match cursor {
             None if first.nulls_first == first.descending => (branch.clone(), None),
             None => (others, Some(nulls)),
-            Some([None, values @ ..]) => (with(&nulls, self.after(rest, values)), first.nulls_first.then_some(others)),
-            Some(values) => (with(&others, self.after(&others.terms, values)), (!first.nulls_first).then_some(nulls)),
+            Some([None, values @ ..]) => {
+                (with(&nulls, self.after(rest, values)), first.nulls_first.then_some(others))
+            }
+            Some(values) => (
+                with(&others, self.after(&others.terms, values)),
+                (!first.nulls_first).then_some(nulls),
+            ),
         };
         [own].into_iter().chain(next).collect()
     }
@@ -40,7 +54,8 @@ impl<'a> Compiler<'a> {
             .map(|(term, value)| value.clone().map(|text| self.typed(&term.value, Some(text))))
             .collect_vec();
         let sign = |term: &Term| if term.descending { "<" } else { ">" };
-        // An index can start from a comparison of rows, which takes terms that go one way and are never null.
+        // An index can start from a comparison of rows, which takes terms that go one way and are
+        // never null.
         let uniform = terms
             .iter()
             .zip(&parameters)
@@ -69,9 +84,10 @@ impl<'a> Compiler<'a> {
                 None => "false".into(),
             };
             cases.push(all(equal.iter().cloned().chain([later])));
-            equal.push(
-                parameter.as_ref().map_or_else(|| format!("{sql} is null"), |parameter| format!("{sql} = {parameter}")),
-            );
+            equal.push(parameter.as_ref().map_or_else(
+                || format!("{sql} is null"),
+                |parameter| format!("{sql} = {parameter}"),
+            ));
         }
         all((uniform > 0).then(|| compare_rows("=")).into_iter().chain([any(cases)]))
     }

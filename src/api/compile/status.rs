@@ -1,44 +1,57 @@
 //! `squidStatus`.
 
 use super::{Compiler, Result, Wanted, json::Json, unknown};
-use crate::{api::model::Value, store::postgres::Home};
+use crate::{api::model::Value, sink::postgres::ChainSchemas};
 
-/// Each field's name, its column of the chain's state, and its type.
-pub const STATUS_FIELDS: [(&str, &str, Value); 6] = [
-    ("chain", "", Value::Text),
-    ("height", "coalesce(height, -1)", Value::BlockNumber),
-    ("hash", "hash", Value::Text),
-    ("finalizedHeight", "coalesce(finalized_height, -1)", Value::BlockNumber),
-    ("finalizedHash", "finalized_hash", Value::Text),
-    ("head", "head", Value::BlockNumber),
+/// Each field's name, its column of the chain's state, its JSON before the chain has started, and
+/// its type.
+pub const STATUS_FIELDS: [(&str, &str, &str, Value); 6] = [
+    ("chain", "", "", Value::Text),
+    ("height", "coalesce(height, -1)", "-1", Value::BlockNumber),
+    ("hash", "hash", "null", Value::Text),
+    ("finalizedHeight", "coalesce(finalized_height, -1)", "-1", Value::BlockNumber),
+    ("finalizedHash", "finalized_hash", "null", Value::Text),
+    ("head", "head", "null", Value::BlockNumber),
 ];
 
 impl Compiler<'_> {
     pub fn status(&mut self, wanted: &Wanted<'_>) -> Result<Json> {
-        let homes = self.context.homes;
+        let chains = self.context.chains;
         self.object("SquidStatus", &wanted.children, |this, part| {
             if part.name != "chains" {
-                return homes.first().map_or(Ok(Json::text("null")), |home| this.status_field(home, part.name));
+                return chains.first().map_or(Ok(Json::text("null")), |schemas| {
+                    this.status_field(schemas, part.name)
+                });
             }
             let mut list = Json::text("[");
-            for (at, home) in homes.iter().enumerate() {
+            for (at, schemas) in chains.iter().enumerate() {
                 list = list
                     + Json::text(if at == 0 { "" } else { "," })
                     + this.object("SquidChainStatus", &part.children, |this, field| {
-                        this.status_field(home, field.name)
+                        this.status_field(schemas, field.name)
                     })?;
             }
             Ok(list + Json::text("]"))
         })
     }
 
-    fn status_field(&mut self, (home, started): &(Home, bool), name: &str) -> Result<Json> {
-        let (_, column, value) =
+    fn status_field(
+        &mut self,
+        (schemas, started): &(ChainSchemas, bool),
+        name: &str,
+    ) -> Result<Json> {
+        let (_, column, unstarted, value) =
             STATUS_FIELDS.iter().find(|(known, ..)| *known == name).ok_or_else(|| unknown(name))?;
         Ok(match started {
-            _ if name == "chain" => Json::value(value, &self.text(Some(home.chain.clone())), false),
-            true => Json::value(value, &format!("(select {column} from {})", home.state_table("squid_status")), true),
-            false => Json::text(if name.ends_with("eight") { "-1" } else { "null" }),
+            _ if name == "chain" => {
+                Json::value(value, &self.text(Some(schemas.chain.clone())), false)
+            }
+            true => Json::value(
+                value,
+                &format!("(select {column} from {})", schemas.state_table("squid_status")),
+                true,
+            ),
+            false => Json::text(*unstarted),
         })
     }
 }

@@ -3,12 +3,19 @@
 use indexmap::IndexMap;
 
 use super::{Field, Kind, Model, Role, Roots, Stored, Type, Value};
-use crate::entities::{self, Object, Schema, Shape, sql_name};
+use crate::model::{
+    entities,
+    entities::{Object, Schema, Shape, sql_name},
+};
 
 impl Model {
     pub(super) fn add_entities(&mut self, schema: &Schema) {
         for (name, declared) in &schema.types {
-            let named = Type { name: name.clone(), description: declared.description.clone(), ..Type::default() };
+            let named = Type {
+                name: name.clone(),
+                description: declared.description.clone(),
+                ..Type::default()
+            };
             let with = |object: &Object, in_table: bool| Type {
                 fields: fields(object, in_table),
                 interfaces: object.interfaces.clone(),
@@ -16,22 +23,42 @@ impl Model {
             };
             let ty = match &declared.shape {
                 Shape::Entity(object) => {
-                    let role = Role::Stored(Stored { table: sql_name(name), key: vec!["id".into()], chains: vec![] });
+                    let role = Role::Stored(Stored {
+                        table: sql_name(name),
+                        key: vec!["id".into()],
+                        chains: vec![],
+                    });
                     let Roots { list, by_id, .. } = Roots::of(name);
-                    let (list, by_id) =
-                        (object.list_query_name.clone().unwrap_or(list), object.query_name.clone().unwrap_or(by_id));
-                    Type { role, roots: Some(Roots { list, by_id, ..Roots::of(name) }), ..with(object, true) }
+                    let (list, by_id) = (
+                        object.list_query_name.clone().unwrap_or(list),
+                        object.query_name.clone().unwrap_or(by_id),
+                    );
+                    Type {
+                        role,
+                        roots: Some(Roots { list, by_id, ..Roots::of(name) }),
+                        ..with(object, true)
+                    }
                 }
                 Shape::Object(object) => with(object, false),
                 Shape::Interface { object, queryable } => {
-                    let is_listed = *queryable && schema.entities().any(|(_, entity)| entity.interfaces.contains(name));
-                    Type { role: Role::Interface, roots: is_listed.then(|| Roots::of(name)), ..with(object, true) }
+                    let is_listed = *queryable
+                        && schema.entities().any(|(_, entity)| entity.interfaces.contains(name));
+                    Type {
+                        role: Role::Interface,
+                        roots: is_listed.then(|| Roots::of(name)),
+                        ..with(object, true)
+                    }
                 }
                 Shape::Union(members) => {
                     let objects = members.iter().filter_map(|member| {
-                        if let Shape::Object(object) = &schema.types[member].shape { Some(object) } else { None }
+                        if let Shape::Object(object) = &schema.types[member].shape {
+                            Some(object)
+                        } else {
+                            None
+                        }
                     });
-                    let mut fields: IndexMap<_, _> = objects.flat_map(|object| fields(object, false)).collect();
+                    let mut fields: IndexMap<_, _> =
+                        objects.flat_map(|object| fields(object, false)).collect();
                     fields.insert("isTypeOf".into(), Field::value("isTypeOf", Value::Text, false));
                     Type { fields, role: Role::Union(members.clone()), ..named }
                 }
@@ -49,7 +76,11 @@ fn fields(object: &Object, in_table: bool) -> IndexMap<String, Field> {
     let source = |name: &str, declared: &entities::Field| {
         declared.column(name).filter(|_| in_table).unwrap_or_else(|| name.into())
     };
-    object.fields.iter().map(|(name, declared)| (name.clone(), field(source(name, declared), declared))).collect()
+    object
+        .fields
+        .iter()
+        .map(|(name, declared)| (name.clone(), field(source(name, declared), declared)))
+        .collect()
 }
 
 fn field(source: String, declared: &entities::Field) -> Field {
@@ -59,9 +90,11 @@ fn field(source: String, declared: &entities::Field) -> Field {
         entities::Kind::Object(name) | entities::Kind::Union(name) => Kind::Nested(name.clone()),
         entities::Kind::List(item) => Kind::List(field(String::new(), item).into()),
         entities::Kind::Reference { entity, .. } => Kind::Reference(entity.clone()),
-        entities::Kind::Derived { entity, field, many } => {
-            Kind::Related { target: entity.clone(), on: vec![("id".into(), field.clone())], many: *many }
-        }
+        entities::Kind::Derived { entity, field, many } => Kind::Related {
+            target: entity.clone(),
+            on: vec![("id".into(), field.clone())],
+            many: *many,
+        },
     };
     Field { description: declared.description.clone(), source, nullable: declared.nullable, kind }
 }

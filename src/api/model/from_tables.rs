@@ -7,28 +7,40 @@ use super::{Field, Kind, Model, Role, Roots, Stored, Type, Value};
 use crate::{
     api::{ServedChain, names},
     chain::{Dialect, HEADER},
-    entities::Scalar,
-    table::Table,
+    model::{
+        entities::Scalar,
+        table::{RowKind, Table},
+    },
 };
 
 const TAKEN: [&str; 5] = ["Query", "Subscription", "PageInfo", "SquidStatus", "SquidChainStatus"];
 
 impl Model {
     pub(super) fn add_tables(&mut self, chains: &[ServedChain]) {
-        let chains = chains.iter().filter(|chain| chain.home.schema == self.schema).collect_vec();
+        let chains =
+            chains.iter().filter(|chain| chain.schemas.schema == self.schema).collect_vec();
         let mut tables: IndexMap<&str, (Table, Vec<String>)> = IndexMap::new();
-        for (chain, table) in chains.iter().flat_map(|chain| chain.plan.tables.iter().map(move |table| (chain, table)))
+        for (chain, table) in chains
+            .iter()
+            .flat_map(|chain| chain.plan.tables.iter().map(move |table| (chain, table)))
         {
-            let (shared, fillers) = tables.entry(&table.name).or_insert_with(|| (table.clone(), vec![]));
-            let more =
-                table.columns.iter().filter(|column| shared.column(&column.name).is_none()).cloned().collect_vec();
+            let (shared, fillers) =
+                tables.entry(&table.name).or_insert_with(|| (table.clone(), vec![]));
+            let more = table
+                .columns
+                .iter()
+                .filter(|column| shared.column(&column.name).is_none())
+                .cloned()
+                .collect_vec();
             shared.columns.extend(more);
-            fillers.push(chain.home.chain.clone());
+            fillers.push(chain.schemas.chain.clone());
         }
         for (table, fillers) in tables.into_values() {
             self.add_table(&table, fillers);
         }
-        for dialect in chains.iter().map(|chain| chain.plan.dialect).unique_by(|dialect| dialect.name) {
+        for dialect in
+            chains.iter().map(|chain| chain.plan.dialect).unique_by(|dialect| dialect.name)
+        {
             self.link_raw_tables(dialect);
         }
     }
@@ -38,14 +50,19 @@ impl Model {
         let is_taken = |name: &str| {
             let ours = Roots::of(name);
             let clashes = |theirs: &Roots| {
-                theirs.list == ours.list || theirs.by_id == ours.by_id || theirs.connection == ours.connection
+                theirs.list == ours.list
+                    || theirs.by_id == ours.by_id
+                    || theirs.connection == ours.connection
             };
             let is_edge = |edge: &str, of: &str| edge.strip_suffix("Edge") == Some(of);
             TAKEN.contains(&name)
                 || self.types.keys().any(|other| is_edge(name, other) || is_edge(other, name))
                 || Scalar::named(name).is_some()
                 || self.enums.contains_key(name)
-                || self.types.values().any(|ty| ty.name == name || ty.roots.as_ref().is_some_and(clashes))
+                || self
+                    .types
+                    .values()
+                    .any(|ty| ty.name == name || ty.roots.as_ref().is_some_and(clashes))
         };
         while is_taken(&wanted) {
             wanted += suffix;
@@ -56,11 +73,12 @@ impl Model {
     fn add_table(&mut self, table: &Table, chains: Vec<String>) {
         let name = self.free_name(
             names::type_of_table(&table.name),
-            if table.meaning.starts_with("event ") { "Event" } else { "Row" },
+            if table.meaning.kind == RowKind::Event { "Event" } else { "Row" },
         );
         let (mut fields, mut key) = (IndexMap::new(), vec![]);
         for column in &table.columns {
-            let value = if column.name == "block_number" { Value::BlockNumber } else { column.ty.into() };
+            let value =
+                if column.name == "block_number" { Value::BlockNumber } else { column.ty.into() };
             let field = add_field(
                 &mut fields,
                 names::field_of_column(&column.name),
@@ -76,10 +94,20 @@ impl Model {
         };
         let id_name = if fields.contains_key("id") { "rowId" } else { "id" };
         add_field(&mut fields, id_name.into(), id);
-        let (role, roots) = (Role::Stored(Stored { table: table.name.clone(), key, chains }), Some(Roots::of(&name)));
+        let (role, roots) = (
+            Role::Stored(Stored { table: table.name.clone(), key, chains }),
+            Some(Roots::of(&name)),
+        );
         self.types.insert(
             name.clone(),
-            Type { name, description: Some(table.meaning.clone()), fields, interfaces: vec![], role, roots },
+            Type {
+                name,
+                description: Some(table.meaning.to_string()),
+                fields,
+                interfaces: vec![],
+                role,
+                roots,
+            },
         );
     }
 
@@ -89,18 +117,23 @@ impl Model {
             let raw = Table::raw(dialect.table_name(kind), dialect.name, dialect.kinds[kind].list);
             self.types
                 .values()
-                .find(|ty| ty.stored().is_some() && ty.description.as_ref() == Some(&raw.meaning))
+                .find(|ty| ty.stored().is_some() && ty.description == Some(raw.meaning.to_string()))
                 .map(|ty| ty.name.clone())
         };
         let types = (0..dialect.kinds.len()).map(type_of).collect_vec();
-        let transaction_of =
-            |kind: usize| Some(dialect.kinds[kind].fields[dialect.kinds[kind].transaction?].name.clone());
+        let transaction_of = |kind: usize| {
+            Some(dialect.kinds[kind].fields[dialect.kinds[kind].transaction?].name.clone())
+        };
         let owners = std::iter::once(HEADER).chain(dialect.list("transactions"));
-        for (owner, (item, declared)) in
-            owners.cartesian_product(dialect.lists().collect_vec()).filter(|(owner, (item, _))| owner != item)
+        for (owner, (item, declared)) in owners
+            .cartesian_product(dialect.lists().collect_vec())
+            .filter(|(owner, (item, _))| owner != item)
         {
-            let (Some(owner_type), Some(item_type)) = (&types[owner], &types[item]) else { continue };
-            let mut on = ["chain", "blockNumber"].map(|field| (field.to_owned(), field.to_owned())).to_vec();
+            let (Some(owner_type), Some(item_type)) = (&types[owner], &types[item]) else {
+                continue;
+            };
+            let mut on =
+                ["chain", "blockNumber"].map(|field| (field.to_owned(), field.to_owned())).to_vec();
             match transaction_of(item).zip(transaction_of(owner)) {
                 Some(pair) => on.push(pair),
                 None if owner != HEADER => continue,
@@ -118,7 +151,11 @@ impl Model {
                 dialect.kinds[owner].selector.into(),
                 link(owner_type, on, false),
             );
-            add_field(&mut self.types[owner_type].fields, declared.list.into(), link(item_type, back, true));
+            add_field(
+                &mut self.types[owner_type].fields,
+                declared.list.into(),
+                link(item_type, back, true),
+            );
         }
     }
 }

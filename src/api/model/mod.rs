@@ -90,7 +90,9 @@ impl Field {
     /// The type of the one row or object that it leads to.
     pub fn target(&self) -> Option<&str> {
         match &self.kind {
-            Kind::Nested(target) | Kind::Reference(target) | Kind::Related { target, many: false, .. } => Some(target),
+            Kind::Nested(target)
+            | Kind::Reference(target)
+            | Kind::Related { target, many: false, .. } => Some(target),
             _ => None,
         }
     }
@@ -101,7 +103,8 @@ impl Field {
     }
 
     pub fn is_orderable(&self) -> bool {
-        matches!(&self.kind, Kind::Value(value) if *value != Value::Json) || matches!(self.kind, Kind::RowId)
+        matches!(&self.kind, Kind::Value(value) if *value != Value::Json)
+            || matches!(self.kind, Kind::RowId)
     }
 }
 
@@ -167,26 +170,32 @@ impl Model {
         self.types
             .values()
             .filter(|member| {
-                member.stored().is_some() && (member.name == ty.name || member.interfaces.contains(&ty.name))
+                member.stored().is_some()
+                    && (member.name == ty.name || member.interfaces.contains(&ty.name))
             })
             .collect()
     }
 
     /// Whether a fragment on `condition` applies to a value of a type.
     pub fn is_a(&self, name: &str, condition: &str) -> bool {
-        name == condition
-            || self.types.get(name).is_some_and(|ty| ty.interfaces.iter().any(|interface| interface == condition))
-            || self.types.get(condition).is_some_and(
-                |ty| matches!(&ty.role, Role::Union(members) if members.iter().any(|member| member == name)),
-            )
+        name == condition || self.types.get(name).is_some_and(|ty| ty.interfaces.iter().any(|interface| interface == condition)) || self.types.get(condition).is_some_and(|ty| matches!(&ty.role, Role::Union(members) if members.iter().any(|member| member == name)))
     }
 
-    /// What a list can be ordered by: its own fields, and those one step away. Each has its name and its path.
+    /// What a list can be ordered by: its own fields, and those one step away. Each has its name
+    /// and its path.
     pub fn orderings<'a>(&'a self, ty: &'a Type) -> Vec<(String, Vec<&'a str>)> {
-        let own =
-            |ty: &'a Type| ty.fields.iter().filter(|(_, field)| field.is_orderable()).map(|(name, _)| name.as_str());
-        let further = ty.fields.iter().filter_map(|(name, field)| Some((name.as_str(), &self.types[field.target()?])));
-        let further = further.flat_map(|(step, target)| own(target).map(move |name| vec![step, name]));
+        let own = |ty: &'a Type| {
+            ty.fields
+                .iter()
+                .filter(|(_, field)| field.is_orderable())
+                .map(|(name, _)| name.as_str())
+        };
+        let further = ty
+            .fields
+            .iter()
+            .filter_map(|(name, field)| Some((name.as_str(), &self.types[field.target()?])));
+        let further =
+            further.flat_map(|(step, target)| own(target).map(move |name| vec![step, name]));
         own(ty).map(|name| vec![name]).chain(further).map(|path| (path.join("_"), path)).collect()
     }
 }

@@ -5,7 +5,11 @@ use std::sync::LazyLock;
 use async_graphql::Value as Given;
 use regex::Regex;
 
-use crate::{api::Refusal, entities::Scalar, graphql_text::NUMBER_MARK, json::excerpt, table::ColumnType};
+use crate::{
+    api::Refusal,
+    model::{entities::Scalar, table::ColumnType},
+    support::{graphql_text::NUMBER_MARK, json::excerpt},
+};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Value {
@@ -61,8 +65,9 @@ impl From<ColumnType> for Value {
     }
 }
 
-static DECIMAL: LazyLock<Regex> =
-    LazyLock::new(|| Regex::new(r"^[+-]?[0-9]+\.?[0-9]*([eE][+-]?[0-9]{1,4})?$").expect("a valid pattern"));
+static DECIMAL: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"^[+-]?[0-9]+\.?[0-9]*([eE][+-]?[0-9]{1,4})?$").expect("a valid pattern")
+});
 
 static MARKED_NUMBER: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r#""\\u0000([0-9.eE+-]+)""#).expect("a valid pattern"));
@@ -137,7 +142,10 @@ impl Value {
                 .ok()
                 .map(|json| MARKED_NUMBER.replace_all(&json, "$1").into_owned())
                 .filter(|json| !json.replace("\\\\", "").contains("\\u0000")),
-            Given::String(text) if text.starts_with(NUMBER_MARK) && matches!(self.sql_type(), "numeric" | "float8") => {
+            Given::String(text)
+                if text.starts_with(NUMBER_MARK)
+                    && matches!(self.sql_type(), "numeric" | "float8") =>
+            {
                 Some(text[1..].into())
             }
             Given::String(text) if !text.contains('\0') => Some(text.clone()),
@@ -161,12 +169,17 @@ impl Value {
             Self::BlockNumber | Self::Long => text.parse::<i64>().is_ok().then_some(text),
             Self::BigInt => is_whole(&text).then_some(text),
             Self::Float | Self::Double | Self::Decimal => DECIMAL.is_match(&text).then_some(text),
-            Self::Time => chrono::DateTime::parse_from_rfc3339(&text).ok().map(|time| time.to_rfc3339()),
-            Self::Bytes => {
-                text.strip_prefix("0x").filter(|_| const_hex::check(&text).is_ok()).map(|digits| format!("\\x{digits}"))
+            Self::Time => {
+                chrono::DateTime::parse_from_rfc3339(&text).ok().map(|time| time.to_rfc3339())
             }
+            Self::Bytes => text
+                .strip_prefix("0x")
+                .filter(|_| const_hex::check(&text).is_ok())
+                .map(|digits| format!("\\x{digits}")),
             Self::Text | Self::Enum(_) | Self::Bool | Self::Json => Some(text),
         });
-        parsed.ok_or_else(|| format!("{} is not a valid {} here", excerpt(&given.to_string()), self.graphql_name()))
+        parsed.ok_or_else(|| {
+            format!("{} is not a valid {} here", excerpt(&given.to_string()), self.graphql_name())
+        })
     }
 }

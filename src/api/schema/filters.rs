@@ -13,18 +13,28 @@ impl<'a> Builder<'a> {
         }
         let mut filters = vec![];
         for (name, field) in &ty.fields {
-            filters.extend(filters_of(field).into_iter().map(|(operator, ty)| (format!("{name}_{operator}"), ty)));
+            filters.extend(
+                filters_of(field)
+                    .into_iter()
+                    .map(|(operator, ty)| (format!("{name}_{operator}"), ty)),
+            );
             if let Some(target) = field.target() {
                 filters.push((name.clone(), where_of(target)));
                 self.add_filters(&self.model.types[target]);
             }
         }
-        filters
-            .extend(["AND", "OR"].map(|word| (word.into(), TypeRef::named_nn_list(format!("{}WhereInput", ty.name)))));
+        filters.extend(
+            ["AND", "OR"].map(|word| {
+                (word.into(), TypeRef::named_nn_list(format!("{}WhereInput", ty.name)))
+            }),
+        );
         let filters = filters.into_iter().unique_by(|(name, _)| name.clone());
-        self.add(filters.fold(InputObject::new(format!("{}WhereInput", ty.name)), |input, (name, ty)| {
-            input.field(InputValue::new(name, ty))
-        }));
+        self.add(
+            filters
+                .fold(InputObject::new(format!("{}WhereInput", ty.name)), |input, (name, ty)| {
+                    input.field(InputValue::new(name, ty))
+                }),
+        );
     }
 }
 
@@ -36,15 +46,21 @@ fn filters_of(field: &Field) -> Vec<(&'static str, TypeRef)> {
     };
     let is_null = of_value("isNull", "");
     match &field.kind {
-        Kind::Value(value) => {
-            value.operators().into_iter().map(|operator| of_value(operator, value.graphql_name())).collect()
-        }
-        Kind::RowId => ["eq", "not_eq", "in", "not_in"].map(|operator| of_value(operator, "String")).into(),
-        Kind::List(item) if matches!(item.kind, Kind::Value(_)) => ["containsAll", "containsAny", "containsNone"]
-            .map(|operator| (operator, TypeRef::List(type_ref(item).into())))
+        Kind::Value(value) => value
+            .operators()
             .into_iter()
-            .chain([is_null])
+            .map(|operator| of_value(operator, value.graphql_name()))
             .collect(),
+        Kind::RowId => {
+            ["eq", "not_eq", "in", "not_in"].map(|operator| of_value(operator, "String")).into()
+        }
+        Kind::List(item) if matches!(item.kind, Kind::Value(_)) => {
+            ["containsAll", "containsAny", "containsNone"]
+                .map(|operator| (operator, TypeRef::List(type_ref(item).into())))
+                .into_iter()
+                .chain([is_null])
+                .collect()
+        }
         Kind::Related { target, many: true, .. } => {
             ["every", "some", "none"].map(|operator| (operator, where_of(target))).into()
         }

@@ -8,8 +8,8 @@ use anyhow::{Result, anyhow};
 use async_graphql::{
     Response,
     dynamic::{
-        self, Enum, FieldFuture, InputValue, Interface, InterfaceField, Object, Scalar, Schema, Subscription,
-        SubscriptionField, SubscriptionFieldFuture, TypeRef, Union,
+        Enum, FieldFuture, InputValue, Interface, InterfaceField, Object, Scalar, Schema,
+        Subscription, SubscriptionField, SubscriptionFieldFuture, TypeRef, Union, {self},
     },
     extensions::{Extension, ExtensionContext, ExtensionFactory, NextExecute},
 };
@@ -39,7 +39,11 @@ impl Extension for OnlyValidate {
         operation: Option<&str>,
         next: NextExecute<'_>,
     ) -> Response {
-        if context.data_opt::<Self>().is_some() { Response::default() } else { next.run(context, operation).await }
+        if context.data_opt::<Self>().is_some() {
+            Response::default()
+        } else {
+            next.run(context, operation).await
+        }
     }
 }
 
@@ -55,8 +59,9 @@ struct Output {
 macro_rules! fields_of {
     ($holder:expr, $outputs:expr, $new:expr) => {
         $outputs.into_iter().fold($holder, |holder, Output { name, description, ty, args }| {
-            let field =
-                args.into_iter().fold($new(name, ty), |field, (name, ty)| field.argument(InputValue::new(name, ty)));
+            let field = args.into_iter().fold($new(name, ty), |field, (name, ty)| {
+                field.argument(InputValue::new(name, ty))
+            });
             holder.field(description.into_iter().fold(field, |field, text| field.description(text)))
         })
     };
@@ -67,7 +72,9 @@ fn output(name: impl Into<String>, ty: TypeRef) -> Output {
 }
 
 fn object(name: impl Into<String>, outputs: impl IntoIterator<Item = Output>) -> Object {
-    fields_of!(Object::new(name), outputs, |name, ty| dynamic::Field::new(name, ty, |_| FieldFuture::from_value(None)))
+    fields_of!(Object::new(name), outputs, |name, ty| dynamic::Field::new(name, ty, |_| {
+        FieldFuture::from_value(None)
+    }))
 }
 
 struct Builder<'a> {
@@ -98,8 +105,12 @@ pub fn build(model: &Model, customs: &[Custom]) -> Result<Schema> {
     if let Some(twice) = roots.iter().map(|root| &root.name).duplicates().next() {
         return Err(anyhow!("two types would both be queried as `{twice}`: rename one"));
     }
-    if let Some(twice) = types.iter().map(name_of).chain(["Query", "Subscription"]).duplicates().next() {
-        return Err(anyhow!("the API needs the name `{twice}` for a type of its own: rename yours"));
+    if let Some(twice) =
+        types.iter().map(name_of).chain(["Query", "Subscription"]).duplicates().next()
+    {
+        return Err(anyhow!(
+            "the API needs the name `{twice}` for a type of its own: rename yours"
+        ));
     }
     let idle = |name, ty| {
         SubscriptionField::new(name, ty, |_| {
@@ -147,7 +158,9 @@ fn type_ref(field: &Field) -> TypeRef {
         Kind::RowId => TypeRef::named(TypeRef::STRING),
         Kind::List(item) => TypeRef::List(type_ref(item).into()),
         Kind::Related { target, many: true, .. } => TypeRef::named_nn_list(target),
-        Kind::Nested(target) | Kind::Reference(target) | Kind::Related { target, .. } => TypeRef::named(target),
+        Kind::Nested(target) | Kind::Reference(target) | Kind::Related { target, .. } => {
+            TypeRef::named(target)
+        }
     };
     wrapped(ty, field.nullable)
 }
@@ -180,7 +193,9 @@ impl<'a> Builder<'a> {
             ("Bytes", "Hex that starts with 0x"),
             ("JSON", "Any JSON value"),
         ];
-        scalars.into_iter().for_each(|(name, description)| self.add(Scalar::new(name).description(description)));
+        scalars
+            .into_iter()
+            .for_each(|(name, description)| self.add(Scalar::new(name).description(description)));
         for (name, (description, values)) in &self.model.enums {
             self.add(description.iter().fold(Enum::new(name).items(values), Enum::description));
         }
@@ -191,12 +206,18 @@ impl<'a> Builder<'a> {
             ("endCursor", "String"),
         ];
         self.add(object("PageInfo", page.map(|(name, ty)| output(name, TypeRef::named_nn(ty)))));
-        let status =
-            || STATUS_FIELDS.iter().map(|(name, _, value)| output(*name, TypeRef::named(value.graphql_name())));
+        let status = || {
+            STATUS_FIELDS
+                .iter()
+                .map(|(name, .., value)| output(*name, TypeRef::named(value.graphql_name())))
+        };
         self.add(object("SquidChainStatus", status()));
         self.add(
-            object("SquidStatus", status().chain([output("chains", TypeRef::named_nn_list_nn("SquidChainStatus"))]))
-                .description("The first chain's position, and that of every chain"),
+            object(
+                "SquidStatus",
+                status().chain([output("chains", TypeRef::named_nn_list_nn("SquidChainStatus"))]),
+            )
+            .description("The first chain's position, and that of every chain"),
         );
         self.roots.push(output("squidStatus", TypeRef::named_nn("SquidStatus")));
     }
@@ -212,30 +233,40 @@ impl<'a> Builder<'a> {
         });
         let description = ty.description.iter();
         match &ty.role {
-            Role::Union(members) => self.add(
-                description.fold(members.iter().fold(Union::new(&ty.name), Union::possible_type), Union::description),
-            ),
-            Role::Interface => self.add(
-                description
-                    .fold(fields_of!(Interface::new(&ty.name), outputs, InterfaceField::new), Interface::description),
-            ),
-            _ => self.add(
-                description
-                    .fold(ty.interfaces.iter().fold(object(&ty.name, outputs), Object::implement), Object::description),
-            ),
+            Role::Union(members) => self.add(description.fold(
+                members.iter().fold(Union::new(&ty.name), Union::possible_type),
+                Union::description,
+            )),
+            Role::Interface => self.add(description.fold(
+                fields_of!(Interface::new(&ty.name), outputs, InterfaceField::new),
+                Interface::description,
+            )),
+            _ => self.add(description.fold(
+                ty.interfaces.iter().fold(object(&ty.name, outputs), Object::implement),
+                Object::description,
+            )),
         }
     }
 
     fn add_roots(&mut self, ty: &'a Type, roots: &Roots) {
         let name = &ty.name;
         self.add_filters(ty);
-        let by_type = ["_type_ASC", "_type_DESC"].into_iter().filter(|_| ty.stored().is_none()).map(String::from);
+        let by_type = ["_type_ASC", "_type_DESC"]
+            .into_iter()
+            .filter(|_| ty.stored().is_none())
+            .map(String::from);
         self.add_order(name, self.model.orderings(ty).into_iter().map(|(name, _)| name), by_type);
-        self.roots.push(Output { args: list_args(name, name), ..output(&roots.list, TypeRef::named_nn_list_nn(name)) });
+        self.roots.push(Output {
+            args: list_args(name, name),
+            ..output(&roots.list, TypeRef::named_nn_list_nn(name))
+        });
         let (connection, edge) = (format!("{}Connection", plural(name)), format!("{name}Edge"));
         self.add(object(
             &edge,
-            [output("node", TypeRef::named_nn(name)), output("cursor", TypeRef::named_nn("String"))],
+            [
+                output("node", TypeRef::named_nn(name)),
+                output("cursor", TypeRef::named_nn("String")),
+            ],
         ));
         let parts = [
             ("edges", TypeRef::named_nn_list_nn(edge)),
@@ -244,8 +275,12 @@ impl<'a> Builder<'a> {
         ];
         self.add(object(&connection, parts.map(|(name, ty)| output(name, ty))));
         let mut args = list_args(name, name);
-        args.splice(2.., [("after".into(), TypeRef::named("String")), ("first".into(), TypeRef::named("Int"))]);
-        self.roots.push(Output { args, ..output(&roots.connection, TypeRef::named_nn(connection)) });
+        args.splice(
+            2..,
+            [("after".into(), TypeRef::named("String")), ("first".into(), TypeRef::named("Int"))],
+        );
+        self.roots
+            .push(Output { args, ..output(&roots.connection, TypeRef::named_nn(connection)) });
         if ty.stored().is_some() {
             self.roots.push(Output {
                 args: vec![("id".into(), TypeRef::named_nn("String"))],
@@ -255,7 +290,12 @@ impl<'a> Builder<'a> {
         }
     }
 
-    fn add_order(&mut self, name: &str, terms: impl Iterator<Item = String>, more: impl Iterator<Item = String>) {
+    fn add_order(
+        &mut self,
+        name: &str,
+        terms: impl Iterator<Item = String>,
+        more: impl Iterator<Item = String>,
+    ) {
         let items = terms.flat_map(|term| DIRECTIONS.map(|(ending, ..)| format!("{term}{ending}")));
         self.add(Enum::new(format!("{name}OrderByInput")).items(items.chain(more)));
     }
@@ -264,25 +304,37 @@ impl<'a> Builder<'a> {
         let name = self.model.aggregate_name(ty);
         self.add(object(
             format!("{name}_key"),
-            ty.group_keys().map(|(key, _, value)| output(key, TypeRef::named(value.graphql_name()))),
+            ty.group_keys()
+                .map(|(key, _, value)| output(key, TypeRef::named(value.graphql_name()))),
         ));
         self.add(Enum::new(format!("{name}GroupBy")).items(ty.group_keys().map(|(key, ..)| key)));
-        let mut parts =
-            vec![output("key", TypeRef::named_nn(format!("{name}_key"))), output("count", TypeRef::named_nn("Int"))];
-        let mut terms = ty.group_keys().map(|(key, ..)| format!("key_{key}")).chain(["count".into()]).collect_vec();
-        for function in AGGREGATES.into_iter().filter(|function| ty.measures(function).next().is_some()) {
+        let mut parts = vec![
+            output("key", TypeRef::named_nn(format!("{name}_key"))),
+            output("count", TypeRef::named_nn("Int")),
+        ];
+        let mut terms = ty
+            .group_keys()
+            .map(|(key, ..)| format!("key_{key}"))
+            .chain(["count".into()])
+            .collect_vec();
+        for function in
+            AGGREGATES.into_iter().filter(|function| ty.measures(function).next().is_some())
+        {
             self.add(object(
                 format!("{name}_{function}"),
-                ty.measures(function).map(|(field, value)| output(field, TypeRef::named(value.graphql_name()))),
+                ty.measures(function)
+                    .map(|(field, value)| output(field, TypeRef::named(value.graphql_name()))),
             ));
             parts.push(output(function, TypeRef::named_nn(format!("{name}_{function}"))));
             terms.extend(ty.measures(function).map(|(field, _)| format!("{function}_{field}")));
         }
         self.add(object(&name, parts));
         self.add_order(&name, terms.into_iter(), std::iter::empty());
-        let args =
-            [list_args(&ty.name, &name), vec![("groupBy".into(), TypeRef::named_nn_list(format!("{name}GroupBy")))]]
-                .concat();
+        let args = [
+            list_args(&ty.name, &name),
+            vec![("groupBy".into(), TypeRef::named_nn_list(format!("{name}GroupBy")))],
+        ]
+        .concat();
         self.roots.push(Output { args, ..output(root, TypeRef::named_nn_list_nn(name)) });
     }
 }

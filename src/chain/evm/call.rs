@@ -6,12 +6,13 @@ use super::{
 };
 use crate::{
     chain::{Block, Fields, HEADER, Item, ItemDecoder, Misfit, Wire},
-    table::{Column, ColumnType, RowWriter, Table},
+    model::table::{Column, ColumnType, RowKind, RowWriter, Table},
 };
 
 /// `0x` and four bytes.
 const SIGHASH_LENGTH: usize = 10;
-/// In a table of transactions; a trace has two more columns before it. Caller, value and success follow, then the parameters.
+/// In a table of transactions; a trace has two more columns before it. Caller, value and success
+/// follow, then the parameters.
 const CALLEE_COLUMN: usize = 5;
 
 #[derive(Debug)]
@@ -20,7 +21,8 @@ pub struct CallDecoder {
     included: Included,
     /// Transactions or traces.
     kind: usize,
-    /// Where the item's fields are: transaction index, callee, caller, value, input, and what tells its success.
+    /// Where the item's fields are: transaction index, callee, caller, value, input, and what
+    /// tells its success.
     fields: [usize; 6],
     /// Tells a call from the `delegatecall` by which a proxy repeats it.
     call_type: Option<usize>,
@@ -31,10 +33,14 @@ pub struct CallDecoder {
 impl CallDecoder {
     pub fn new(function: Entry, included: Included, internal: bool) -> Self {
         let (kind, names) = match internal {
-            true => (TRACES, ["transactionIndex", "callTo", "callFrom", "callValue", "callInput", "error"]),
+            true => (
+                TRACES,
+                ["transactionIndex", "callTo", "callFrom", "callValue", "callInput", "error"],
+            ),
             false => (TRANSACTIONS, ["transactionIndex", "to", "from", "value", "input", "status"]),
         };
-        let (timestamp, hash) = (EVM.header().field("timestamp"), EVM.kinds[TRANSACTIONS].field("hash"));
+        let (timestamp, hash) =
+            (EVM.header().field("timestamp"), EVM.kinds[TRANSACTIONS].field("hash"));
         let call_type = internal.then(|| EVM.kinds[TRACES].field("callCallType"));
         Self {
             function,
@@ -48,9 +54,9 @@ impl CallDecoder {
     }
 
     pub fn table(&self, name: &str) -> Result<Table, String> {
-        let sort = if self.kind == TRACES { "internal call" } else { "call" };
+        let sort = if self.kind == TRACES { RowKind::InternalCall } else { RowKind::Call };
         let declared = Entry { outputs: vec![], ..self.function.clone() };
-        let mut table = Table::new(name, format!("{sort} {}", declared.declaration()));
+        let mut table = Table::new(name, sort, declared.declaration());
         table.columns.push(Column::required("block_timestamp", ColumnType::Time));
         table.columns.push(Column::nullable("transaction_hash", ColumnType::Hex));
         table.push_key("transaction_index", ColumnType::Integer);
@@ -70,13 +76,20 @@ impl CallDecoder {
         self.included.add_columns(&mut table).map(|()| table)
     }
 
-    /// A call took effect only if no frame above it failed, and frames do not pass their errors down.
+    /// A call took effect only if no frame above it failed, and frames do not pass their errors
+    /// down.
     fn trace_succeeded(&self, block: &Block, trace: Item<'_>) -> bool {
         let [.., error] = self.fields;
-        let path = |item: Item<'_>| EVM.kinds[TRACES].path.and_then(|path| item.get(path)).unwrap_or("[]").to_owned();
+        let path = |item: Item<'_>| {
+            EVM.kinds[TRACES].path.and_then(|path| item.get(path)).unwrap_or("[]").to_owned()
+        };
         let own = path(trace).replace(']', ",");
-        let is_above = |other: Item<'_>| path(other) == "[]" || own.starts_with(&path(other).replace(']', ","));
-        !block.all_in_transaction_of(TRACES, TRACES, trace).any(|other| other.get(error).is_some() && is_above(other))
+        let is_above = |other: Item<'_>| {
+            path(other) == "[]" || own.starts_with(&path(other).replace(']', ","))
+        };
+        !block
+            .all_in_transaction_of(TRACES, TRACES, trace)
+            .any(|other| other.get(error).is_some() && is_above(other))
     }
 }
 
@@ -96,7 +109,10 @@ impl ItemDecoder for CallDecoder {
     fn decode(&self, block: &Block, call: Item<'_>, row: &mut RowWriter<'_>) -> Result<(), Misfit> {
         let [index, callee, caller, value, input, outcome] = self.fields;
         Wire::UnixTime.write(block.header().get(self.timestamp), row);
-        Wire::Hex.write(block.in_transaction_of(TRANSACTIONS, self.kind, call).and_then(|tx| tx.get(self.hash)), row);
+        Wire::Hex.write(
+            block.in_transaction_of(TRANSACTIONS, self.kind, call).and_then(|tx| tx.get(self.hash)),
+            row,
+        );
         Wire::Int.write(call.get(index), row);
         if let Some((path, call_type)) = EVM.kinds[self.kind].path.zip(self.call_type) {
             Wire::List.write(call.get(path), row);
@@ -110,8 +126,9 @@ impl ItemDecoder for CallDecoder {
             Some(status) => row.boolean(status == 1),
             None => row.null(),
         }
-        let mut arguments =
-            Reader::new(call.get(input).and_then(|input| input.get(SIGHASH_LENGTH..)).unwrap_or_default());
+        let mut arguments = Reader::new(
+            call.get(input).and_then(|input| input.get(SIGHASH_LENGTH..)).unwrap_or_default(),
+        );
         self.function.inputs.iter().try_for_each(|param| arguments.write(&param.ty, row))?;
         self.included.write(block, self.kind, call, row);
         Ok(())

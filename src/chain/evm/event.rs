@@ -6,7 +6,7 @@ use super::{
 };
 use crate::{
     chain::{Block, Fields, HEADER, Item, ItemDecoder, Misfit, Wire},
-    table::{Column, ColumnType, RowWriter, Table},
+    model::table::{Column, ColumnType, RowKind, RowWriter, Table},
 };
 
 /// The last before the parameters.
@@ -35,7 +35,7 @@ impl EventDecoder {
     }
 
     pub fn table(&self, name: &str) -> Result<Table, String> {
-        let mut table = Table::new(name, format!("event {}", self.event.declaration()));
+        let mut table = Table::new(name, RowKind::Event, self.event.declaration());
         table.columns.push(Column::required("block_timestamp", ColumnType::Time));
         table.columns.push(Column::required("transaction_hash", ColumnType::Hex));
         table.push_key("log_index", ColumnType::Integer);
@@ -50,12 +50,15 @@ impl EventDecoder {
 impl ItemDecoder for EventDecoder {
     fn reads(&self, fields: &mut [Fields]) {
         fields[HEADER] |= EVM.header().named("timestamp");
-        fields[LOGS] |= EVM.kinds[LOGS].named("transactionHash address data topic0 topic1 topic2 topic3");
+        fields[LOGS] |=
+            EVM.kinds[LOGS].named("transactionHash address data topic0 topic1 topic2 topic3");
         self.included.reads(fields);
     }
 
     fn address_columns(&self) -> Vec<usize> {
-        std::iter::once(ADDRESS_COLUMN).chain(self.event.address_columns(ADDRESS_COLUMN + 1)).collect()
+        std::iter::once(ADDRESS_COLUMN)
+            .chain(self.event.address_columns(ADDRESS_COLUMN + 1))
+            .collect()
     }
 
     fn decode(&self, block: &Block, log: Item<'_>, row: &mut RowWriter<'_>) -> Result<(), Misfit> {

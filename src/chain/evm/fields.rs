@@ -32,10 +32,15 @@ fn blocks() -> ItemKind {
         .with(UnixTime, "timestamp")
         .with(
             Hex,
-            "transactionsRoot? receiptsRoot? stateRoot? logsBloom? sha3Uncles? extraData? miner? nonce? mixHash?",
+            "transactionsRoot? receiptsRoot? stateRoot? logsBloom? sha3Uncles? extraData? miner? \
+             nonce? mixHash?",
         )
         .with(Long, "size? l1BlockNumber?")
-        .with(Number, "gasLimit? gasUsed? difficulty? totalDifficulty? baseFeePerGas? blobGasUsed? excessBlobGas?")
+        .with(
+            Number,
+            "gasLimit? gasUsed? difficulty? totalDifficulty? baseFeePerGas? blobGasUsed? \
+             excessBlobGas?",
+        )
         .with(List, "uncles? withdrawals?")
         .with(Hex, "withdrawalsRoot? parentBeaconBlockRoot? requestsHash?")
         .with(Number, "mainBlockGeneralGasLimit? sharedGasLimit? timestampMillisPart?")
@@ -46,7 +51,10 @@ fn transactions() -> ItemKind {
     ItemKind::new("transactions", "transaction")
         .with(Int, "transactionIndex")
         .with(Hex, "hash from to? input? sighash?")
-        .with(Number, "nonce? value? gas? gasPrice? maxFeePerGas? maxPriorityFeePerGas? maxFeePerBlobGas? v?")
+        .with(
+            Number,
+            "nonce? value? gas? gasPrice? maxFeePerGas? maxPriorityFeePerGas? maxFeePerBlobGas? v?",
+        )
         .with(Hex, "r? s?")
         .with(Int, "yParity? type?")
         .with(Long, "chainId?")
@@ -117,8 +125,14 @@ fn traces() -> ItemKind {
         .in_transaction("transactionIndex")
         .in_call_tree("traceAddress")
         .filtered_by(Format::Choice(&["call", "create", "suicide", "reward"]), "type")
-        .filtered_by(Format::Choice(&["call", "callcode", "delegatecall", "staticcall", "invalid"]), "callCallType")
-        .filtered_by(ADDRESS, "callFrom callTo createFrom createResultAddress suicideAddress suicideRefundAddress")
+        .filtered_by(
+            Format::Choice(&["call", "callcode", "delegatecall", "staticcall", "invalid"]),
+            "callCallType",
+        )
+        .filtered_by(
+            ADDRESS,
+            "callFrom callTo createFrom createResultAddress suicideAddress suicideRefundAddress",
+        )
         .filtered_by(ADDRESS, "rewardAuthor")
         .filtered_by(SIGHASH, "callSighash")
         .with_filter("callValueNonZero", "callValue", Test::NonZero)
@@ -148,5 +162,7 @@ fn state_diffs() -> ItemKind {
 
 fn state_key(text: &str) -> Result<String, String> {
     let named = Format::Choice(&["balance", "code", "nonce"]).normalize(text);
-    named.or_else(|why| WORD.normalize(text).map_err(|_| format!("{why}, or a slot of 64 hex digits")))
+    named.or_else(|why| {
+        WORD.normalize(text).map_err(|_| format!("{why}, or a slot of 64 hex digits"))
+    })
 }

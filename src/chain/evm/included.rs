@@ -3,7 +3,7 @@
 use super::{EVM, TRANSACTIONS};
 use crate::{
     chain::{Block, Fields, HEADER, Item},
-    table::{Column, RowWriter, Table, snake_case},
+    model::table::{Column, RowWriter, Table, snake_case},
 };
 
 /// Fields of the block and of the transaction that an item belongs to.
@@ -30,14 +30,21 @@ impl Included {
         for (kind, fields) in self.parts() {
             let kind = &EVM.kinds[kind];
             for (at, field) in fields.iter().map(|at| (at, &kind.fields[at])) {
-                let name = snake_case(&format!("{}_{}", kind.selector, field.name.trim_start_matches(kind.selector)));
+                let name = snake_case(&format!(
+                    "{}_{}",
+                    kind.selector,
+                    field.name.trim_start_matches(kind.selector)
+                ));
                 if table.column(&name).is_some() {
                     return Err(format!(
                         "the table already has a column `{name}`: leave `{}` out of `include`",
                         field.name
                     ));
                 }
-                table.columns.push(Column::nullable(name, field.wire.column()).unbounded(kind.unbounded.contains(at)));
+                table.columns.push(
+                    Column::nullable(name, field.wire.column())
+                        .unbounded(kind.unbounded.contains(at)),
+                );
             }
         }
         Ok(())
@@ -52,9 +59,15 @@ impl Included {
     /// Writes the columns for an item of kind `of`.
     pub(super) fn write(self, block: &Block, of: usize, item: Item<'_>, row: &mut RowWriter<'_>) {
         for (kind, fields) in self.parts().into_iter().filter(|(_, fields)| !fields.is_empty()) {
-            let owner = if kind == HEADER { Some(block.header()) } else { block.in_transaction_of(kind, of, item) };
+            let owner = if kind == HEADER {
+                Some(block.header())
+            } else {
+                block.in_transaction_of(kind, of, item)
+            };
             for field in fields.iter() {
-                EVM.kinds[kind].fields[field].wire.write(owner.and_then(|owner| owner.get(field)), row);
+                EVM.kinds[kind].fields[field]
+                    .wire
+                    .write(owner.and_then(|owner| owner.get(field)), row);
             }
         }
     }

@@ -15,3 +15,6 @@ pub use self::{
     included::Included,
     read::Read,
 };
+
+/// The filter that names the contracts of an event, and the column that holds them.
+pub const CONTRACT: &str = "address";

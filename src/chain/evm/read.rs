@@ -5,8 +5,8 @@ use std::convert::Infallible;
 use super::abi::{Entry, Param, Reader, Type};
 use crate::{
     chain::{Announcer, Misfit},
-    json::storable_text,
-    table::{Column, ColumnType, RowWriter, Rows, Table},
+    model::table::{Column, ColumnType, RowKind, RowWriter, Rows, Table},
+    support::json::storable_text,
 };
 
 /// Calls that are made once for each address that its announcers name.
@@ -20,7 +20,7 @@ pub struct Read {
 
 impl Read {
     pub fn table(name: &str, functions: &[Entry]) -> Table {
-        let mut table = Table::new(name, "contract reads");
+        let mut table = Table::new(name, RowKind::Read, "");
         table.push_key("address", ColumnType::Hex);
         for function in functions {
             for (position, output) in function.outputs.iter().enumerate() {
@@ -35,7 +35,8 @@ impl Read {
         table
     }
 
-    /// Writes the columns after `block_number`. `results` has each function's lowercase hex, unless it reverted.
+    /// Writes the columns after `block_number`. `results` has each function's lowercase hex, unless
+    /// it reverted.
     pub fn write(
         &self,
         table: &Table,
@@ -47,9 +48,12 @@ impl Read {
         for (Entry { outputs, .. }, result) in self.functions.iter().zip(results) {
             let digits = result.as_deref().and_then(|result| result.strip_prefix("0x"));
             let fits = |digits: &&str| {
-                Rows::default().push(table, "", 0, |trial| write_outputs(outputs, digits, trial)).is_ok()
+                Rows::default()
+                    .push(table, "", 0, |trial| write_outputs(outputs, digits, trial))
+                    .is_ok()
             };
-            if digits.filter(fits).is_none_or(|digits| write_outputs(outputs, digits, row).is_err()) {
+            if digits.filter(fits).is_none_or(|digits| write_outputs(outputs, digits, row).is_err())
+            {
                 outputs.iter().for_each(|_| row.null());
             }
         }
@@ -59,7 +63,9 @@ impl Read {
 
 fn write_outputs(outputs: &[Param], digits: &str, row: &mut RowWriter<'_>) -> Result<(), Misfit> {
     // Early tokens, such as MKR, return their name as bytes32.
-    if let ([Param { ty: Type::String, .. }], Ok(word)) = (outputs, const_hex::decode_to_array::<_, 32>(digits)) {
+    if let ([Param { ty: Type::String, .. }], Ok(word)) =
+        (outputs, const_hex::decode_to_array::<_, 32>(digits))
+    {
         row.text(&storable_text(word.split(|&byte| byte == 0).next().unwrap_or_default()));
         return Ok(());
     }

@@ -1,10 +1,14 @@
-//! A block as fuel-core's GraphQL API gives it, turned into what a Portal would have said. No I/O happens here.
+//! A block as fuel-core's GraphQL API gives it, turned into what a Portal would have said. No I/O
+//! happens here.
 
 use heck::ToUpperCamelCase;
 use serde_json::{Map, Value, json};
 
 use super::FUEL;
-use crate::chain::{Block, BlockRef, Query, parse_line};
+use crate::{
+    chain::{Block, Query, parse_line},
+    model::BlockRef,
+};
 
 pub const HEAD_QUERY: &str = "{ chain { latestBlock { header { id height } } } }";
 const LISTS: [&str; 4] = ["transactions", "receipts", "inputs", "outputs"];
@@ -15,8 +19,9 @@ type Object = Map<String, Value>;
 pub fn block_request(query: &Query, height: u64) -> Value {
     let [transactions, receipts, inputs, outputs] =
         LISTS.map(|list| FUEL.list(list).is_some_and(|kind| query.brings(kind)));
-    let payload =
-        FUEL.list("transactions").is_some_and(|kind| query.fields[kind].contains(FUEL.kinds[kind].field("rawPayload")));
+    let payload = FUEL
+        .list("transactions")
+        .is_some_and(|kind| query.fields[kind].contains(FUEL.kinds[kind].field("rawPayload")));
     let variables = json!({
         "height": height.to_string(), "transactions": transactions || receipts || inputs || outputs,
         "receipts": receipts, "inputs": inputs, "outputs": outputs, "payload": payload,
@@ -40,30 +45,44 @@ pub fn read_block(query: &Query, block: Value) -> Result<Block, String> {
     let mut lists: [Vec<Object>; 4] = Default::default();
     let sent = block.remove("transactions").map(objects);
     if sent.as_ref().is_some_and(|sent| {
-        Some(sent.len().to_string().as_str()) != header.get("transactionsCount").and_then(Value::as_str)
+        Some(sent.len().to_string().as_str())
+            != header.get("transactionsCount").and_then(Value::as_str)
     }) {
         return Err("it has another number of transactions than its header says".into());
     }
     for (at, mut transaction) in sent.into_iter().flatten().enumerate() {
         let mut status = tagged(object(take(&mut transaction, "status")));
-        if !matches!(status.get("type").and_then(Value::as_str), Some("SuccessStatus" | "FailureStatus")) {
+        if !matches!(
+            status.get("type").and_then(Value::as_str),
+            Some("SuccessStatus" | "FailureStatus")
+        ) {
             return Err(format!("its transaction {at} has no final status"));
         }
-        let parts =
-            [take(&mut status, "receipts"), take(&mut transaction, "inputs"), take(&mut transaction, "outputs")];
+        let parts = [
+            take(&mut status, "receipts"),
+            take(&mut transaction, "inputs"),
+            take(&mut transaction, "outputs"),
+        ];
         for (list, items) in lists[1..].iter_mut().zip(parts) {
             for (index, mut item) in objects(items).into_iter().map(tagged).enumerate() {
-                item.extend([("transactionIndex".into(), at.into()), ("index".into(), index.into())]);
+                item.extend([
+                    ("transactionIndex".into(), at.into()),
+                    ("index".into(), index.into()),
+                ]);
                 list.push(item);
             }
         }
         lists[0].push(flatten_transaction(transaction, status, at));
     }
     lists[1].iter_mut().for_each(normalize_receipt);
-    let wanted =
-        LISTS.into_iter().zip(lists).filter(|(list, _)| FUEL.list(list).is_some_and(|kind| query.brings(kind)));
-    let line: Object =
-        wanted.map(|(list, items)| (list.into(), items.into())).chain([("header".into(), header.into())]).collect();
+    let wanted = LISTS
+        .into_iter()
+        .zip(lists)
+        .filter(|(list, _)| FUEL.list(list).is_some_and(|kind| query.brings(kind)));
+    let line: Object = wanted
+        .map(|(list, items)| (list.into(), items.into()))
+        .chain([("header".into(), header.into())])
+        .collect();
     parse_line(query, Value::from(line).to_string().as_bytes())
 }
 
@@ -74,8 +93,11 @@ fn flatten_transaction(mut transaction: Object, mut status: Object, index: usize
         .find(|kind| transaction.get(&format!("is{kind}")) == Some(&true.into()));
     for group in ["policies", "inputContract", "outputContract"] {
         let members = object(take(&mut transaction, group));
-        transaction
-            .extend(members.into_iter().map(|(name, value)| (format!("{group}{}", name.to_upper_camel_case()), value)));
+        transaction.extend(
+            members
+                .into_iter()
+                .map(|(name, value)| (format!("{group}{}", name.to_upper_camel_case()), value)),
+        );
     }
     if let Some(Value::Object(purpose)) = transaction.get_mut("upgradePurpose") {
         rename(purpose, "__typename", "type");

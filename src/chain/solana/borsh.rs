@@ -6,8 +6,8 @@ use alloy_primitives::U256;
 
 use crate::{
     chain::Misfit,
-    json::storable_text,
-    table::{Column, ColumnType, RowWriter},
+    model::table::{Column, ColumnType, RowWriter},
+    support::json::storable_text,
 };
 
 const MAX_DEPTH: usize = 64;
@@ -17,7 +17,8 @@ pub const MAX_JSON_BYTES: usize = 4 << 20;
 const JSON_NUMBER_BITS: usize = 48;
 
 const TOO_SHORT: Misfit = Misfit("its data is too short, so the IDL may be older than the program");
-const NO_SUCH_VALUE: Misfit = Misfit("a value does not fit its type, so the IDL may be older than the program");
+const NO_SUCH_VALUE: Misfit =
+    Misfit("a value does not fit its type, so the IDL may be older than the program");
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Type {
@@ -76,7 +77,11 @@ impl Type {
     /// A form that changes whenever the same bytes would read otherwise.
     pub fn describe(&self) -> String {
         let fields = |fields: &Fields| {
-            fields.iter().map(|(name, ty)| format!("{name}: {}", ty.describe())).collect::<Vec<_>>().join(", ")
+            fields
+                .iter()
+                .map(|(name, ty)| format!("{name}: {}", ty.describe()))
+                .collect::<Vec<_>>()
+                .join(", ")
         };
         match self {
             Self::Bool => "bool".into(),
@@ -89,12 +94,18 @@ impl Type {
                 format!("{}option<{}>", if *tag_bytes == 1 { "" } else { "c" }, inner.describe())
             }
             Self::List(inner, length) => {
-                format!("[{}{}]", inner.describe(), length.map(|length| format!("; {length}")).unwrap_or_default())
+                format!(
+                    "[{}{}]",
+                    inner.describe(),
+                    length.map(|length| format!("; {length}")).unwrap_or_default()
+                )
             }
             Self::Struct(own) => format!("{{{}}}", fields(own)),
-            Self::Enum(variants) => {
-                variants.iter().map(|(name, own)| format!("{name} {{{}}}", fields(own))).collect::<Vec<_>>().join(" | ")
-            }
+            Self::Enum(variants) => variants
+                .iter()
+                .map(|(name, own)| format!("{name} {{{}}}", fields(own)))
+                .collect::<Vec<_>>()
+                .join(" | "),
             Self::Defined(place) => format!("#{place}"),
         }
     }
@@ -113,7 +124,9 @@ impl<'a> Reader<'a> {
     /// Writes the next value as a column.
     pub fn write(&mut self, ty: &Type, row: &mut RowWriter<'_>) -> Result<(), Misfit> {
         match ty {
-            Type::Option { tag_bytes, inner } if self.flag(*tag_bytes)? => self.write(inner, row)?,
+            Type::Option { tag_bytes, inner } if self.flag(*tag_bytes)? => {
+                self.write(inner, row)?
+            }
             Type::Option { .. } => row.null(),
             Type::Bool => row.boolean(self.flag(1)?),
             &Type::Int { bits, signed } => {
@@ -138,7 +151,9 @@ impl<'a> Reader<'a> {
             return Err(Misfit("its values are too many, or nested too deeply"));
         }
         let _ = match ty {
-            Type::Option { tag_bytes, inner } if self.flag(*tag_bytes)? => return self.json(inner, depth + 1, out),
+            Type::Option { tag_bytes, inner } if self.flag(*tag_bytes)? => {
+                return self.json(inner, depth + 1, out);
+            }
             Type::Defined(place) => return self.json(&self.layout.0[*place], depth + 1, out),
             Type::Struct(fields) => return self.object(fields, depth, out),
             Type::Option { .. } => out.write_str("null"),
@@ -194,18 +209,25 @@ impl<'a> Reader<'a> {
     }
 
     fn flag(&mut self, bytes: usize) -> Result<bool, Misfit> {
-        Some(self.length(bytes)?).filter(|&flag| flag < 2).map(|flag| flag == 1).ok_or(NO_SUCH_VALUE)
+        Some(self.length(bytes)?)
+            .filter(|&flag| flag < 2)
+            .map(|flag| flag == 1)
+            .ok_or(NO_SUCH_VALUE)
     }
 
     fn int(&mut self, bits: usize, signed: bool) -> Result<(U256, bool), Misfit> {
         let value = U256::from_le_slice(self.take(bits / 8)?);
         let negative = signed && value.bit(bits - 1);
-        Ok((if negative { value.wrapping_neg() & (U256::MAX >> (256 - bits)) } else { value }, negative))
+        Ok((
+            if negative { value.wrapping_neg() & (U256::MAX >> (256 - bits)) } else { value },
+            negative,
+        ))
     }
 
     fn float(&mut self, bytes: usize) -> Result<f64, Misfit> {
         let bits = self.length(bytes)? as u64;
-        let value = if bytes == 4 { f32::from_bits(bits as u32).into() } else { f64::from_bits(bits) };
+        let value =
+            if bytes == 4 { f32::from_bits(bits as u32).into() } else { f64::from_bits(bits) };
         Some(value).filter(|value| value.is_finite()).ok_or(NO_SUCH_VALUE)
     }
 }

@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     chain::{Block, Fields, HEADER, Item, ItemDecoder, Misfit, Wire},
-    table::{Column, ColumnType, RowWriter, Table},
+    model::table::{Column, ColumnType, RowKind, RowWriter, Table},
 };
 
 /// Starts the data of the inner instruction by which `emit_cpi!` carries an event.
@@ -41,7 +41,11 @@ impl Carrier {
     }
 
     fn bytes(self, payload: &str) -> Option<Vec<u8>> {
-        if self == Self::Log { BASE64_STANDARD.decode(payload.split(' ').next()?).ok() } else { decode_data(payload) }
+        if self == Self::Log {
+            BASE64_STANDARD.decode(payload.split(' ').next()?).ok()
+        } else {
+            decode_data(payload)
+        }
     }
 }
 
@@ -51,7 +55,8 @@ struct Common {
     carrier: Carrier,
     keeps_failed: bool,
     payload: usize,
-    /// Transaction index, instruction address, program, and then the log's index or the instruction's accounts.
+    /// Transaction index, instruction address, program, and then the log's index or the
+    /// instruction's accounts.
     own: [usize; 4],
     /// Its signatures and its error.
     transaction: [usize; 2],
@@ -85,7 +90,8 @@ impl Common {
     /// The item's bytes, unless its transaction failed and is left out.
     fn bytes(&self, block: &Block, item: Item<'_>) -> Option<Vec<u8>> {
         let transaction = block.in_transaction_of(TRANSACTIONS, self.carrier.kind(), item);
-        let has_failed = transaction.is_some_and(|transaction| transaction.get(self.transaction[1]).is_some());
+        let has_failed =
+            transaction.is_some_and(|transaction| transaction.get(self.transaction[1]).is_some());
         self.carrier.bytes(item.get(self.payload).filter(|_| self.keeps_failed || !has_failed)?)
     }
 }
@@ -109,18 +115,17 @@ impl ProgramDecoder {
     pub fn table(&self, name: &str) -> Table {
         let (Definition { fields, accounts, layout, .. }, is_event) =
             (&*self.definition, self.common.carrier != Carrier::Instruction);
-        let declared = fields.iter().map(|(name, ty)| format!("{name}: {}", ty.describe())).join(", ");
+        let declared =
+            fields.iter().map(|(name, ty)| format!("{name}: {}", ty.describe())).join(", ");
         let types = const_hex::encode(
-            &alloy_primitives::keccak256(layout.0.iter().map(|ty| ty.describe()).chain(accounts.clone()).join(";"))
-                [..4],
+            &alloy_primitives::keccak256(
+                layout.0.iter().map(|ty| ty.describe()).chain(accounts.clone()).join(";"),
+            )[..4],
         );
         let mut table = Table::new(
             name,
-            format!(
-                "{} {}({declared}) with layout {types}",
-                if is_event { "event" } else { "instruction" },
-                self.definition.name
-            ),
+            if is_event { RowKind::Event } else { RowKind::Instruction },
+            format!("{}({declared}) with layout {types}", self.definition.name),
         );
         table.columns.push(Column::nullable("block_timestamp", ColumnType::Time));
         table.push_key("transaction_index", ColumnType::Integer);
@@ -132,11 +137,20 @@ impl ProgramDecoder {
             Column::required("transaction_signature", ColumnType::Code),
             Column::required("program_id", ColumnType::Code),
         );
-        table.columns.extend([signature, program, Column::required("is_committed", ColumnType::Bool)]);
+        table.columns.extend([
+            signature,
+            program,
+            Column::required("is_committed", ColumnType::Bool),
+        ]);
         let accounts = accounts.iter().map(|name| Column::nullable(name, ColumnType::Code));
-        let remaining = (!is_event).then(|| Column::required("remaining_accounts", ColumnType::Json));
-        for (position, column) in
-            fields.iter().map(|(name, ty)| ty.column(name)).chain(accounts).chain(remaining).enumerate()
+        let remaining =
+            (!is_event).then(|| Column::required("remaining_accounts", ColumnType::Json));
+        for (position, column) in fields
+            .iter()
+            .map(|(name, ty)| ty.column(name))
+            .chain(accounts)
+            .chain(remaining)
+            .enumerate()
         {
             table.push_parameter(position, column);
         }
@@ -156,11 +170,19 @@ impl ItemDecoder for ProgramDecoder {
     }
 
     fn decode(&self, block: &Block, item: Item<'_>, row: &mut RowWriter<'_>) -> Result<(), Misfit> {
-        let Common { carrier, own: [index, path, program, last], transaction: [signatures, error], .. } = self.common;
+        let Common {
+            carrier,
+            own: [index, path, program, last],
+            transaction: [signatures, error],
+            ..
+        } = self.common;
         let transaction = block
             .in_transaction_of(TRANSACTIONS, carrier.kind(), item)
             .ok_or(Misfit("it came without its transaction"))?;
-        let bytes = item.get(self.common.payload).and_then(|payload| carrier.bytes(payload)).unwrap_or_default();
+        let bytes = item
+            .get(self.common.payload)
+            .and_then(|payload| carrier.bytes(payload))
+            .unwrap_or_default();
         let bytes = bytes
             .strip_prefix(self.prefix.as_slice())
             .ok_or(Misfit("its data does not start as its discriminator says"))?;
@@ -172,7 +194,9 @@ impl ItemDecoder for ProgramDecoder {
             Carrier::InnerInstruction => row.integer(-1),
             Carrier::Log => Wire::Int.write(item.get(last), row),
         }
-        row.text(transaction.get(signatures).and_then(|list| strings(list).next()).unwrap_or_default());
+        row.text(
+            transaction.get(signatures).and_then(|list| strings(list).next()).unwrap_or_default(),
+        );
         Wire::Code.write(item.get(program), row);
         row.boolean(transaction.get(error).is_none());
         let mut reader = Reader::new(bytes, &self.definition.layout);
@@ -196,7 +220,11 @@ pub struct Unknown {
 impl Unknown {
     pub fn new(known: &[Arc<Definition>], carrier: Carrier, keeps_failed: bool) -> Self {
         let events = (carrier == Carrier::Instruction).then(|| EVENT_TAG.to_vec());
-        let prefixes = known.iter().map(|definition| carrier.prefix(&definition.discriminator)).chain(events).collect();
+        let prefixes = known
+            .iter()
+            .map(|definition| carrier.prefix(&definition.discriminator))
+            .chain(events)
+            .collect();
         Self { prefixes, common: Common::new(carrier, keeps_failed) }
     }
 }
@@ -213,6 +241,8 @@ impl ItemDecoder for Unknown {
     }
 
     fn decode(&self, _: &Block, _: Item<'_>, _: &mut RowWriter<'_>) -> Result<(), Misfit> {
-        Err(Misfit("the IDL has nothing with its discriminator, so it may be older than the program"))
+        Err(Misfit(
+            "the IDL has nothing with its discriminator, so it may be older than the program",
+        ))
     }
 }

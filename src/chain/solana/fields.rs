@@ -11,7 +11,7 @@ use crate::{
         Test,
         Wire::{Bool, Code, Hex, Int, Json, Label, List, Long, Number, QuotedText, Text, UnixTime},
     },
-    json::excerpt,
+    support::json::excerpt,
 };
 
 pub const TRANSACTIONS: usize = 1;
@@ -28,7 +28,12 @@ const MAX_MENTIONS: usize = 10;
 const MENTIONS: Test = Test::Custom {
     format: PUBLIC_KEY,
     passes: |filter, item, keys| {
-        filter.reads.iter().filter_map(|&field| item.get(field)).flat_map(strings).any(|key| is_among(keys, key))
+        filter
+            .reads
+            .iter()
+            .filter_map(|&field| item.get(field))
+            .flat_map(strings)
+            .any(|key| is_among(keys, key))
     },
     split: |keys| keys.chunks(MAX_MENTIONS).map(<[_]>::to_vec).collect(),
 };
@@ -37,7 +42,15 @@ pub static SOLANA: LazyLock<Dialect> = LazyLock::new(|| Dialect {
     name: "solana",
     table_prefix: "solana_",
     skips_numbers: true,
-    kinds: vec![blocks(), transactions(), instructions(), logs(), balances(), token_balances(), rewards()],
+    kinds: vec![
+        blocks(),
+        transactions(),
+        instructions(),
+        logs(),
+        balances(),
+        token_balances(),
+        rewards(),
+    ],
 });
 
 fn blocks() -> ItemKind {
@@ -68,10 +81,13 @@ fn transactions() -> ItemKind {
 }
 
 fn instructions() -> ItemKind {
-    let at_position = Test::Custom { format: PUBLIC_KEY, passes: has_account, split: |keys| vec![keys.to_vec()] };
-    // Given prefixes of several lengths at once, the Portal drops instructions that are shorter than the longest.
-    let by_length =
-        |prefixes: &[String]| prefixes.iter().cloned().into_group_map_by(String::len).into_values().sorted().collect();
+    let at_position =
+        Test::Custom { format: PUBLIC_KEY, passes: has_account, split: |keys| vec![keys.to_vec()] };
+    // Given prefixes of several lengths at once, the Portal drops instructions that are shorter
+    // than the longest.
+    let by_length = |prefixes: &[String]| {
+        prefixes.iter().cloned().into_group_map_by(String::len).into_values().sorted().collect()
+    };
     let mut kind = ItemKind::new("instructions", "instruction")
         .with(Int, "transactionIndex")
         .with(List, "instructionAddress")
@@ -169,18 +185,25 @@ fn is_among(sorted: &[String], wanted: &str) -> bool {
 }
 
 fn has_account(filter: &Filter, item: Item<'_>, keys: &[String]) -> bool {
-    let account = filter.name[1..].parse().ok().and_then(|at| strings(item.get(filter.reads[0])?).nth(at));
+    let account =
+        filter.name[1..].parse().ok().and_then(|at| strings(item.get(filter.reads[0])?).nth(at));
     account.is_some_and(|account| is_among(keys, account))
 }
 
 /// Base58 is slow to decode, so the first eight bytes decide where they can.
 fn has_prefix(filter: &Filter, item: Item<'_>, prefixes: &[String]) -> bool {
-    let whole = || item.get(filter.reads[0]).and_then(decode_data).map(const_hex::encode_prefixed).unwrap_or_default();
+    let whole = || {
+        item.get(filter.reads[0])
+            .and_then(decode_data)
+            .map(const_hex::encode_prefixed)
+            .unwrap_or_default()
+    };
     match item.get(filter.reads[1]) {
-        Some(start) => prefixes
-            .iter()
-            .any(|prefix| start.starts_with(prefix) || (prefix.starts_with(start) && whole().starts_with(prefix))),
-        None => Some(whole()).is_some_and(|whole| prefixes.iter().any(|prefix| whole.starts_with(prefix))),
+        Some(start) => prefixes.iter().any(|prefix| {
+            start.starts_with(prefix) || (prefix.starts_with(start) && whole().starts_with(prefix))
+        }),
+        None => Some(whole())
+            .is_some_and(|whole| prefixes.iter().any(|prefix| whole.starts_with(prefix))),
     }
 }
 
@@ -200,10 +223,13 @@ fn public_key(text: &str) -> Result<String, String> {
 }
 
 fn prefix(text: &str) -> Result<String, String> {
-    Format::Hex((text.len().saturating_sub(2) / 2).min(MAX_PREFIX_BYTES)).normalize(text).map_err(|_| {
-        format!(
-            "`{}` is not the start of an instruction's data: write 0x and up to {MAX_PREFIX_BYTES} whole bytes of hex",
-            excerpt(text)
-        )
-    })
+    Format::Hex((text.len().saturating_sub(2) / 2).min(MAX_PREFIX_BYTES)).normalize(text).map_err(
+        |_| {
+            format!(
+                "`{}` is not the start of an instruction's data: write 0x and up to \
+                 {MAX_PREFIX_BYTES} whole bytes of hex",
+                excerpt(text)
+            )
+        },
+    )
 }

@@ -1,5 +1,5 @@
-//! Anchor IDLs, in the format before Anchor 0.30 and in the one since. A definition is read only when it is needed, so
-//! that a faulty one does not spoil the rest.
+//! Anchor IDLs, in the format before Anchor 0.30 and in the one since. A definition is read only
+//! when it is needed, so that a faulty one does not spoil the rest.
 
 use heck::ToSnakeCase;
 use serde_json::Value;
@@ -38,12 +38,14 @@ impl Idl {
     pub const SPL_TOKEN: &str = include_str!("spl_token.json");
 
     pub fn parse(text: &str) -> Result<Self, String> {
-        let json: Value = serde_json::from_str(text).map_err(|error| format!("is not JSON: {error}"))?;
+        let json: Value =
+            serde_json::from_str(text).map_err(|error| format!("is not JSON: {error}"))?;
         if !json["instructions"].is_array() {
             return Err("is not an Anchor IDL: it has no list of `instructions`".into());
         }
         // An `address` proves nothing, because people add one to old IDLs.
-        let has_discriminators = list(&json["instructions"]).iter().any(|entry| entry["discriminator"].is_array());
+        let has_discriminators =
+            list(&json["instructions"]).iter().any(|entry| entry["discriminator"].is_array());
         Ok(Self { is_old: json.pointer("/metadata/spec").is_none() && !has_discriminators, json })
     }
 
@@ -64,10 +66,13 @@ impl Idl {
             _ if entry["fields"].is_array() => Ok(&entry["fields"]),
             _ => self.declaration(name).map(|declared| &declared["type"]["fields"]),
         };
-        let read = declared.and_then(|fields| Ok((resolve_fields(self, fields)?, self.discriminator(group, entry)?)));
+        let read = declared.and_then(|fields| {
+            Ok((resolve_fields(self, fields)?, self.discriminator(group, entry)?))
+        });
         let ((fields, layout), discriminator) = read.map_err(|why| {
             format!(
-                "the IDL's `{name}` cannot be used: {why}. Mend the IDL, or name the {group} to decode, one an entry"
+                "the IDL's `{name}` cannot be used: {why}. Mend the IDL, or name the {group} to \
+                 decode, one an entry"
             )
         })?;
         let mut accounts = vec![];
@@ -78,8 +83,9 @@ impl Idl {
     fn discriminator(&self, group: &str, entry: &Value) -> Result<Vec<u8>, String> {
         // Shank's IDLs look like old ones, but number their instructions.
         if let Some(number) = entry["discriminant"]["value"].as_u64() {
-            let bits =
-                entry["discriminant"]["type"].as_str().and_then(|ty| ty.strip_prefix('u')?.parse::<usize>().ok());
+            let bits = entry["discriminant"]["type"]
+                .as_str()
+                .and_then(|ty| ty.strip_prefix('u')?.parse::<usize>().ok());
             return Ok(number.to_le_bytes()[..(bits.unwrap_or(8) / 8).clamp(1, 8)].to_vec());
         }
         if entry["discriminator"].is_array() {

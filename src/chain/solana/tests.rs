@@ -9,22 +9,25 @@ use super::{
 };
 use crate::{
     chain::Misfit,
-    table::{Rows, Table},
-    testing::seeded,
+    model::table::{Rows, Table},
+    support::testing::seeded,
 };
 
 /// An instruction with one argument of the type `ty`.
 fn instruction(ty: Value, types: Value) -> Result<Definition, String> {
     let entry = json!({"name": "go", "discriminator": [1], "args": [{"name": "it", "type": ty}]});
-    Idl::parse(&json!({"instructions": [entry], "types": types}).to_string())?.definition("instructions", 0)
+    Idl::parse(&json!({"instructions": [entry], "types": types}).to_string())?
+        .definition("instructions", 0)
 }
 
 /// The cells as text.
 fn read(definition: &Definition, bytes: &[u8]) -> Result<Vec<String>, Misfit> {
-    let (mut table, mut rows) = (Table::new("t", ""), Rows::default());
+    let (mut table, mut rows) = (Table::for_test(), Rows::default());
     table.columns.extend(definition.fields.iter().map(|(name, ty)| ty.column(name)));
     let mut reader = Reader::new(bytes, &definition.layout);
-    let row = rows.push(&table, "", 0, |row| definition.fields.iter().try_for_each(|(_, ty)| reader.write(ty, row)))?;
+    let row = rows.push(&table, "", 0, |row| {
+        definition.fields.iter().try_for_each(|(_, ty)| reader.write(ty, row))
+    })?;
     Ok(row.cells(&table).skip(2).map(|cell| cell.to_string()).collect())
 }
 
@@ -79,7 +82,10 @@ fn an_old_idl_stays_old_when_it_is_given_an_address() {
         "types": [{"name": "Side", "type": {"kind": "enum", "variants": [{"name": "GoLong"}]}}],
     });
     let idl = Idl::parse(&idl.to_string()).unwrap();
-    assert_eq!(const_hex::encode(idl.definition("instructions", 0).unwrap().discriminator), "2b04ed0b1ac91e62");
+    assert_eq!(
+        const_hex::encode(idl.definition("instructions", 0).unwrap().discriminator),
+        "2b04ed0b1ac91e62"
+    );
     assert_eq!(read(&idl.definition("events", 0).unwrap(), &[0]).unwrap(), [r#"{"goLong":{}}"#]);
 }
 
@@ -87,7 +93,8 @@ fn an_old_idl_stays_old_when_it_is_given_an_address() {
 fn aliases_that_double_at_each_step_are_refused() {
     let t = || json!({"generic": "T"});
     let alias = |n: usize, body| json!({"name": format!("A{n}"), "generics": [{"name": "T"}], "type": {"alias": body}});
-    let doubled = |n: usize| alias(n, of(&format!("A{}", n - 1), &[of(&format!("A{}", n - 1), &[t()])]));
+    let doubled =
+        |n: usize| alias(n, of(&format!("A{}", n - 1), &[of(&format!("A{}", n - 1), &[t()])]));
     // One grows in depth, the other only in the time that it takes.
     for innermost in [json!({"option": t()}), t()] {
         let types = (1..=28).map(doubled).chain([alias(0, innermost)]).collect();
@@ -104,7 +111,9 @@ fn billions_of_empty_values_are_a_misfit() {
 const NAMES: &[&str] = &["A", "B", "C"];
 
 fn any_type() -> impl Strategy<Value = Value> {
-    let primitives = &["bool", "u8", "i16", "u64", "i128", "i256", "f32", "f64", "bytes", "string", "pubkey"][..];
+    let primitives = &[
+        "bool", "u8", "i16", "u64", "i128", "i256", "f32", "f64", "bytes", "string", "pubkey",
+    ][..];
     let leaf = prop_oneof![
         8 => select(primitives).prop_map(Value::from),
         2 => select(NAMES).prop_map(|name| json!({"defined": name})),
@@ -112,9 +121,12 @@ fn any_type() -> impl Strategy<Value = Value> {
     ];
     leaf.prop_recursive(4, 16, 3, |inner| {
         prop_oneof![
-            (select(&["option", "coption", "vec"][..]), inner.clone()).prop_map(|(form, ty)| json!({form: ty})),
-            (inner.clone(), select(&[0, 1, 3, u64::MAX][..])).prop_map(|(ty, length)| json!({"array": [ty, length]})),
-            (select(&["tuple", "hashMap"][..]), vec(inner.clone(), 0..3)).prop_map(|(form, all)| json!({form: all})),
+            (select(&["option", "coption", "vec"][..]), inner.clone())
+                .prop_map(|(form, ty)| json!({form: ty})),
+            (inner.clone(), select(&[0, 1, 3, u64::MAX][..]))
+                .prop_map(|(ty, length)| json!({"array": [ty, length]})),
+            (select(&["tuple", "hashMap"][..]), vec(inner.clone(), 0..3))
+                .prop_map(|(form, all)| json!({form: all})),
             (select(NAMES), inner).prop_map(|(name, ty)| of(name, &[ty])),
         ]
     })
@@ -123,8 +135,9 @@ fn any_type() -> impl Strategy<Value = Value> {
 fn any_idl() -> impl Strategy<Value = Value> {
     let body = prop_oneof![
         vec(any_type(), 0..3).prop_map(|fields| json!({"kind": "struct", "fields": fields})),
-        vec(any_type(), 0..3)
-            .prop_map(|fields| json!({"kind": "enum", "variants": [{"name": "\0"}, {"fields": fields}]})),
+        vec(any_type(), 0..3).prop_map(
+            |fields| json!({"kind": "enum", "variants": [{"name": "\0"}, {"fields": fields}]})
+        ),
         any_type().prop_map(|alias| json!({"kind": "type", "alias": alias})),
     ];
     (vec(any_type(), 1..3), vec(body, NAMES.len())).prop_map(|(args, bodies)| {
@@ -144,7 +157,9 @@ fn spoil(value: &mut Value, path: &[usize], junk: Value) {
         _ => vec![],
     };
     match path.split_first() {
-        Some((step, rest)) if !children.is_empty() => spoil(children.swap_remove(step % children.len()), rest, junk),
+        Some((step, rest)) if !children.is_empty() => {
+            spoil(children.swap_remove(step % children.len()), rest, junk)
+        }
         _ => *value = junk,
     }
 }
@@ -164,7 +179,7 @@ proptest! {
         for definition in all.into_iter().flatten().flat_map(|(group, at)| idl.definition(group, at)) {
             for (cell, (_, ty)) in read(&definition, &bytes).into_iter().flatten().zip(&definition.fields) {
                 prop_assert!(cell.len() < 2 * MAX_JSON_BYTES && !cell.contains('\0'));
-                if ty.column("").ty == crate::table::ColumnType::Json {
+                if ty.column("").ty == crate::model::table::ColumnType::Json {
                     // `jsonb` refuses this escape.
                     prop_assert!(serde_json::from_str::<serde::de::IgnoredAny>(&cell).is_ok() && !cell.contains("\\u0000"), "{cell}");
                 }

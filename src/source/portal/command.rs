@@ -1,5 +1,5 @@
-//! A custom source: a program that answers one request at a time on its standard streams. `docs/custom-sources.md`
-//! gives the protocol.
+//! A custom source: a program that answers one request at a time on its standard streams.
+//! `docs/custom-sources.md` gives the protocol.
 
 use std::{
     path::PathBuf,
@@ -19,12 +19,12 @@ use tokio::{
 
 use super::{Answer, Transport};
 use crate::{
-    chain::BlockRef,
-    json::excerpt,
+    model::BlockRef,
     source::{
         Failure, MAX_REPLY_BYTES, Outlook, Reason, StreamError,
         http::{SILENCE, within},
     },
+    support::json::excerpt,
 };
 
 /// A stream, a head poll and a probe may run at once.
@@ -69,22 +69,34 @@ impl Command {
         let answer = serde_json::from_str(&line);
         Ok((
             process,
-            answer.map_err(|error| Failure::invalid(format!("the program answered `{}`: {error}", excerpt(&line))))?,
+            answer.map_err(|error| {
+                Failure::invalid(format!("the program answered `{}`: {error}", excerpt(&line)))
+            })?,
         ))
     }
 
     fn start(&self) -> Result<Process, Failure> {
         let mut command = tokio::process::Command::new(&self.program);
-        // In its own group, so that Ctrl-C reaches squid alone. The program ends when its input does.
+        // In its own group, so that Ctrl-C reaches squid alone. The program ends when its input
+        // does.
         command.args(&self.arguments).current_dir(&self.folder).process_group(0).kill_on_drop(true);
         let failed = |why: String| {
-            Failure::new(Reason::Connection, format!("cannot start `{}`: {why}", self.program.display()))
-                .with_outlook(Outlook::Refused)
+            Failure::new(
+                Reason::Connection,
+                format!("cannot start `{}`: {why}", self.program.display()),
+            )
+            .with_outlook(Outlook::Refused)
         };
-        let mut child =
-            command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().map_err(|error| failed(error.to_string()))?;
-        let (input, output) =
-            child.stdin.take().zip(child.stdout.take()).ok_or_else(|| failed("it has no pipes".into()))?;
+        let mut child = command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .spawn()
+            .map_err(|error| failed(error.to_string()))?;
+        let (input, output) = child
+            .stdin
+            .take()
+            .zip(child.stdout.take())
+            .ok_or_else(|| failed("it has no pipes".into()))?;
         Ok(Process { child, input, output: BufReader::with_capacity(1 << 16, output) })
     }
 
@@ -99,14 +111,19 @@ impl Command {
 impl Process {
     async fn line(&mut self) -> Result<Vec<u8>, Failure> {
         let mut line = vec![];
-        let read = (&mut self.output).take(MAX_REPLY_BYTES as u64).read_until(b'\n', &mut line).await;
+        let read =
+            (&mut self.output).take(MAX_REPLY_BYTES as u64).read_until(b'\n', &mut line).await;
         if line.len() == MAX_REPLY_BYTES {
             return Err(super::lines::too_long());
         }
         if read.is_ok() && line.ends_with(b"\n") {
             return Ok(line);
         }
-        let status = self.child.wait().await.map_or_else(|error| error.to_string(), |status| status.to_string());
+        let status = self
+            .child
+            .wait()
+            .await
+            .map_or_else(|error| error.to_string(), |status| status.to_string());
         Err(Failure::new(Reason::Connection, format!("the program ended ({status})")))
     }
 }
@@ -115,16 +132,22 @@ impl Process {
 impl Transport for Command {
     async fn head(&self, finalized: bool) -> Result<Option<BlockRef>, Failure> {
         let command = self.clone();
-        // Outlives a poll that times out, so that a program that is slow to start is ready for the next one.
+        // Outlives a poll that times out, so that a program that is slow to start is ready for the
+        // next one.
         let asked = tokio::spawn(async move {
-            let (process, head) = command.ask(json!({"method": "head", "finalized": finalized})).await?;
+            let (process, head) =
+                command.ask(json!({"method": "head", "finalized": finalized})).await?;
             command.release(process);
             Ok(head)
         });
         asked.await.unwrap_or_else(|error| Err(Failure::new(Reason::Connection, error.to_string())))
     }
 
-    async fn query(&self, query: Map<String, Value>, finalized: bool) -> Result<Answer, StreamError> {
+    async fn query(
+        &self,
+        query: Map<String, Value>,
+        finalized: bool,
+    ) -> Result<Answer, StreamError> {
         let request = json!({"method": "stream", "finalized": finalized, "query": query});
         let (mut process, opening): (_, Opening) = self.ask(request).await?;
         if let Some(previous) = opening.previous_blocks {

@@ -9,22 +9,28 @@ use tokio::time::{Instant, sleep_until};
 
 use super::{Transport, lines::Lines, not_portal_data};
 use crate::{
-    chain::{Block, BlockRef, parse_line},
-    json::excerpt,
+    chain::{Block, parse_line},
+    model::BlockRef,
     source::{
-        Batch, BlockStream, Failure, StreamRange,
+        BlockStream, Delivery, Failure, StreamRange,
         http::{SILENCE, within},
     },
+    support::json::excerpt,
 };
 
 /// Small enough that the stages after it start early.
 const BATCH_BYTES: usize = 1 << 20;
-/// A Portal holds a request above its head for seconds. One that does not is asked no faster than this.
+/// A Portal holds a request above its head for seconds. One that does not is asked no faster than
+/// this.
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
 /// How often to ask for the finalized head, where responses do not name it.
 const FINALITY_INTERVAL: Duration = Duration::from_secs(10);
 
-pub fn stream(transport: Arc<dyn Transport>, body: Map<String, Value>, mut range: StreamRange) -> BlockStream {
+pub fn stream(
+    transport: Arc<dyn Transport>,
+    body: Map<String, Value>,
+    mut range: StreamRange,
+) -> BlockStream {
     Box::pin(try_stream! {
         let mut asked_apart: Option<(Instant, Option<BlockRef>)> = None;
         while !range.is_done() {
@@ -40,7 +46,7 @@ pub fn stream(transport: Arc<dyn Transport>, body: Map<String, Value>, mut range
                     continue;
                 }
             };
-            let batch = |blocks| Batch { blocks, head: answer.head, finalized: finalized.clone() };
+            let batch = |blocks| Delivery { blocks, head: answer.head, finalized: finalized.clone() };
             let Some(mut chunks) = answer.body else {
                 yield batch(vec![]);
                 sleep_until(started + POLL_INTERVAL).await;
@@ -97,9 +103,13 @@ fn with_range(body: &Map<String, Value>, range: &StreamRange) -> Map<String, Val
 fn read_block(range: &mut StreamRange, first: u64, line: &[u8]) -> Result<Block, Failure> {
     let block = parse_line(&range.query, line).map_err(|why| not_portal_data(&why))?;
     let number = block.id.number;
-    let skipped_the_first = range.from == first && number != first && !range.query.dialect.skips_numbers;
+    let skipped_the_first =
+        range.from == first && number != first && !range.query.dialect.skips_numbers;
     if number < range.from || range.to.is_some_and(|to| number > to) || skipped_the_first {
-        return Err(Failure::invalid(format!("it sent block {number} where block {} was due", range.from)));
+        return Err(Failure::invalid(format!(
+            "it sent block {number} where block {} was due",
+            range.from
+        )));
     }
     range.advance_past(&block.id);
     Ok(block)

@@ -45,7 +45,7 @@ mod tests {
     use super::*;
 
     proptest! {
-        #![proptest_config(crate::testing::seeded())]
+        #![proptest_config(crate::support::testing::seeded())]
         #[test]
         fn chunks_do_not_change_the_lines(text in "[ab\n]{0,60}", size in 1..9usize) {
             let (mut lines, mut seen) = (Lines::default(), vec![]);

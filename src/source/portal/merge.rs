@@ -1,4 +1,5 @@
-//! A query of any size over any range: one stretch of blocks at a time, from as many Portal queries as it takes.
+//! A query of any size over any range: one stretch of blocks at a time, from as many Portal queries
+//! as it takes.
 
 use std::{collections::VecDeque, sync::Arc};
 
@@ -7,8 +8,9 @@ use futures_util::{TryStreamExt, future::try_join_all};
 
 use super::{Transport, cursor, query::bodies};
 use crate::{
-    chain::{Block, BlockRef},
-    source::{Batch, BlockStream, StreamError, StreamRange},
+    chain::Block,
+    model::BlockRef,
+    source::{BlockStream, Delivery, StreamError, StreamRange},
 };
 
 pub fn stream(transport: Arc<dyn Transport>, mut range: StreamRange) -> BlockStream {
@@ -54,7 +56,8 @@ impl Part {
     async fn fill(&mut self) -> Result<(), StreamError> {
         match self.stream.try_next().await? {
             Some(batch) => {
-                (self.blocks, self.head, self.finalized) = (batch.blocks.into(), batch.head, batch.finalized);
+                (self.blocks, self.head, self.finalized) =
+                    (batch.blocks.into(), batch.head, batch.finalized);
             }
             None => self.ended = true,
         }
@@ -63,15 +66,22 @@ impl Part {
 }
 
 /// The blocks that every part has got past.
-async fn next_batch(parts: &mut [Part]) -> Result<Option<Batch>, StreamError> {
-    try_join_all(parts.iter_mut().filter(|part| part.blocks.is_empty() && !part.ended).map(Part::fill)).await?;
+async fn next_batch(parts: &mut [Part]) -> Result<Option<Delivery>, StreamError> {
+    try_join_all(
+        parts.iter_mut().filter(|part| part.blocks.is_empty() && !part.ended).map(Part::fill),
+    )
+    .await?;
     let open = || parts.iter().filter(|part| !part.ended);
-    let Some(reached) = open().map(|part| part.blocks.back().map(|block| block.id.number)).min() else {
+    let Some(reached) = open().map(|part| part.blocks.back().map(|block| block.id.number)).min()
+    else {
         return Ok(None);
     };
     let head = open().map(|part| part.head).min().flatten();
-    let finalized =
-        open().map(|part| &part.finalized).min_by_key(|mark| mark.as_ref().map(|mark| mark.number)).cloned().flatten();
+    let finalized = open()
+        .map(|part| &part.finalized)
+        .min_by_key(|mark| mark.as_ref().map(|mark| mark.number))
+        .cloned()
+        .flatten();
     let mut blocks = vec![];
     for part in parts.iter_mut() {
         let count = part.blocks.partition_point(|block| Some(block.id.number) <= reached);
@@ -80,7 +90,7 @@ async fn next_batch(parts: &mut [Part]) -> Result<Option<Batch>, StreamError> {
     if parts.len() > 1 {
         blocks = join(blocks)?;
     }
-    Ok(Some(Batch { blocks, head, finalized }))
+    Ok(Some(Delivery { blocks, head, finalized }))
 }
 
 /// Joins the parts' views of each block.
@@ -90,7 +100,9 @@ fn join(mut views: Vec<Block>) -> Result<Vec<Block>, StreamError> {
     for view in views {
         match blocks.last_mut() {
             Some(block) if block.id == view.id => block.merge(&view),
-            Some(block) if block.id.number == view.id.number => return Err(StreamError::Fork(vec![])),
+            Some(block) if block.id.number == view.id.number => {
+                return Err(StreamError::Fork(vec![]));
+            }
             _ => blocks.push(view),
         }
     }

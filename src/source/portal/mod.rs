@@ -16,13 +16,20 @@ use serde_json::{Map, Value};
 
 pub use self::{command::Command, remote::Remote};
 use super::{BlockStream, Failure, Source, StreamError, StreamRange};
-use crate::chain::{BlockRef, Dialect, Query};
+use crate::{
+    chain::{Dialect, Query},
+    model::BlockRef,
+};
 
 #[async_trait]
 pub trait Transport: Send + Sync + 'static {
     async fn head(&self, finalized: bool) -> Result<Option<BlockRef>, Failure>;
 
-    async fn query(&self, query: Map<String, Value>, finalized: bool) -> Result<Answer, StreamError>;
+    async fn query(
+        &self,
+        query: Map<String, Value>,
+        finalized: bool,
+    ) -> Result<Answer, StreamError>;
 }
 
 pub struct Answer {

@@ -1,4 +1,5 @@
-//! A query as a Portal takes it: requests merged where that changes nothing, and split to fit its limits.
+//! A query as a Portal takes it: requests merged where that changes nothing, and split to fit its
+//! limits.
 
 use itertools::Itertools;
 use serde_json::{Map, Value, json};
@@ -20,7 +21,9 @@ pub fn bodies(query: &Query) -> Vec<Map<String, Value>> {
     {
         let bytes = size(query, &request);
         match parts.last_mut() {
-            Some((part, used)) if part.len() < MAX_REQUESTS && *used + bytes <= MAX_REQUEST_BYTES => {
+            Some((part, used))
+                if part.len() < MAX_REQUESTS && *used + bytes <= MAX_REQUEST_BYTES =>
+            {
                 part.push(request);
                 *used += bytes;
             }
@@ -32,21 +35,33 @@ pub fn bodies(query: &Query) -> Vec<Map<String, Value>> {
 
 fn body(query: &Query, requests: &[Request]) -> Map<String, Value> {
     let dialect = query.dialect;
-    let asked = |&kind: &usize| kind == HEADER || requests.iter().any(|request| request.kinds(dialect).contains(&kind));
+    let asked = |&kind: &usize| {
+        kind == HEADER || requests.iter().any(|request| request.kinds(dialect).contains(&kind))
+    };
     let fields = (0..dialect.kinds.len()).filter(asked).map(|at| {
         let kind = &dialect.kinds[at];
-        let selected = query.fields[at].iter().map(|field| (kind.fields[field].selector().to_owned(), true.into()));
+        let selected = query.fields[at]
+            .iter()
+            .map(|field| (kind.fields[field].selector().to_owned(), true.into()));
         (kind.selector.to_owned(), Value::Object(selected.collect()))
     });
-    let mut body =
-        Map::from_iter([("type".into(), json!(dialect.name)), ("fields".into(), Value::Object(fields.collect()))]);
+    let mut body = Map::from_iter([
+        ("type".into(), json!(dialect.name)),
+        ("fields".into(), Value::Object(fields.collect())),
+    ]);
     if !query.all_blocks.is_empty() {
         body.insert("includeAllBlocks".into(), true.into());
     }
-    for (kind, requests) in
-        requests.iter().into_group_map_by(|request| request.kind).into_iter().sorted_by_key(|(kind, _)| *kind)
+    for (kind, requests) in requests
+        .iter()
+        .into_group_map_by(|request| request.kind)
+        .into_iter()
+        .sorted_by_key(|(kind, _)| *kind)
     {
-        body.insert(dialect.kinds[kind].list.into(), requests.iter().map(|request| request.to_json(dialect)).collect());
+        body.insert(
+            dialect.kinds[kind].list.into(),
+            requests.iter().map(|request| request.to_json(dialect)).collect(),
+        );
     }
     body
 }
@@ -75,12 +90,17 @@ fn with_values(request: &Request, filter: usize, values: &[String]) -> Request {
 
 /// Halves a request's longest list until each piece fits a body.
 fn fitted(query: &Query, request: Request) -> Vec<Request> {
-    let lists = request.filters.iter().filter_map(|(&filter, condition)| Some((filter, condition.values()?)));
+    let lists = request
+        .filters
+        .iter()
+        .filter_map(|(&filter, condition)| Some((filter, condition.values()?)));
     match lists.max_by_key(|(_, values)| values.len()) {
-        Some((filter, values)) if values.len() > 1 && size(query, &request) > MAX_REQUEST_BYTES => values
-            .chunks(values.len().div_ceil(2))
-            .flat_map(|half| fitted(query, with_values(&request, filter, half)))
-            .collect(),
+        Some((filter, values)) if values.len() > 1 && size(query, &request) > MAX_REQUEST_BYTES => {
+            values
+                .chunks(values.len().div_ceil(2))
+                .flat_map(|half| fitted(query, with_values(&request, filter, half)))
+                .collect()
+        }
         _ => vec![request],
     }
 }
@@ -107,17 +127,26 @@ mod tests {
     #[test]
     fn the_events_of_one_contract_are_one_request() {
         let bodies = bodies(&query((0..200).map(|topic| (vec![1], topic))));
-        assert_eq!((bodies.len(), bodies[0]["logs"][0]["topic0"].as_array().unwrap().len()), (1, 200));
+        assert_eq!(
+            (bodies.len(), bodies[0]["logs"][0]["topic0"].as_array().unwrap().len()),
+            (1, 200)
+        );
     }
 
     #[test]
     fn a_large_query_is_split_and_loses_nothing() {
-        let bodies = bodies(&query((0..250).map(|n| (vec![n], n)).chain([((1000..21_000).collect(), 999)])));
+        let bodies =
+            bodies(&query((0..250).map(|n| (vec![n], n)).chain([((1000..21_000).collect(), 999)])));
         let mut addresses = 0;
         for body in &bodies {
             let requests = body["logs"].as_array().unwrap();
-            assert!(requests.len() <= 100 && serde_json::to_string(body).unwrap().len() < 256 << 10);
-            addresses += requests.iter().map(|request| request["address"].as_array().unwrap().len()).sum::<usize>();
+            assert!(
+                requests.len() <= 100 && serde_json::to_string(body).unwrap().len() < 256 << 10
+            );
+            addresses += requests
+                .iter()
+                .map(|request| request["address"].as_array().unwrap().len())
+                .sum::<usize>();
         }
         assert_eq!(addresses, 20_250);
     }

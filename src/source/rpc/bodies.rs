@@ -13,17 +13,18 @@ use tracing::info;
 
 use super::{
     Rpc,
-    client::{Call, Json, Manner},
+    client::{Call, Json, SendOptions},
     errors::Action,
     hex, invalid,
 };
 use crate::{
     chain::evm::node::{Check, Family, NodeBlock, Rules, cronos, quantity},
-    json::unquote,
     source::{Failure, Reason},
+    support::json::unquote,
 };
 
-/// A refusal may have come from one backend of many, and going without costs a call for each transaction.
+/// A refusal may have come from one backend of many, and going without costs a call for each
+/// transaction.
 const REFUSAL_LASTS: Duration = Duration::from_secs(60);
 
 /// When the node last refused `eth_getBlockReceipts`.
@@ -32,12 +33,17 @@ pub struct BlockReceipts(Mutex<Option<Instant>>);
 
 impl BlockReceipts {
     pub fn are_served(&self) -> bool {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).is_none_or(|at| at.elapsed() > REFUSAL_LASTS)
+        self.0
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .is_none_or(|at| at.elapsed() > REFUSAL_LASTS)
     }
 
     fn note_refusal(&self, source: &str) {
         if self.0.lock().unwrap_or_else(PoisonError::into_inner).replace(Instant::now()).is_none() {
-            info!("source {source} has no eth_getBlockReceipts, so receipts are fetched one by one");
+            info!(
+                "source {source} has no eth_getBlockReceipts, so receipts are fetched one by one"
+            );
         }
     }
 }
@@ -56,8 +62,12 @@ impl Body {
     }
 
     pub fn parse(&self, family: Family) -> Result<NodeBlock<'_>, String> {
-        let receipts = self.receipts.as_ref().map(|replies| replies.iter().filter_map(Json::get).collect_vec());
-        let mut block = NodeBlock::parse(family, self.block.get().unwrap_or_default(), receipts.as_deref())?;
+        let receipts = self
+            .receipts
+            .as_ref()
+            .map(|replies| replies.iter().filter_map(Json::get).collect_vec());
+        let mut block =
+            NodeBlock::parse(family, self.block.get().unwrap_or_default(), receipts.as_deref())?;
         block.repair(&self.repair);
         Ok(block)
     }
@@ -72,20 +82,27 @@ pub async fn fetch(
     rules: &Rules,
     numbers: &[u64],
     with_receipts: bool,
-    manner: Manner,
+    options: SendOptions,
 ) -> Result<Vec<Body>, Failure> {
     let needs_repair = |number| rules.family() == Family::Cronos && number < cronos::MENDED_AT;
     let with_receipts = with_receipts || numbers.iter().copied().any(needs_repair);
     let by_block = with_receipts && rpc.block_receipts.are_served();
-    let receipts_call =
-        |number| by_block.then(|| Call { method: "eth_getBlockReceipts", params: json!([hex(number)]) });
-    let calls = numbers.iter().flat_map(|&number| [Some(block_call(number, true)), receipts_call(number)]).flatten();
-    let answers = rpc.client.send(&calls.collect_vec(), manner).await?;
+    let receipts_call = |number| {
+        by_block.then(|| Call { method: "eth_getBlockReceipts", params: json!([hex(number)]) })
+    };
+    let calls = numbers
+        .iter()
+        .flat_map(|&number| [Some(block_call(number, true)), receipts_call(number)])
+        .flatten();
+    let answers = rpc.client.send(&calls.collect_vec(), options).await?;
     // A proxy may refuse the whole batch for the sake of one method.
-    if by_block && answers.iter().any(|answer| answer.as_ref().is_err_and(|error| error.action == Action::Unsupported))
+    if by_block
+        && answers
+            .iter()
+            .any(|answer| answer.as_ref().is_err_and(|error| error.action == Action::Unsupported))
     {
         rpc.block_receipts.note_refusal(&rpc.settings.name);
-        return Box::pin(fetch(rpc, rules, numbers, with_receipts, manner)).await;
+        return Box::pin(fetch(rpc, rules, numbers, with_receipts, options)).await;
     }
     let mut answers = answers.into_iter();
     let mut bodies = vec![];
@@ -97,11 +114,18 @@ pub async fn fetch(
             .ok_or_else(|| Failure::lacks_block(number))?;
         let receipts = match by_block.then(|| answers.next()).flatten() {
             Some(Ok(receipts)) if receipts.get().is_none() && number > 0 => {
-                return Err(Failure::new(Reason::Stale, format!("it does not have the receipts of block {number}")));
+                return Err(Failure::new(
+                    Reason::Stale,
+                    format!("it does not have the receipts of block {number}"),
+                ));
             }
             Some(Ok(receipts)) => vec![receipts],
             // Too large for one reply.
-            Some(Err(error)) if matches!(error.action, Action::ShrinkRange | Action::ShrinkBatch) => vec![],
+            Some(Err(error))
+                if matches!(error.action, Action::ShrinkRange | Action::ShrinkBatch) =>
+            {
+                vec![]
+            }
             Some(Err(error)) => return Err(error.into()),
             None => vec![],
         };
@@ -114,41 +138,61 @@ pub async fn fetch(
     }
     let completed = bodies.into_iter().map(async |mut body| {
         if needs_repair(body.number) {
-            repair_cronos(rpc, rules, &mut body, manner).await?;
+            repair_cronos(rpc, rules, &mut body, options).await?;
         } else if body.receipts.as_ref().is_some_and(Vec::is_empty) {
-            add_single_receipts(rpc, rules, &mut body, manner).await?;
+            add_single_receipts(rpc, rules, &mut body, options).await?;
         }
         Ok(body)
     });
     try_join_all(completed).await
 }
 
-async fn add_single_receipts(rpc: &Rpc, rules: &Rules, body: &mut Body, manner: Manner) -> Result<(), Failure> {
+async fn add_single_receipts(
+    rpc: &Rpc,
+    rules: &Rules,
+    body: &mut Body,
+    options: SendOptions,
+) -> Result<(), Failure> {
     let block = body.parse(rules.family()).map_err(invalid(body.number))?;
-    let calls =
-        block.lacking_receipts().map(|hash| Call { method: "eth_getTransactionReceipt", params: json!([hash]) });
-    let receipts = rpc.client.all(&calls.collect_vec(), manner).await?;
+    let calls = block
+        .lacking_receipts()
+        .map(|hash| Call { method: "eth_getTransactionReceipt", params: json!([hash]) });
+    let receipts = rpc.client.all(&calls.collect_vec(), options).await?;
     body.receipts.get_or_insert_default().extend(receipts);
     Ok(())
 }
 
-async fn repair_cronos(rpc: &Rpc, rules: &Rules, body: &mut Body, manner: Manner) -> Result<(), Failure> {
+async fn repair_cronos(
+    rpc: &Rpc,
+    rules: &Rules,
+    body: &mut Body,
+    options: SendOptions,
+) -> Result<(), Failure> {
     let (number, invalid) = (body.number, invalid(body.number));
     let block = body.parse(Family::Cronos).map_err(invalid)?;
     let senders = cronos::senders_to_ask(&block);
-    let calls =
-        senders.iter().map(|sender| Call { method: "eth_getTransactionCount", params: json!([sender, hex(number)]) });
-    let replies = rpc.client.all(&calls.collect_vec(), manner).await?;
-    let counts = replies.iter().map(|reply| quantity(unquote(reply.get().unwrap_or_default())).map_err(invalid));
-    let counts: HashMap<_, _> = senders.into_iter().zip(counts.collect::<Result<Vec<_>, _>>()?).collect();
+    let calls = senders.iter().map(|sender| Call {
+        method: "eth_getTransactionCount",
+        params: json!([sender, hex(number)]),
+    });
+    let replies = rpc.client.all(&calls.collect_vec(), options).await?;
+    let counts = replies
+        .iter()
+        .map(|reply| quantity(unquote(reply.get().unwrap_or_default())).map_err(invalid));
+    let counts: HashMap<_, _> =
+        senders.into_iter().zip(counts.collect::<Result<Vec<_>, _>>()?).collect();
     body.repair.phantoms = cronos::phantoms(&block, &counts);
-    add_single_receipts(rpc, rules, body, manner).await?;
+    add_single_receipts(rpc, rules, body, options).await?;
     if rules.checks.has(Check::LogsBloom) {
-        let leakers = cronos::leakers(&body.parse(Family::Cronos).map_err(invalid)?, &body.repair.phantoms);
-        let options = json!({"tracer": "callTracer", "tracerConfig": {"withLog": true}});
-        let calls =
-            leakers.iter().map(|hash| Call { method: "debug_traceTransaction", params: json!([hash, options]) });
-        for reply in rpc.client.all(&calls.collect_vec(), manner).await?.iter().filter_map(Json::get) {
+        let leakers =
+            cronos::leakers(&body.parse(Family::Cronos).map_err(invalid)?, &body.repair.phantoms);
+        let tracer = json!({"tracer": "callTracer", "tracerConfig": {"withLog": true}});
+        let calls = leakers
+            .iter()
+            .map(|hash| Call { method: "debug_traceTransaction", params: json!([hash, tracer]) });
+        for reply in
+            rpc.client.all(&calls.collect_vec(), options).await?.iter().filter_map(Json::get)
+        {
             body.repair.leaked_bloom |= cronos::bloom_of_trace(reply).map_err(invalid)?;
         }
     }

@@ -6,7 +6,7 @@ use tracing::warn;
 
 use super::{
     Overrides, Rpc, bodies,
-    client::{Call, Manner},
+    client::{Call, SendOptions},
     errors::{Action, Suggestion},
     hex, invalid,
 };
@@ -15,7 +15,8 @@ use crate::{
     source::{Failure, Source},
 };
 
-/// Blocks to try at the start of the range, and as many at the head, because early blocks are often empty.
+/// Blocks to try at the start of the range, and as many at the head, because early blocks are often
+/// empty.
 const SAMPLE: u64 = 4;
 const PROBED_RANGE: u64 = 100_000;
 const PROBED_BATCH: usize = 100;
@@ -24,7 +25,8 @@ const PROBED_BATCH: usize = 100;
 pub async fn checks_that_hold(rpc: &Rpc, chain_id: u64, first: u64) -> Result<Checks, Failure> {
     let checks = rpc.settings.overrides.apply(try_checks(rpc, None, first).await?);
     warn!(
-        "source {} is on chain {chain_id}, which has no preset, so parity with the Portal is not proven. Checks in use: {}",
+        "source {} is on chain {chain_id}, which has no preset, so parity with the Portal is not \
+         proven. Checks in use: {}",
         rpc.settings.name,
         list(checks.iter())
     );
@@ -32,18 +34,30 @@ pub async fn checks_that_hold(rpc: &Rpc, chain_id: u64, first: u64) -> Result<Ch
 }
 
 fn list(checks: impl Iterator<Item = Check>) -> String {
-    Some(checks.map(Check::setting).join(", ")).filter(|list| !list.is_empty()).unwrap_or("none".into())
+    Some(checks.map(Check::setting).join(", "))
+        .filter(|list| !list.is_empty())
+        .unwrap_or("none".into())
 }
 
-async fn try_checks(rpc: &Rpc, preset: Option<&'static Preset>, first: u64) -> Result<Checks, Failure> {
+async fn try_checks(
+    rpc: &Rpc,
+    preset: Option<&'static Preset>,
+    first: u64,
+) -> Result<Checks, Failure> {
     let head = rpc.head().await?.map_or(0, |head| head.number);
     // The genesis block follows no rule.
     let first = first.min(head).max(1);
     let newest = head.saturating_sub(SAMPLE - 1).max(first)..=head;
-    let numbers = (first..first + SAMPLE).chain(newest).filter(|&number| number <= head).unique().collect_vec();
+    let numbers = (first..first + SAMPLE)
+        .chain(newest)
+        .filter(|&number| number <= head)
+        .unique()
+        .collect_vec();
     let rules = Rules { preset, checks: Checks::ALL };
-    let bodies = match bodies::fetch(rpc, &rules, &numbers, true, Manner::TIP).await {
-        Err(_) if !rpc.block_receipts.are_served() => bodies::fetch(rpc, &rules, &numbers, false, Manner::TIP).await?,
+    let bodies = match bodies::fetch(rpc, &rules, &numbers, true, SendOptions::TIP).await {
+        Err(_) if !rpc.block_receipts.are_served() => {
+            bodies::fetch(rpc, &rules, &numbers, false, SendOptions::TIP).await?
+        }
         bodies => bodies?,
     };
     let mut checks = Checks::ALL;
@@ -53,7 +67,9 @@ async fn try_checks(rpc: &Rpc, preset: Option<&'static Preset>, first: u64) -> R
         if block.has_receipts && block.lacking_receipts().next().is_some() {
             return Err(invalid(body.number)("a transaction has no receipt".into()));
         }
-        checks = checks.iter().fold(checks, |checks, check| checks.with(check, run_check(&block, check).is_ok()));
+        checks = checks
+            .iter()
+            .fold(checks, |checks, check| checks.with(check, run_check(&block, check).is_ok()));
     }
     Ok(checks)
 }
@@ -69,44 +85,66 @@ pub async fn diagnose(rpc: &Rpc, block: u64) -> Vec<(String, String)> {
             method: "eth_getLogs",
             params: json!([{"fromBlock": number, "toBlock": number, "address": alloy_primitives::Address::ZERO.to_string()}]),
         },
-        Call { method: "debug_traceBlockByNumber", params: json!([number, {"tracer": "callTracer"}]) },
+        Call {
+            method: "debug_traceBlockByNumber",
+            params: json!([number, {"tracer": "callTracer"}]),
+        },
         Call { method: "trace_block", params: json!([number]) },
         Call { method: "trace_replayBlockTransactions", params: json!([number, ["stateDiff"]]) },
     ];
-    if let Ok(answers) = rpc.client.send(&calls, Manner::TIP).await {
-        let served = calls.iter().zip(answers).filter(|(_, answer)| answer.is_ok()).map(|(call, _)| call.method);
+    if let Ok(answers) = rpc.client.send(&calls, SendOptions::TIP).await {
+        let served = calls
+            .iter()
+            .zip(answers)
+            .filter(|(_, answer)| answer.is_ok())
+            .map(|(call, _)| call.method);
         facts.push(("methods", served.collect_vec().join(", ")));
     }
     if rpc
         .client
-        .send(&vec![Call { method: "eth_chainId", params: json!([]) }; PROBED_BATCH], Manner::HISTORY)
+        .send(
+            &vec![Call { method: "eth_chainId", params: json!([]) }; PROBED_BATCH],
+            SendOptions::HISTORY,
+        )
         .await
         .is_ok()
     {
         let limit = rpc.client.batch_limit();
         facts.push((
             "batch limit",
-            if limit < PROBED_BATCH { format!("about {limit}") } else { format!("{PROBED_BATCH} or more") },
+            if limit < PROBED_BATCH {
+                format!("about {limit}")
+            } else {
+                format!("{PROBED_BATCH} or more")
+            },
         ));
     }
     let from = (block + 1).saturating_sub(PROBED_RANGE);
-    let filter =
-        json!([{"fromBlock": hex(from), "toBlock": number, "address": alloy_primitives::Address::ZERO.to_string()}]);
-    facts.extend(rpc.client.call("eth_getLogs", filter, Manner::TIP).await.ok().and_then(|answer| {
-        let limit = match answer.map_err(|error| (error.action, error.suggestion())) {
-            Ok(_) => format!("{} blocks or more", block + 1 - from),
-            Err((_, Some(Suggestion::Ceiling(blocks) | Suggestion::Here(blocks)))) => format!("{blocks} blocks"),
-            Err((Action::ShrinkRange, _)) => format!("under {} blocks", block + 1 - from),
-            Err(_) => return None,
-        };
-        Some(("eth_getLogs limit", limit))
-    }));
+    let filter = json!([{"fromBlock": hex(from), "toBlock": number, "address": alloy_primitives::Address::ZERO.to_string()}]);
+    facts.extend(rpc.client.call("eth_getLogs", filter, SendOptions::TIP).await.ok().and_then(
+        |answer| {
+            let limit = match answer.map_err(|error| (error.action, error.suggestion())) {
+                Ok(_) => format!("{} blocks or more", block + 1 - from),
+                Err((_, Some(Suggestion::Ceiling(blocks) | Suggestion::Here(blocks)))) => {
+                    format!("{blocks} blocks")
+                }
+                Err((Action::ShrinkRange, _)) => format!("under {} blocks", block + 1 - from),
+                Err(_) => return None,
+            };
+            Some(("eth_getLogs limit", limit))
+        },
+    ));
     if let Ok(holding) = try_checks(rpc, preset, block).await {
         let failing = || Check::ALL.into_iter().filter(move |&check| !holding.has(check));
-        facts.extend([("checks that hold", list(holding.iter())), ("checks that fail", list(failing()))]);
+        facts.extend([
+            ("checks that hold", list(holding.iter())),
+            ("checks that fail", list(failing())),
+        ]);
         if preset.is_none() {
-            let settings =
-                Check::ALL.iter().map(|&check| format!("{}: {}", check.setting(), holding.has(check))).join(", ");
+            let settings = Check::ALL
+                .iter()
+                .map(|&check| format!("{}: {}", check.setting(), holding.has(check)))
+                .join(", ");
             facts.push((Overrides::PROPOSED, format!("rpc: {{{settings}}}")));
         }
     }

@@ -1,4 +1,5 @@
-//! What a provider's error asks of us. Codes and statuses mean little here, so the words decide first.
+//! What a provider's error asks of us. Codes and statuses mean little here, so the words decide
+//! first.
 
 use std::{sync::LazyLock, time::Duration};
 
@@ -6,9 +7,8 @@ use regex::{Regex, RegexSet};
 use serde_json::Value;
 
 use crate::{
-    json::excerpt,
-    secrets,
     source::{Failure, Outlook, Reason, http::LONGEST_PAUSE},
+    support::{json::excerpt, secrets},
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -30,22 +30,48 @@ pub enum Action {
 /// The first that matches wins.
 const WORDS: &[(&str, Action)] = &[
     ("errupstreamsexhausted|errfailsafe", Action::Retry),
-    ("monthly|must be authenticated|unauthorized|api key|invalid block range params", Action::Fatal),
-    ("prun(ed|ing)|failed to get logs for block|data before txnum|missing trie node|historical state", Action::Pruned),
-    ("batch|addresses|request (is too big|body too large)|^response too large", Action::ShrinkBatch),
+    (
+        "monthly|must be authenticated|unauthorized|api key|invalid block range params",
+        Action::Fatal,
+    ),
+    (
+        "prun(ed|ing)|failed to get logs for block|data before txnum|missing trie node|historical \
+         state",
+        Action::Pruned,
+    ),
+    (
+        "batch|addresses|request (is too big|body too large)|^response too large",
+        Action::ShrinkBatch,
+    ),
     (
         r"rate.limit|request rate|\brps\b|per second|/sec|too many requests|over capacity|is busy|request count",
         Action::BackOff,
     ),
-    ("finalized block|safe block|\"finalized\"|specify an address|^limit exceeded", Action::Unsupported),
     (
-        "beyond|invalid block (range|height)|not found\\b.*block|(header|block) not found|unknown block|unfinalized",
+        "finalized block|safe block|\"finalized\"|specify an address|^limit exceeded",
+        Action::Unsupported,
+    ),
+    (
+        "beyond|invalid block (range|height)|not found\\b.*block|(header|block) not found|unknown \
+         block|unfinalized",
         Action::Retry,
     ),
-    (r"\brange\b|more than \d+ (results|logs)|too many logs|response (size|is too big|too large)", Action::ShrinkRange),
-    ("query timeout|exceeds (limit|max)|blocks distance|at most .* blocks|smaller than size", Action::ShrinkRange),
-    ("time(d )?out|unable to complete|no backend|length mismatch|prevented the request", Action::Retry),
-    ("not (available|supported|whitelisted|allowed)|method not found|does not exist|unsupported", Action::Unsupported),
+    (
+        r"\brange\b|more than \d+ (results|logs)|too many logs|response (size|is too big|too large)",
+        Action::ShrinkRange,
+    ),
+    (
+        "query timeout|exceeds (limit|max)|blocks distance|at most .* blocks|smaller than size",
+        Action::ShrinkRange,
+    ),
+    (
+        "time(d )?out|unable to complete|no backend|length mismatch|prevented the request",
+        Action::Retry,
+    ),
+    (
+        "not (available|supported|whitelisted|allowed)|method not found|does not exist|unsupported",
+        Action::Unsupported,
+    ),
 ];
 
 /// How nodes say that the contract failed, and not they.
@@ -71,13 +97,15 @@ fn pattern(text: &str) -> Regex {
 
 static ANY_WORDS: LazyLock<RegexSet> =
     LazyLock::new(|| RegexSet::new(WORDS.iter().map(|(words, _)| words)).expect("valid patterns"));
-static PAIR: LazyLock<Regex> = LazyLock::new(|| pattern(r"\[0x([0-9a-f]+), ?0x([0-9a-f]+)\]|range ([0-9]+)-([0-9]+)"));
+static PAIR: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r"\[0x([0-9a-f]+), ?0x([0-9a-f]+)\]|range ([0-9]+)-([0-9]+)"));
 static MAX_BLOCKS: LazyLock<Regex> = LazyLock::new(|| {
     pattern(
         r"(?:up to a|limited to(?: a)?|distance:|max(?:imum)?(?: block)? range(?::| =)?|range [0-9]+ exceeds limit of|range limit|allowed is|blocks is|at most|max is|\(maximum|than size) ([0-9][0-9,]*)(k?)",
     )
 });
-static PAUSE: LazyLock<Regex> = LazyLock::new(|| pattern(r#"(?:try.again.in|backoff_seconds)[": ]+([0-9.]+) ?(ms)?"#));
+static PAUSE: LazyLock<Regex> =
+    LazyLock::new(|| pattern(r#"(?:try.again.in|backoff_seconds)[": ]+([0-9.]+) ?(ms)?"#));
 
 #[derive(Clone, Debug)]
 pub struct RpcError {
@@ -108,7 +136,9 @@ impl RpcError {
         let (words, code) = (said.to_lowercase(), error["code"].as_i64());
         let by_words = ANY_WORDS.matches(&words).iter().next().map(|at| WORDS[at].1);
         let action = match (by_words, code, status) {
-            _ if method == "eth_call" && REVERTED.iter().any(|sign| words.contains(sign)) => Action::Reverted,
+            _ if method == "eth_call" && REVERTED.iter().any(|sign| words.contains(sign)) => {
+                Action::Reverted
+            }
             (_, Some(-39001), _) => Action::Unsupported,
             (Some(action), ..) => action,
             (_, Some(4444), _) => Action::Pruned,
@@ -121,7 +151,12 @@ impl RpcError {
         };
         let hinted = PAUSE.captures(&words).and_then(|found| {
             let number: f64 = found[1].parse().ok()?;
-            Duration::try_from_secs_f64(if found.get(2).is_some() { number / 1000.0 } else { number }).ok()
+            Duration::try_from_secs_f64(if found.get(2).is_some() {
+                number / 1000.0
+            } else {
+                number
+            })
+            .ok()
         });
         let retry_after = retry_after.or(hinted).map(|pause| pause.min(LONGEST_PAUSE));
         let (reason, label, code) = match code {
@@ -134,8 +169,11 @@ impl RpcError {
             (_, Some(pause)) => Outlook::Wait { pause, throttled: action == Action::BackOff },
             _ => Outlook::Passing,
         };
-        let mut failure = Failure::new(reason, format!("{method} gave {label}: {said}").trim_end_matches([':', ' ']))
-            .with_outlook(outlook);
+        let mut failure = Failure::new(
+            reason,
+            format!("{method} gave {label}: {said}").trim_end_matches([':', ' ']),
+        )
+        .with_outlook(outlook);
         failure.code = code;
         Self { action, words, failure, retry_after }
     }
@@ -154,12 +192,17 @@ impl RpcError {
         let pair = || {
             let found = PAIR.captures(&self.words)?;
             let (first, radix) = if found.get(1).is_some() { (1, 16) } else { (3, 10) };
-            let [from, to] = [first, first + 1].map(|group| u64::from_str_radix(&found[group], radix).ok());
+            let [from, to] =
+                [first, first + 1].map(|group| u64::from_str_radix(&found[group], radix).ok());
             Some(Suggestion::Here(to?.checked_sub(from?)?.checked_add(1)?))
         };
         let ceiling = MAX_BLOCKS.captures_iter(&self.words).last().and_then(|found| {
             let count: u64 = found[1].replace(',', "").parse().ok()?;
-            Some(Suggestion::Ceiling(count.checked_mul(if found[2].is_empty() { 1 } else { 1000 })?))
+            Some(Suggestion::Ceiling(count.checked_mul(if found[2].is_empty() {
+                1
+            } else {
+                1000
+            })?))
         });
         // Other errors have numbers too: "limited to 6000/sec".
         ceiling.or_else(pair).filter(|_| self.action == Action::ShrinkRange)
@@ -192,9 +235,21 @@ mod tests {
                 ShrinkRange,
                 Some(Ceiling(10)),
             ),
-            (200, -32005, "Got more than 500 results. Try the range [0x10, 0x1f]", ShrinkRange, Some(Here(16))),
+            (
+                200,
+                -32005,
+                "Got more than 500 results. Try the range [0x10, 0x1f]",
+                ShrinkRange,
+                Some(Here(16)),
+            ),
             (200, -32602, "too many logs, use the range 100-149", ShrinkRange, Some(Here(50))),
-            (413, -32614, "this method is limited to a 2,000 range", ShrinkRange, Some(Ceiling(2000))),
+            (
+                413,
+                -32614,
+                "this method is limited to a 2,000 range",
+                ShrinkRange,
+                Some(Ceiling(2000)),
+            ),
             (200, -32000, "range too wide, max is 5k", ShrinkRange, Some(Ceiling(5000))),
             (200, -32005, "more than 10000 results", ShrinkRange, None),
             (200, -32005, "a batch may hold 50 calls", ShrinkBatch, None),
@@ -224,20 +279,33 @@ mod tests {
 
     #[test]
     fn reads_how_long_to_wait() {
-        assert_eq!(read(200, 429, "try again in 40ms").retry_after, Some(Duration::from_millis(40)));
+        assert_eq!(
+            read(200, 429, "try again in 40ms").retry_after,
+            Some(Duration::from_millis(40))
+        );
         let error = RpcError::new("m", 429, &json!({"data": {"backoff_seconds": 2.5}}), None);
         assert_eq!(error.retry_after, Some(Duration::from_millis(2500)));
     }
 
     #[test]
     fn agrees_with_the_collected_provider_errors() {
-        let Some(path) = crate::testing::shared("notes/rpc-errors.json") else { return };
+        let Some(path) = crate::support::testing::shared("notes/rpc-errors.json") else { return };
         for entry in serde_json::from_slice::<Vec<Value>>(&std::fs::read(path).unwrap()).unwrap() {
-            let error = RpcError::new("m", entry["httpStatus"].as_u64().unwrap_or(200) as u16, &entry, None);
-            assert_eq!(heck::AsKebabCase(format!("{:?}", error.action)).to_string(), entry["action"], "{entry}");
+            let error = RpcError::new(
+                "m",
+                entry["httpStatus"].as_u64().unwrap_or(200) as u16,
+                &entry,
+                None,
+            );
+            assert_eq!(
+                heck::AsKebabCase(format!("{:?}", error.action)).to_string(),
+                entry["action"],
+                "{entry}"
+            );
             let range = &entry["suggestedRange"];
-            let blocks =
-                range["maxBlocks"].as_u64().or_else(|| Some(range["to"].as_u64()? - range["from"].as_u64()? + 1));
+            let blocks = range["maxBlocks"]
+                .as_u64()
+                .or_else(|| Some(range["to"].as_u64()? - range["from"].as_u64()? + 1));
             assert_eq!(error.suggestion().map(|(Ceiling(n) | Here(n))| n), blocks, "{entry}");
         }
     }

@@ -24,9 +24,13 @@ use tokio_util::task::AbortOnDropHandle;
 use tracing::warn;
 use url::Url;
 
-use crate::{json::excerpt, secrets, source::http::SILENCE};
+use crate::{
+    source::http::SILENCE,
+    support::{json::excerpt, secrets},
+};
 
-const SUBSCRIBE: &str = r#"{"jsonrpc":"2.0","id":1,"method":"eth_subscribe","params":["newHeads"]}"#;
+const SUBSCRIBE: &str =
+    r#"{"jsonrpc":"2.0","id":1,"method":"eth_subscribe","params":["newHeads"]}"#;
 /// A subscription can go quiet without closing.
 const SAFETY_POLL: Duration = Duration::from_secs(2);
 const RECONNECT: Duration = Duration::from_secs(5);
@@ -71,10 +75,15 @@ impl Heads {
     }
 }
 
-async fn listen(url: &Url, headers: &HeaderMap, signal: &Signal) -> anyhow::Result<std::convert::Infallible> {
+async fn listen(
+    url: &Url,
+    headers: &HeaderMap,
+    signal: &Signal,
+) -> anyhow::Result<std::convert::Infallible> {
     let mut request = url.as_str().into_client_request()?;
     request.headers_mut().extend(headers.clone());
-    let (mut socket, _) = timeout(SILENCE, connect_async_with_config(request, None, true)).await??;
+    let (mut socket, _) =
+        timeout(SILENCE, connect_async_with_config(request, None, true)).await??;
     socket.send(Message::text(SUBSCRIBE)).await?;
     let mut pinged = false;
     loop {

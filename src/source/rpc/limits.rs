@@ -61,7 +61,8 @@ impl Limits {
             _ => asked / 2,
         };
         // A refusal ends the quick growth of the start.
-        (self.window, self.most_logs) = (self.window.min(fitting), self.most_logs.min(usize::MAX - 1));
+        (self.window, self.most_logs) =
+            (self.window.min(fitting), self.most_logs.min(usize::MAX - 1));
     }
 
     /// A reply had so round a number of logs that it may have been cut short.
@@ -73,8 +74,9 @@ impl Limits {
     pub fn learn(&mut self, asked: u64, logs: usize, bytes: usize, whole_blocks: usize) {
         let growth = if self.most_logs == usize::MAX { 512.0 } else { 1.1 };
         let room = |target: usize, used: usize| target as f64 / used.max(1) as f64;
-        let factor =
-            room(PIECE_BYTES, bytes).min(room(self.most_logs / 4 * 3, logs)).min(room(MAX_WHOLE_BLOCKS, whole_blocks));
+        let factor = room(PIECE_BYTES, bytes)
+            .min(room(self.most_logs / 4 * 3, logs))
+            .min(room(MAX_WHOLE_BLOCKS, whole_blocks));
         let fitting = (asked as f64 * factor).min(self.window as f64 * growth + 1.0);
         (self.window, self.tried) = ((fitting as u64).clamp(1, self.ceiling), true);
     }

@@ -29,20 +29,22 @@ use tracing::warn;
 
 pub use self::settings::{Backfill, Methods, Overrides, RpcSettings};
 use self::{
-    client::{Client, Json, Manner},
+    client::{Client, Json, SendOptions},
     errors::{Action, RpcError},
     limits::SharedLimits,
 };
 use super::{BlockStream, Failure, Network, Outlook, Reason, Source, StreamRange, ViewCall};
 use crate::{
     chain::{
-        BlockRef, Query,
+        Query,
         evm::node::{Preset, Rules, quantity},
     },
-    json::{Object, unquote},
+    model::BlockRef,
+    support::json::{Object, unquote},
 };
 
-/// For a node with no `finalized` tag. Too deep costs only undo records; too shallow would stop the run.
+/// For a node with no `finalized` tag. Too deep costs only undo records; too shallow would stop the
+/// run.
 const FALLBACK_CONFIRMATIONS: u64 = 1000;
 
 pub struct Rpc {
@@ -73,15 +75,20 @@ impl Rpc {
 
     /// Asks each time, because an endpoint may come back from an outage as another chain.
     async fn checked_chain_id(&self) -> Result<u64, Failure> {
-        let reply = self.client.call("eth_chainId", json!([]), Manner::POLL).await??;
-        let theirs = quantity(unquote(reply.get().unwrap_or_default())).map_err(Failure::invalid)?;
+        let reply = self.client.call("eth_chainId", json!([]), SendOptions::POLL).await??;
+        let theirs =
+            quantity(unquote(reply.get().unwrap_or_default())).map_err(Failure::invalid)?;
         let ours = *self.chain_id.get_or_init(async || theirs).await;
         if theirs == ours {
             return Ok(ours);
         }
-        let expected = if self.settings.chain_id.is_some() { "its `network` is" } else { "it was on" };
-        Err(Failure::new(Reason::Fork, format!("it is on chain {theirs}, but {expected} chain {ours}"))
-            .with_outlook(Outlook::Refused))
+        let expected =
+            if self.settings.chain_id.is_some() { "its `network` is" } else { "it was on" };
+        Err(Failure::new(
+            Reason::Fork,
+            format!("it is on chain {theirs}, but {expected} chain {ours}"),
+        )
+        .with_outlook(Outlook::Refused))
     }
 
     /// `first` is a block to try the checks on, if the chain has no preset.
@@ -94,27 +101,35 @@ impl Rpc {
                 None => calibrate::checks_that_hold(self, chain_id, first).await?,
             };
             let refuse = |why| Failure::invalid(why).with_outlook(Outlook::Refused);
-            self.settings.overrides.check_frame_validation(checks).map_err(refuse).map(|()| Rules { preset, checks })
+            self.settings
+                .overrides
+                .check_frame_validation(checks)
+                .map_err(refuse)
+                .map(|()| Rules { preset, checks })
         };
         self.rules.get_or_try_init(settle).await.copied()
     }
 
     async fn ask_header(&self, tag: &str) -> Result<Result<Json, RpcError>, Failure> {
-        self.client.call("eth_getBlockByNumber", json!([tag, false]), Manner::POLL).await
+        self.client.call("eth_getBlockByNumber", json!([tag, false]), SendOptions::POLL).await
     }
 
     /// A block and the hash of its parent.
     async fn header(&self, number: u64) -> Result<(BlockRef, String), Failure> {
         let found = read_header(&self.ask_header(&hex(number)).await??)?;
-        found.filter(|(block, _)| block.number == number).ok_or_else(|| Failure::lacks_block(number))
+        found
+            .filter(|(block, _)| block.number == number)
+            .ok_or_else(|| Failure::lacks_block(number))
     }
 
-    /// One odd reply must not make blocks final by their depth, so it is asked twice, and a tag that has worked stands.
+    /// One odd reply must not make blocks final by their depth, so it is asked twice, and a tag
+    /// that has worked stands.
     async fn tagged_final(&self) -> Result<Option<BlockRef>, Failure> {
         let last = || self.last_tagged.lock().unwrap_or_else(PoisonError::into_inner);
         for _ in 0..if self.has_finalized_tag.load(Relaxed) { 2 } else { 1 } {
             let lacks_tag = |error: &RpcError| {
-                matches!(error.action, Action::Unsupported | Action::Unknown | Action::Fatal) || error.says("block")
+                matches!(error.action, Action::Unsupported | Action::Unknown | Action::Fatal)
+                    || error.says("block")
             };
             match self.ask_header("finalized").await? {
                 Ok(reply) => {
@@ -161,7 +176,8 @@ impl Source for Rpc {
         if self.has_finalized_tag.swap(false, Relaxed) {
             let name = &self.settings.name;
             warn!(
-                "source {name} has no finalized block, so one {FALLBACK_CONFIRMATIONS} deep counts as final: set `rpc.finalityConfirmation` to change that"
+                "source {name} has no finalized block, so one {FALLBACK_CONFIRMATIONS} deep \
+                 counts as final: set `rpc.finalityConfirmation` to change that"
             );
         }
         Ok(confirmed)
@@ -172,7 +188,10 @@ impl Source for Rpc {
     }
 
     async fn network(&self) -> Result<Network, Failure> {
-        Ok(Network { chain_id: Some(self.checked_chain_id().await?), confirmed: self.settings.chain_id.is_some() })
+        Ok(Network {
+            chain_id: Some(self.checked_chain_id().await?),
+            confirmed: self.settings.chain_id.is_some(),
+        })
     }
 
     async fn diagnose(&self, _query: &Arc<Query>, block: u64) -> Vec<(String, String)> {
@@ -198,7 +217,11 @@ fn read_header(reply: &Json) -> Result<Option<(BlockRef, String)>, Failure> {
             .ok_or("its number is none")?;
         Ok::<_, String>((BlockRef { number, hash: hash("hash")? }, hash("parentHash")?))
     };
-    reply.get().map(read).transpose().map_err(|why| Failure::invalid(format!("the node sent no valid block: {why}")))
+    reply
+        .get()
+        .map(read)
+        .transpose()
+        .map_err(|why| Failure::invalid(format!("the node sent no valid block: {why}")))
 }
 
 fn hex(number: u64) -> String {
@@ -211,8 +234,9 @@ fn invalid(number: u64) -> impl Fn(String) -> Failure + Copy {
 
 /// Runs parsing and hashing off the async threads, on as many threads as there are cores.
 async fn offload<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
-    static CORES: LazyLock<Semaphore> =
-        LazyLock::new(|| Semaphore::new(std::thread::available_parallelism().map_or(1, usize::from)));
+    static CORES: LazyLock<Semaphore> = LazyLock::new(|| {
+        Semaphore::new(std::thread::available_parallelism().map_or(1, usize::from))
+    });
     let core = CORES.acquire().await;
     match tokio::task::spawn_blocking(move || (work(), core).0).await {
         Ok(result) => result,

@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 use super::{
     Rpc,
     bodies::block_call,
-    client::{Call, Json, Manner},
+    client::{Call, Json, SendOptions},
     errors::{Action, RpcError},
     hex, invalid,
     limits::MAX_WHOLE_BLOCKS,
@@ -25,12 +25,15 @@ use crate::{
     chain::{
         Block, BlockBuilder, HEADER, Query,
         evm::{
-            EVM, LOGS,
-            node::{self, Family, Log, Rules, quantity},
+            EVM, LOGS, node,
+            node::{Family, Log, Rules, quantity},
         },
     },
-    json::{self, Object, unquote},
     source::{Failure, Reason},
+    support::{
+        json,
+        json::{Object, unquote},
+    },
 };
 
 /// What a reply may weigh before its range is split.
@@ -56,16 +59,21 @@ pub struct Ranged {
 impl Ranged {
     /// `None` for a query that wants more than the blocks with matching logs.
     pub fn new(rpc: Arc<Rpc>, rules: Rules, query: Query) -> Option<Self> {
-        if !query.all_blocks.is_empty() || query.requests.iter().any(|request| request.kind != LOGS) {
+        if !query.all_blocks.is_empty() || query.requests.iter().any(|request| request.kind != LOGS)
+        {
             return None;
         }
         // On these chains indexes are put right from the whole block.
         let renumbers = matches!(rules.family(), Family::Stable | Family::Cronos);
         Some(Self {
-            needs_whole_blocks: renumbers || query.requests.iter().any(|request| !request.relations.is_empty()),
-            needs_headers: !query.stored_header.without(EVM.header().named("number hash timestamp")).is_empty(),
+            needs_whole_blocks: renumbers
+                || query.requests.iter().any(|request| !request.relations.is_empty()),
+            needs_headers: !query
+                .stored_header
+                .without(EVM.header().named("number hash timestamp"))
+                .is_empty(),
             filters: filters(&query),
-            verified: Verified::new(rpc.clone(), rules, query.clone(), Manner::HISTORY),
+            verified: Verified::new(rpc.clone(), rules, query.clone(), SendOptions::HISTORY),
             query: Arc::new(query),
             rpc,
         })
@@ -85,8 +93,7 @@ impl Ranged {
                 None => vec![Value::Null],
             };
             for list in lists {
-                let mut filter =
-                    json!({"fromBlock": hex(*piece.start()), "toBlock": hex(*piece.end()), "topics": topics[..used]});
+                let mut filter = json!({"fromBlock": hex(*piece.start()), "toBlock": hex(*piece.end()), "topics": topics[..used]});
                 if !list.is_null() {
                     filter["address"] = list;
                 }
@@ -118,7 +125,9 @@ impl Ranged {
             Action::ShrinkRange | Action::ShrinkBatch | Action::Unknown if asked > 1 => {
                 self.rpc.limits.get().shrink(asked, error.suggestion());
             }
-            Action::Retry if asked > 1 && error.says("time") => self.rpc.limits.get().shrink(asked, None),
+            Action::Retry if asked > 1 && error.says("time") => {
+                self.rpc.limits.get().shrink(asked, None)
+            }
             // One block has more logs than the node gives in a reply.
             Action::ShrinkRange | Action::ShrinkBatch => return self.verified.read(piece).await,
             _ => return Err(error.into()),
@@ -129,8 +138,21 @@ impl Ranged {
 
 fn filters(query: &Query) -> Vec<Filter> {
     let of = |request: &crate::chain::Request| {
-        let list = |name| Some(request.filters.get(&EVM.kinds[LOGS].filter(name))?.values()?.iter().cloned().collect());
-        Filter { addresses: list("address"), topics: ["topic0", "topic1", "topic2", "topic3"].map(list) }
+        let list = |name| {
+            Some(
+                request
+                    .filters
+                    .get(&EVM.kinds[LOGS].filter(name))?
+                    .values()?
+                    .iter()
+                    .cloned()
+                    .collect(),
+            )
+        };
+        Filter {
+            addresses: list("address"),
+            topics: ["topic0", "topic1", "topic2", "topic3"].map(list),
+        }
     };
     query.merged_requests().iter().map(of).collect()
 }
@@ -141,17 +163,27 @@ impl Reader for Ranged {
         let limits = *self.rpc.limits.get();
         match () {
             () if self.filters.is_empty() => (u64::MAX, 1),
-            () => (limits.window.min(limits.ceiling).max(1), if limits.tried { self.rpc.settings.capacity } else { 1 }),
+            () => (
+                limits.window.min(limits.ceiling).max(1),
+                if limits.tried { self.rpc.settings.capacity } else { 1 },
+            ),
         }
     }
 
     async fn read(&self, piece: RangeInclusive<u64>) -> Result<Option<Vec<Block>>, Failure> {
         let (last, asked, most_addresses) =
             (*piece.end(), piece.end() - piece.start() + 1, self.rpc.limits.get().most_addresses);
-        // The last header comes first: an older node answers a range past its head with what it has.
+        // The last header comes first: an older node answers a range past its head with what it
+        // has.
         let calls = [vec![block_call(last, false)], self.calls(&piece, most_addresses)].concat();
-        let reply_limit = if asked > 1 { MAX_PIECE_BYTES } else { Manner::HISTORY.reply_limit };
-        let mut answers = match self.rpc.client.send(&calls, Manner { reply_limit, ..Manner::HISTORY }).await {
+        let reply_limit =
+            if asked > 1 { MAX_PIECE_BYTES } else { SendOptions::HISTORY.reply_limit };
+        let mut answers = match self
+            .rpc
+            .client
+            .send(&calls, SendOptions { reply_limit, ..SendOptions::HISTORY })
+            .await
+        {
             Err(failure) if failure.reason == Reason::Timeout && asked > 1 => {
                 self.rpc.limits.get().shrink(asked, None);
                 return Err(failure);
@@ -166,14 +198,21 @@ impl Reader for Ranged {
         if replies.iter().chain([&end]).any(|reply| reply.get().is_none()) {
             return Err(Failure::lacks_block(last));
         }
-        let (query, bytes, range) = (self.query.clone(), replies.iter().map(Json::len).sum(), piece.clone());
-        let found = offload(move || gather(&query, &range, &replies, &end)).await.map_err(invalid(*piece.start()))?;
+        let (query, bytes, range) =
+            (self.query.clone(), replies.iter().map(Json::len).sum(), piece.clone());
+        let found = offload(move || gather(&query, &range, &replies, &end))
+            .await
+            .map_err(invalid(*piece.start()))?;
         if ROUND_CAPS.contains(&found.most_logs) {
             self.rpc.limits.get().note_cap(asked, found.most_logs);
             return if asked > 1 { Ok(None) } else { self.verified.read(piece).await };
         }
-        let matching =
-            found.blocks.iter().filter(|block| block.items(LOGS).len() > 0).map(|block| block.id.number).collect_vec();
+        let matching = found
+            .blocks
+            .iter()
+            .filter(|block| block.items(LOGS).len() > 0)
+            .map(|block| block.id.number)
+            .collect_vec();
         let whole_blocks = if self.needs_whole_blocks { matching.len() } else { 0 };
         self.rpc.limits.get().learn(asked, found.most_logs, bytes, whole_blocks);
         if whole_blocks > 4 * MAX_WHOLE_BLOCKS {
@@ -182,9 +221,14 @@ impl Reader for Ranged {
         let mut blocks = found.blocks;
         let better = match () {
             () if self.needs_whole_blocks => self.verified.whole(&matching).await?.0,
-            () if self.needs_headers || !found.has_timestamps => {
-                self.verified.headers(&matching).await?.0.into_iter().map(|(header, _)| header).collect()
-            }
+            () if self.needs_headers || !found.has_timestamps => self
+                .verified
+                .headers(&matching)
+                .await?
+                .0
+                .into_iter()
+                .map(|(header, _)| header)
+                .collect(),
             () => vec![],
         };
         for (block, mut better) in blocks.iter_mut().zip(better) {
@@ -208,21 +252,32 @@ struct Found {
     has_timestamps: bool,
 }
 
-fn gather(query: &Query, range: &RangeInclusive<u64>, replies: &[Json], end: &Json) -> Result<Found, String> {
+fn gather(
+    query: &Query,
+    range: &RangeInclusive<u64>,
+    replies: &[Json],
+    end: &Json,
+) -> Result<Found, String> {
     let (mut by_block, mut most_logs) = (BTreeMap::<u64, Vec<(u64, Log<'_>)>>::new(), 0);
     for reply in replies.iter().filter_map(Json::get) {
         let logs: Vec<Log<'_>> = json::parse(reply)?;
         most_logs = most_logs.max(logs.len());
         for log in logs.into_iter().filter(|log| log.removed != Some(true)) {
-            by_block.entry(quantity(log.block_number)?).or_default().push((quantity(log.log_index)?, log));
+            by_block
+                .entry(quantity(log.block_number)?)
+                .or_default()
+                .push((quantity(log.log_index)?, log));
         }
     }
     let end = Object::parse(end.get().unwrap_or_default())?;
-    if by_block.keys().any(|number| !range.contains(number)) || quantity(end.need("number")?)? != *range.end() {
+    if by_block.keys().any(|number| !range.contains(number))
+        || quantity(end.need("number")?)? != *range.end()
+    {
         return Err("the node sent blocks that were not asked for".into());
     }
     by_block.entry(*range.end()).or_default();
-    let [number_field, hash_field, time_field] = ["number", "hash", "timestamp"].map(|name| EVM.header().field(name));
+    let [number_field, hash_field, time_field] =
+        ["number", "hash", "timestamp"].map(|name| EVM.header().field(name));
     let mut wanted = query.fields.clone();
     wanted[HEADER] = Default::default();
     let mut found = Found { blocks: vec![], most_logs, has_timestamps: true };
@@ -234,7 +289,8 @@ fn gather(query: &Query, range: &RangeInclusive<u64>, replies: &[Json], end: &Js
         });
         let mut block = BlockBuilder::new(
             &EVM,
-            logs.iter().map(|(_, log)| 130 + 66 * log.topics.len() + log.data.len()).sum::<usize>() + 200,
+            logs.iter().map(|(_, log)| 130 + 66 * log.topics.len() + log.data.len()).sum::<usize>()
+                + 200,
         );
         let hash = if number == *range.end() { end.plain("hash") } else { logs[0].1.block_hash };
         if logs.iter().any(|(_, log)| log.block_hash != hash) {
@@ -248,16 +304,25 @@ fn gather(query: &Query, range: &RangeInclusive<u64>, replies: &[Json], end: &Js
                 .block_timestamp
                 .map(|json| unquote(json.get()))
                 .filter(|time| quantity(time).is_ok_and(|time| time > 0));
-            found.has_timestamps &= timestamp.is_some() || !query.fields[HEADER].contains(time_field);
+            found.has_timestamps &=
+                timestamp.is_some() || !query.fields[HEADER].contains(time_field);
             let mut header = block.add(HEADER);
-            for (field, value) in
-                [(number_field, Some(logs[0].1.block_number)), (hash_field, hash), (time_field, timestamp)]
-            {
+            for (field, value) in [
+                (number_field, Some(logs[0].1.block_number)),
+                (hash_field, hash),
+                (time_field, timestamp),
+            ] {
                 value.map_or(Ok(()), |value| header.set(field, value))?;
             }
         }
         logs.iter().try_for_each(|(_, log)| {
-            node::write_log(&mut block, log, log.log_index, log.transaction_index, log.transaction_hash)
+            node::write_log(
+                &mut block,
+                log,
+                log.log_index,
+                log.transaction_index,
+                log.transaction_hash,
+            )
         })?;
         found.blocks.push(block.finish(&wanted)?);
     }

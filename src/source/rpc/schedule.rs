@@ -20,7 +20,8 @@ pub trait Reader: Send + Sync + 'static {
     /// How many blocks the next piece should have, and how many pieces may be under way.
     fn stride(&self) -> (u64, usize);
 
-    /// The piece's blocks, of which the last is always there. `None` if it was too large: `stride` is then smaller.
+    /// The piece's blocks, of which the last is always there. `None` if it was too large: `stride`
+    /// is then smaller.
     async fn read(&self, piece: RangeInclusive<u64>) -> Result<Option<Vec<Block>>, Failure>;
 }
 
@@ -66,12 +67,17 @@ fn start(reader: &Arc<dyn Reader>, pieces: &mut VecDeque<Piece>) {
     }
 }
 
-async fn read(reader: Arc<dyn Reader>, piece: RangeInclusive<u64>) -> Result<Option<Vec<Block>>, Failure> {
+async fn read(
+    reader: Arc<dyn Reader>,
+    piece: RangeInclusive<u64>,
+) -> Result<Option<Vec<Block>>, Failure> {
     let mut pauses = RETRIES.into_iter();
     loop {
         match reader.read(piece.clone()).await {
             // A node behind a load balancer may lack a block that its neighbour has announced.
-            Err(failure) if failure.outlook == Outlook::Passing || failure.reason == Reason::Stale => {
+            Err(failure)
+                if failure.outlook == Outlook::Passing || failure.reason == Reason::Stale =>
+            {
                 match pauses.next() {
                     Some(pause) => tokio::time::sleep(pause).await,
                     None => return Err(failure.with_outlook(Outlook::Lasting)),

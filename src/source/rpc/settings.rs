@@ -76,16 +76,19 @@ impl Overrides {
     }
 
     pub fn apply(&self, checks: Checks) -> Checks {
-        Check::ALL.into_iter().fold(checks, |checks, check| self.get(check).map_or(checks, |on| checks.with(check, on)))
+        Check::ALL.into_iter().fold(checks, |checks, check| {
+            self.get(check).map_or(checks, |on| checks.with(check, on))
+        })
     }
 
-    /// Frames are compared with their transactions, so refusing them makes sense only where those are proven.
+    /// Frames are compared with their transactions, so refusing them makes sense only where those
+    /// are proven.
     pub fn check_frame_validation(&self, checks: Checks) -> Result<(), &'static str> {
         let anchored = checks.has(Check::TxRoot) && checks.has(Check::TxSender);
         match self.call_frame_validation {
-            FrameValidation::Reject if !anchored => Err(
-                "`callFrameValidation: reject` needs verifyTxRoot and verifyTxSender: turn both on, or use `observe`",
-            ),
+            FrameValidation::Reject if !anchored => Err("`callFrameValidation: reject` needs \
+                                                         verifyTxRoot and verifyTxSender: turn \
+                                                         both on, or use `observe`"),
             _ => Ok(()),
         }
     }

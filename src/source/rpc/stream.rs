@@ -8,7 +8,7 @@ use tokio::time::{Instant, sleep};
 
 use super::{
     Backfill, Rpc,
-    client::Manner,
+    client::SendOptions,
     heads::Heads,
     pace::Pace,
     ranged::Ranged,
@@ -16,8 +16,8 @@ use super::{
     verified::Verified,
 };
 use crate::{
-    chain::BlockRef,
-    source::{Batch, BlockStream, Failure, Source, StreamError, StreamRange},
+    model::BlockRef,
+    source::{BlockStream, Delivery, Failure, Source, StreamError, StreamRange},
 };
 
 /// At the tip the finalized head is asked for after a block, but no more often than this.
@@ -36,7 +36,7 @@ pub fn stream(rpc: Arc<Rpc>, mut range: StreamRange) -> BlockStream {
         let mut tip_reader: Option<(Option<u64>, Arc<dyn Reader>)> = None;
         loop {
             let top = if range.finalized_only { &finalized } else { &head }.clone();
-            let batch = |blocks, finalized: &Option<BlockRef>| Batch { blocks, head: top.as_ref().map(|top| top.number), finalized: finalized.clone() };
+            let batch = |blocks, finalized: &Option<BlockRef>| Delivery { blocks, head: top.as_ref().map(|top| top.number), finalized: finalized.clone() };
             let before = range.from;
             while let Some(last) = top.as_ref().map(|top| top.number.min(range.to.unwrap_or(u64::MAX))).filter(|&last| last >= range.from) {
                 let (query, end) = range.query.at(range.from);
@@ -52,9 +52,9 @@ pub fn stream(rpc: Arc<Rpc>, mut range: StreamRange) -> BlockStream {
                         }
                         Arc::new(ranged)
                     }
-                    _ if history.is_some() => Arc::new(Verified::new(rpc.clone(), rules, query, Manner::HISTORY)),
+                    _ if history.is_some() => Arc::new(Verified::new(rpc.clone(), rules, query, SendOptions::HISTORY)),
                     (_, Some((until, reader))) if *until == end => reader.clone(),
-                    _ => tip_reader.insert((end, Arc::new(Verified::new(rpc.clone(), rules, query, Manner::TIP)))).1.clone(),
+                    _ => tip_reader.insert((end, Arc::new(Verified::new(rpc.clone(), rules, query, SendOptions::TIP)))).1.clone(),
                 };
                 let mut pieces = in_order(reader, range.from..=last);
                 while let Some(blocks) = pieces.try_next().await? {

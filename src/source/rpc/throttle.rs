@@ -1,4 +1,5 @@
-//! Spaces an endpoint's calls: by the manifest's `rateLimit`, and more widely after the provider has complained.
+//! Spaces an endpoint's calls: by the manifest's `rateLimit`, and more widely after the provider
+//! has complained.
 
 use std::time::Duration;
 
@@ -20,13 +21,16 @@ pub struct Throttle {
 
 impl Throttle {
     pub fn new(calls_per_second: Option<f64>) -> Self {
-        let least_gap =
-            calls_per_second.and_then(|rate| Duration::try_from_secs_f64(rate.recip()).ok()).unwrap_or_default();
+        let least_gap = calls_per_second
+            .and_then(|rate| Duration::try_from_secs_f64(rate.recip()).ok())
+            .unwrap_or_default();
         Self { least_gap, complaint: None, free_at: Instant::now() }
     }
 
     fn gap(&self, now: Instant) -> Duration {
-        let eased = |(gap, at): (Duration, Instant)| gap.mul_f64(0.5f64.powf((now - at).div_duration_f64(RECOVERY)));
+        let eased = |(gap, at): (Duration, Instant)| {
+            gap.mul_f64(0.5f64.powf((now - at).div_duration_f64(RECOVERY)))
+        };
         self.complaint.map_or(Duration::ZERO, eased).max(self.least_gap)
     }
 
@@ -60,7 +64,10 @@ mod tests {
         throttle.book(now, 50);
         assert_eq!(throttle.book(now, 0) - now, Duration::from_millis(500));
         throttle.complain(now, Some(Duration::from_secs(3)));
-        assert_eq!((throttle.book(now, 1) - now, throttle.burst(now)), (Duration::from_secs(3), 25));
+        assert_eq!(
+            (throttle.book(now, 1) - now, throttle.burst(now)),
+            (Duration::from_secs(3), 25)
+        );
         assert_eq!(throttle.burst(now + Duration::from_secs(60)), 50);
     }
 }

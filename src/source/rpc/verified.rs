@@ -12,29 +12,25 @@ use async_trait::async_trait;
 use itertools::Itertools;
 
 use super::{
-    Rpc,
-    bodies::{self, Body},
-    client::Manner,
-    invalid, offload,
-    schedule::Reader,
-    traces,
+    Rpc, bodies, bodies::Body, client::SendOptions, invalid, offload, schedule::Reader, traces,
 };
 use crate::{
     chain::{
         Block, BlockBuilder, Query,
         evm::{
-            EVM, TRANSACTIONS,
-            node::{self, BloomFilter, Check, Rules, Sent},
+            EVM, TRANSACTIONS, node,
+            node::{BloomFilter, Check, Rules, Sent},
         },
     },
-    json::Object,
     source::Failure,
+    support::json::Object,
 };
 
 /// What the replies for one piece should weigh.
 const PIECE_BYTES: usize = 2 << 20;
 const LONGEST_PIECE: u64 = 100;
-/// A piece that is expected to weigh more than this many times its due is cut up before it is fetched.
+/// A piece that is expected to weigh more than this many times its due is cut up before it is
+/// fetched.
 const OVERWEIGHT: usize = 4;
 
 #[derive(Clone)]
@@ -45,7 +41,7 @@ struct Shared {
     rules: Rules,
     query: Query,
     bloom: Option<BloomFilter>,
-    manner: Manner,
+    options: SendOptions,
     stride: AtomicU64,
     /// What a whole block has weighed lately.
     block_bytes: AtomicUsize,
@@ -54,7 +50,7 @@ struct Shared {
 }
 
 impl Verified {
-    pub fn new(rpc: Arc<Rpc>, mut rules: Rules, query: Query, manner: Manner) -> Self {
+    pub fn new(rpc: Arc<Rpc>, mut rules: Rules, query: Query, options: SendOptions) -> Self {
         // Recovering senders costs more than all other checks together, and no log depends on them.
         if query
             .requests
@@ -69,7 +65,7 @@ impl Verified {
             rules,
             bloom: BloomFilter::new(&query),
             query,
-            manner,
+            options,
             stride: 2.into(),
             block_bytes: (PIECE_BYTES / OVERWEIGHT).into(),
             dense: false.into(),
@@ -82,14 +78,21 @@ impl Verified {
             .0
             .rpc
             .client
-            .all(&numbers.iter().map(|&number| bodies::block_call(number, false)).collect_vec(), self.0.manner)
+            .all(
+                &numbers.iter().map(|&number| bodies::block_call(number, false)).collect_vec(),
+                self.0.options,
+            )
             .await?;
         let (shared, numbers, bytes) =
             (self.0.clone(), numbers.to_vec(), replies.iter().map(|reply| reply.len()).sum());
         let read = move |(reply, number): (&super::client::Json, u64)| {
             let text = reply.get().ok_or_else(|| Failure::lacks_block(number))?;
             let built = Object::parse(text).and_then(|header| {
-                node::verify_header(shared.rules.family(), &header, shared.rules.checks_at(number))?;
+                node::verify_header(
+                    shared.rules.family(),
+                    &header,
+                    shared.rules.checks_at(number),
+                )?;
                 let mut block = BlockBuilder::new(&EVM, 256);
                 node::write_header(&mut block, &shared.query, &header)?;
                 Ok((block.finish(&shared.query.fields)?, shared.may_match(number, &header)))
@@ -97,27 +100,42 @@ impl Verified {
             let (block, may_match) = built.map_err(invalid(number))?;
             Ok((expect_number(block, number)?, may_match))
         };
-        Ok((offload(move || replies.iter().zip(numbers).map(read).collect::<Result<_, Failure>>()).await?, bytes))
+        Ok((
+            offload(move || replies.iter().zip(numbers).map(read).collect::<Result<_, Failure>>())
+                .await?,
+            bytes,
+        ))
     }
 
     /// Whole blocks, in the order of `numbers`, and the bytes that they took.
     pub async fn whole(&self, numbers: &[u64]) -> Result<(Vec<Block>, usize), Failure> {
-        let Shared { rpc, rules, query, manner, .. } = &*self.0;
-        let bodies = bodies::fetch(rpc, rules, numbers, node::needs_receipts(query), *manner).await?;
+        let Shared { rpc, rules, query, options, .. } = &*self.0;
+        let bodies =
+            bodies::fetch(rpc, rules, numbers, node::needs_receipts(query), *options).await?;
         let (shared, bytes) = (self.0.clone(), bodies.iter().map(Body::len).sum::<usize>());
         let built: Vec<_> =
-            offload(move || bodies.iter().map(|body| shared.build(body)).collect::<Result<_, _>>()).await?;
-        self.0.dense.store(built.iter().filter(|(.., may_match)| *may_match).count() * 3 > built.len() * 2, Relaxed);
-        let (blocks, traced) =
-            traces::add(rpc, rules, query, built.into_iter().map(|(block, sent, _)| (block, sent)).collect(), *manner)
+            offload(move || bodies.iter().map(|body| shared.build(body)).collect::<Result<_, _>>())
                 .await?;
+        self.0.dense.store(
+            built.iter().filter(|(.., may_match)| *may_match).count() * 3 > built.len() * 2,
+            Relaxed,
+        );
+        let (blocks, traced) = traces::add(
+            rpc,
+            rules,
+            query,
+            built.into_iter().map(|(block, sent, _)| (block, sent)).collect(),
+            *options,
+        )
+        .await?;
         self.0.block_bytes.store((bytes + traced) / numbers.len().max(1), Relaxed);
         Ok((blocks, bytes + traced))
     }
 }
 
 impl Shared {
-    /// Where a quiet range turns busy, the pieces under way are far too long. Shortens the stride if so.
+    /// Where a quiet range turns busy, the pieces under way are far too long. Shortens the stride
+    /// if so.
     fn is_too_heavy(&self, piece: usize, whole_blocks: usize) -> bool {
         let expected = whole_blocks * self.block_bytes.load(Relaxed);
         let too_heavy = whole_blocks > 1 && expected > OVERWEIGHT * PIECE_BYTES;
@@ -137,7 +155,11 @@ impl Shared {
             node::verify(&parsed, self.rules.checks_at(body.number))?;
             let mut block = BlockBuilder::new(&EVM, body.len() / 3);
             let sent = node::write_block(&mut block, &self.query, &parsed)?;
-            Ok((block.finish(&self.query.fields)?, sent, self.may_match(body.number, &parsed.header)))
+            Ok((
+                block.finish(&self.query.fields)?,
+                sent,
+                self.may_match(body.number, &parsed.header),
+            ))
         });
         let (block, sent, may_match) = built.map_err(invalid(body.number))?;
         Ok((expect_number(block, body.number)?, sent, may_match))
@@ -160,35 +182,42 @@ impl Reader for Verified {
 
     async fn read(&self, piece: RangeInclusive<u64>) -> Result<Option<Vec<Block>>, Failure> {
         let shared = &self.0;
-        let can_skip =
-            shared.query.requests.is_empty() || (shared.bloom.is_some() && shared.rules.trusts_bloom(*piece.start()));
+        let can_skip = shared.query.requests.is_empty()
+            || (shared.bloom.is_some() && shared.rules.trusts_bloom(*piece.start()));
         let numbers = piece.collect_vec();
         let (blocks, bytes) = if can_skip && !shared.dense.load(Relaxed) {
             let (headers, header_bytes) = self.headers(&numbers).await?;
-            let matching =
-                headers.iter().filter(|(_, may_match)| *may_match).map(|(block, _)| block.id.number).collect_vec();
+            let matching = headers
+                .iter()
+                .filter(|(_, may_match)| *may_match)
+                .map(|(block, _)| block.id.number)
+                .collect_vec();
             if shared.is_too_heavy(numbers.len(), matching.len()) {
                 return Ok(None);
             }
-            let (whole, bytes) = if matching.is_empty() { (vec![], 0) } else { self.whole(&matching).await? };
+            let (whole, bytes) =
+                if matching.is_empty() { (vec![], 0) } else { self.whole(&matching).await? };
             shared.dense.store(matching.len() * 3 > numbers.len() * 2, Relaxed);
             let mut whole = whole.into_iter();
-            let blocks = headers
-                .into_iter()
-                .filter_map(|(header, may_match)| if may_match { whole.next() } else { Some(header) });
+            let blocks =
+                headers.into_iter().filter_map(
+                    |(header, may_match)| if may_match { whole.next() } else { Some(header) },
+                );
             (blocks.collect_vec(), header_bytes + bytes)
         } else if shared.is_too_heavy(numbers.len(), numbers.len()) {
             return Ok(None);
         } else {
             self.whole(&numbers).await?
         };
-        if let Some(pair) = blocks.windows(2).find(|pair| pair[1].parent.as_ref() != Some(&pair[0].id)) {
+        if let Some(pair) =
+            blocks.windows(2).find(|pair| pair[1].parent.as_ref() != Some(&pair[0].id))
+        {
             return Err(invalid(pair[1].id.number)("its parent is not the block before it".into()));
         }
         let fitting = (PIECE_BYTES * numbers.len() / bytes.max(1)) as u64;
-        let _ = shared
-            .stride
-            .fetch_update(Relaxed, Relaxed, |stride| Some(fitting.clamp(1, LONGEST_PIECE.min(4 * stride))));
+        let _ = shared.stride.fetch_update(Relaxed, Relaxed, |stride| {
+            Some(fitting.clamp(1, LONGEST_PIECE.min(4 * stride)))
+        });
         Ok(Some(blocks))
     }
 }

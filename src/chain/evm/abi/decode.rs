@@ -1,5 +1,5 @@
-//! Decodes ABI words straight from their hex digits. Unlike alloy's decoder it refuses a word that is no valid value
-//! of its type, and builds no tree of values.
+//! Decodes ABI words straight from their hex digits. Unlike alloy's decoder it refuses a word that
+//! is no valid value of its type, and builds no tree of values.
 
 use std::{cell::Cell, fmt::Write};
 
@@ -8,8 +8,8 @@ use alloy_primitives::U256;
 use super::{Param, Type};
 use crate::{
     chain::Misfit,
-    json::storable_text,
-    table::{ColumnType, RowWriter},
+    model::table::{ColumnType, RowWriter},
+    support::json::storable_text,
 };
 
 /// Hex digits in a word.
@@ -86,11 +86,16 @@ impl<'a> Reader<'a> {
             let digits = tail.take(2 * length)?;
             return Ok(match ty {
                 Type::Bytes => Scalar::Hex(digits),
-                _ => Scalar::Text(storable_text(&const_hex::decode(digits).map_err(|_| OUT_OF_RANGE)?).into_owned()),
+                _ => Scalar::Text(
+                    storable_text(&const_hex::decode(digits).map_err(|_| OUT_OF_RANGE)?)
+                        .into_owned(),
+                ),
             });
         }
         let word = self.take(WORD)?;
-        let left = |bytes: usize| is_all(&word[2 * bytes..], b'0').then(|| Scalar::Hex(&word[..2 * bytes]));
+        let left = |bytes: usize| {
+            is_all(&word[2 * bytes..], b'0').then(|| Scalar::Hex(&word[..2 * bytes]))
+        };
         let value = match *ty {
             Type::Address => is_all(&word[..24], b'0').then(|| Scalar::Hex(&word[24..])),
             Type::Bool => (is_all(&word[..WORD - 1], b'0') && word.ends_with(['0', '1']))
@@ -98,15 +103,13 @@ impl<'a> Reader<'a> {
             Type::FixedBytes(bytes) => left(bytes),
             Type::Function => left(24),
             Type::Int { bits, signed } => {
-                let value = U256::from_be_bytes::<32>(const_hex::decode_to_array(word).map_err(|_| OUT_OF_RANGE)?);
+                let value = U256::from_be_bytes::<32>(
+                    const_hex::decode_to_array(word).map_err(|_| OUT_OF_RANGE)?,
+                );
                 let negative = signed && value.bit(bits - 1);
                 let magnitude = if negative { value.wrapping_neg() } else { value };
-                is_all(&word[..WORD - bits / 4], if negative { b'f' } else { b'0' }).then_some(Scalar::Int {
-                    magnitude,
-                    negative,
-                    bits,
-                    signed,
-                })
+                is_all(&word[..WORD - bits / 4], if negative { b'f' } else { b'0' })
+                    .then_some(Scalar::Int { magnitude, negative, bits, signed })
             }
             _ => None,
         };
@@ -144,7 +147,8 @@ impl<'a> Reader<'a> {
             Type::Tuple(params) => {
                 out.push('{');
                 for (at, param) in params.iter().enumerate() {
-                    let unique = !param.name.is_empty() && params[..at].iter().all(|other| other.name != param.name);
+                    let unique = !param.name.is_empty()
+                        && params[..at].iter().all(|other| other.name != param.name);
                     let key = if unique { quote(&param.name) } else { format!("\"arg{at}\"") };
                     let _ = write!(out, "{}{key}:", if at == 0 { "" } else { "," });
                     reader.json(&param.ty, budget, out)?;
@@ -158,8 +162,10 @@ impl<'a> Reader<'a> {
                     Scalar::Bool(flag) => write!(out, "{flag}"),
                     Scalar::Text(text) => write!(out, "{}", quote(&text)),
                     Scalar::Int { magnitude, negative, bits, .. } => {
-                        let (sign, quote) =
-                            (if negative { "-" } else { "" }, if bits > JSON_NUMBER_BITS { "\"" } else { "" });
+                        let (sign, quote) = (
+                            if negative { "-" } else { "" },
+                            if bits > JSON_NUMBER_BITS { "\"" } else { "" },
+                        );
                         write!(out, "{quote}{sign}{magnitude}{quote}")
                     }
                 };
@@ -171,7 +177,12 @@ impl<'a> Reader<'a> {
 
 impl Budget {
     fn spend(&self, digits: usize) -> Result<(), Misfit> {
-        self.0.set(self.0.get().checked_sub(digits).ok_or(Misfit("its offsets repeat the same data too often"))?);
+        self.0.set(
+            self.0
+                .get()
+                .checked_sub(digits)
+                .ok_or(Misfit("its offsets repeat the same data too often"))?,
+        );
         Ok(())
     }
 }
@@ -198,12 +209,13 @@ mod tests {
     use super::*;
     use crate::{
         chain::evm::abi::{Entry, EntryKind},
-        table::{Rows, Table},
+        model::table::{Rows, Table},
     };
 
     fn decode(declaration: &str, digits: &str) -> Result<String, Misfit> {
-        let param = Entry::parse(EntryKind::Event, &format!("E({declaration})")).unwrap().inputs.remove(0);
-        let (mut table, mut rows) = (Table::new("t", ""), Rows::default());
+        let param =
+            Entry::parse(EntryKind::Event, &format!("E({declaration})")).unwrap().inputs.remove(0);
+        let (mut table, mut rows) = (Table::for_test(), Rows::default());
         table.push_parameter(0, param.column());
         let row = rows.push(&table, "", 0, |row| Reader::new(digits).write(&param.ty, row))?;
         Ok(row.cells(&table).last().unwrap().to_string())
@@ -227,7 +239,11 @@ mod tests {
             ("string", "\"\"", ""),
             ("uint48[2][]", "[[1,2],[3,4]]", "[[1,2],[3,4]]"),
             ("string[2]", "[a,b]", r#"["a","b"]"#),
-            ("(int56,bytes,bool)[]", "[(-5,0x01,true)]", r#"[{"arg0":"-5","arg1":"0x01","arg2":true}]"#),
+            (
+                "(int56,bytes,bool)[]",
+                "[(-5,0x01,true)]",
+                r#"[{"arg0":"-5","arg1":"0x01","arg2":true}]"#,
+            ),
         ] {
             assert_eq!(decode(ty, &encoded_by_alloy(ty, value)).unwrap(), expected, "{ty}");
         }
@@ -243,7 +259,11 @@ mod tests {
             ("address", "int8", "-1"),
             ("bytes1", "bytes2", "0x0101"),
         ] {
-            assert_eq!(decode(ty, &encoded_by_alloy(wide, value)), Err(OUT_OF_RANGE), "{ty} {value}");
+            assert_eq!(
+                decode(ty, &encoded_by_alloy(wide, value)),
+                Err(OUT_OF_RANGE),
+                "{ty} {value}"
+            );
         }
     }
 
@@ -256,7 +276,7 @@ mod tests {
     }
 
     proptest! {
-        #![proptest_config(crate::testing::seeded())]
+        #![proptest_config(crate::support::testing::seeded())]
         #[test]
         fn what_it_accepts_alloy_accepts(words in prop::collection::vec(prop::sample::select(vec![0u32, 1, 2, 32, 64, 96, 128]), 0..12)) {
             let digits: String = words.iter().map(|word| format!("{word:064x}")).collect();

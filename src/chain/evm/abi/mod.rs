@@ -12,7 +12,7 @@ pub use self::{
     decode::{Reader, write_topic},
     file::AbiFile,
 };
-use crate::table::{Column, ColumnType};
+use crate::model::table::{Column, ColumnType};
 
 /// Far above what a compiler emits, and far below what would exhaust the stack.
 const MAX_NESTING: usize = 32;
@@ -67,13 +67,20 @@ pub enum Type {
 impl Entry {
     /// The form that is hashed: `Transfer(address,address,uint256)`.
     pub fn canonical(&self) -> String {
-        format!("{}({})", self.name, self.inputs.iter().map(|param| param.ty.describe(false)).join(","))
+        format!(
+            "{}({})",
+            self.name,
+            self.inputs.iter().map(|param| param.ty.describe(false)).join(",")
+        )
     }
 
     /// The form with names and `indexed`, which decides what the columns mean.
     pub fn declaration(&self) -> String {
-        let returns =
-            if self.outputs.is_empty() { String::new() } else { format!(" returns ({})", declare(&self.outputs)) };
+        let returns = if self.outputs.is_empty() {
+            String::new()
+        } else {
+            format!(" returns ({})", declare(&self.outputs))
+        };
         format!("{}({}){returns}", self.name, declare(&self.inputs))
     }
 
@@ -87,11 +94,16 @@ impl Entry {
 
     /// The columns that hold addresses, if the inputs' columns start at `first`.
     pub fn address_columns(&self, first: usize) -> Vec<usize> {
-        self.inputs.iter().positions(|param| param.ty == Type::Address).map(|at| first + at).collect()
+        self.inputs
+            .iter()
+            .positions(|param| param.ty == Type::Address)
+            .map(|at| first + at)
+            .collect()
     }
 
     fn check(self, kind: EntryKind) -> Result<Self, String> {
-        if kind == EntryKind::Event && self.inputs.iter().filter(|param| param.indexed).count() > 3 {
+        if kind == EntryKind::Event && self.inputs.iter().filter(|param| param.indexed).count() > 3
+        {
             return Err(format!("`{}` has more than three indexed parameters", self.name));
         }
         Ok(self)
@@ -100,7 +112,8 @@ impl Entry {
 
 fn declare(params: &[Param]) -> String {
     let one = |param: &Param| {
-        let words = [&*param.ty.describe(true), if param.indexed { "indexed" } else { "" }, &param.name];
+        let words =
+            [&*param.ty.describe(true), if param.indexed { "indexed" } else { "" }, &param.name];
         words.iter().filter(|word| !word.is_empty()).join(" ")
     };
     params.iter().map(one).join(", ")
@@ -127,7 +140,9 @@ impl Param {
             Type::String => return Ok(keccak256(text).to_string()),
             Type::Array(..) | Type::Tuple(_) => {
                 let hash = crate::chain::Format::Hex(32).normalize(text);
-                return hash.map_err(|why| format!("an indexed {name} is filtered by its hash, and {why}"));
+                return hash.map_err(|why| {
+                    format!("an indexed {name} is filtered by its hash, and {why}")
+                });
             }
             Type::Address => super::ADDRESS.normalize(text)?,
             _ => text.trim().replace('_', "").to_ascii_lowercase(),
@@ -145,7 +160,8 @@ impl Type {
     fn parse(text: &str, components: Vec<Param>) -> Result<Self, String> {
         let unknown = || {
             format!(
-                "`{text}` is not a Solidity ABI type: write a struct as (…), an enum as uint8, a contract as address"
+                "`{text}` is not a Solidity ABI type: write a struct as (…), an enum as uint8, a \
+                 contract as address"
             )
         };
         let (root, mut suffixes) = text.split_at(text.find('[').unwrap_or(text.len()));
@@ -167,10 +183,15 @@ impl Type {
             },
         };
         while !suffixes.is_empty() {
-            let (size, rest) = suffixes.strip_prefix('[').and_then(|rest| rest.split_once(']')).ok_or_else(unknown)?;
+            let (size, rest) = suffixes
+                .strip_prefix('[')
+                .and_then(|rest| rest.split_once(']'))
+                .ok_or_else(unknown)?;
             let size = match size {
                 "" => None,
-                _ => Some(size.parse::<std::num::NonZeroU32>().map_err(|_| unknown())?.get() as usize),
+                _ => {
+                    Some(size.parse::<std::num::NonZeroU32>().map_err(|_| unknown())?.get() as usize)
+                }
             };
             (ty, suffixes) = (Self::Array(Box::new(ty), size), rest);
             ty.check_depth()?;
@@ -182,7 +203,9 @@ impl Type {
         fn depth(ty: &Type) -> usize {
             match ty {
                 Type::Array(inner, _) => 1 + depth(inner),
-                Type::Tuple(params) => 1 + params.iter().map(|param| depth(&param.ty)).max().unwrap_or(0),
+                Type::Tuple(params) => {
+                    1 + params.iter().map(|param| depth(&param.ty)).max().unwrap_or(0)
+                }
                 _ => 0,
             }
         }
@@ -198,9 +221,13 @@ impl Type {
             Self::Function => "function".into(),
             Self::Bytes => "bytes".into(),
             Self::String => "string".into(),
-            Self::Array(inner, size) => format!("{}[{}]", inner.describe(with_names), size.iter().join("")),
+            Self::Array(inner, size) => {
+                format!("{}[{}]", inner.describe(with_names), size.iter().join(""))
+            }
             Self::Tuple(params) if with_names => format!("({})", declare(params)),
-            Self::Tuple(params) => format!("({})", params.iter().map(|param| param.ty.describe(false)).join(",")),
+            Self::Tuple(params) => {
+                format!("({})", params.iter().map(|param| param.ty.describe(false)).join(","))
+            }
         }
     }
 
@@ -209,14 +236,15 @@ impl Type {
         !matches!(self, Self::Bytes | Self::String | Self::Array(..) | Self::Tuple(_))
     }
 
-    /// The words that a value takes where it stands, or `None` if it stands elsewhere, behind an offset.
+    /// The words that a value takes where it stands, or `None` if it stands elsewhere, behind an
+    /// offset.
     fn static_words(&self) -> Option<usize> {
         match self {
             Self::Bytes | Self::String | Self::Array(_, None) => None,
             Self::Array(inner, Some(size)) => Some(inner.static_words()?.saturating_mul(*size)),
-            Self::Tuple(params) => {
-                params.iter().try_fold(0usize, |sum, param| Some(sum.saturating_add(param.ty.static_words()?)))
-            }
+            Self::Tuple(params) => params
+                .iter()
+                .try_fold(0usize, |sum, param| Some(sum.saturating_add(param.ty.static_words()?))),
             _ => Some(1),
         }
     }

@@ -5,7 +5,7 @@ use alloy_primitives::{Bloom, BloomInput};
 use super::{Log, rlp::decode};
 use crate::{
     chain::{Query, evm::LOGS},
-    json::Object,
+    support::json::Object,
 };
 
 pub fn of_logs<'a, 'b: 'a>(logs: impl IntoIterator<Item = &'a Log<'b>>) -> Result<Bloom, String> {
@@ -35,7 +35,8 @@ impl BloomFilter {
         };
         let filters = |request: &crate::chain::Request| {
             let lists = request.filters.values().filter_map(|condition| condition.values());
-            (request.kind == LOGS).then(|| lists.map(|values| values.iter().map(term).collect()).collect())
+            (request.kind == LOGS)
+                .then(|| lists.map(|values| values.iter().map(term).collect()).collect())
         };
         query.requests.iter().map(filters).collect::<Option<_>>().map(Self)
     }
@@ -43,6 +44,7 @@ impl BloomFilter {
     pub fn may_match(&self, header: &Object<'_>) -> bool {
         let Ok(bloom) = read(header) else { return true };
         let has = |term: &Term| term.iter().all(|&(byte, bits)| bloom.0[byte] & bits == bits);
-        bloom != Bloom::ZERO && self.0.iter().any(|filters| filters.iter().all(|terms| terms.iter().any(has)))
+        bloom != Bloom::ZERO
+            && self.0.iter().any(|filters| filters.iter().all(|terms| terms.iter().any(has)))
     }
 }

@@ -83,13 +83,20 @@ impl Rules {
     }
 
     pub fn checks_at(&self, number: u64) -> Checks {
-        if self.preset.is_some_and(|preset| number < preset.proven_from) { Checks::default() } else { self.checks }
+        if self.preset.is_some_and(|preset| number < preset.proven_from) {
+            Checks::default()
+        } else {
+            self.checks
+        }
     }
 
     /// Whether a header's bloom proves that a block has no matching log.
     pub fn trusts_bloom(&self, number: u64) -> bool {
         let checks = self.checks_at(number);
         let covers_every_log = !matches!(self.family(), Family::Polygon | Family::Hyperliquid);
-        self.preset.is_some() && covers_every_log && checks.has(Check::BlockHash) && checks.has(Check::LogsBloom)
+        self.preset.is_some()
+            && covers_every_log
+            && checks.has(Check::BlockHash)
+            && checks.has(Check::LogsBloom)
     }
 }

@@ -1,4 +1,5 @@
-//! Early Cronos blocks list transactions that never ran, and have bloom bits of logs that were reverted.
+//! Early Cronos blocks list transactions that never ran, and have bloom bits of logs that were
+//! reverted.
 
 use std::collections::HashMap;
 
@@ -7,7 +8,7 @@ use itertools::Itertools;
 use serde::Deserialize;
 
 use super::{Check, Log, NodeBlock, bloom, quantity, reply::Transaction, run_check};
-use crate::json;
+use crate::support::json;
 
 /// The node software was mended before this block.
 pub const MENDED_AT: u64 = 20_000_000;
@@ -41,12 +42,18 @@ pub fn senders_to_ask(block: &NodeBlock<'_>) -> Vec<String> {
 }
 
 pub fn phantoms(block: &NodeBlock<'_>, counts: &HashMap<String, u64>) -> Vec<String> {
-    let succeeded =
-        block.transactions.iter().filter(|transaction| !is_suspect(transaction)).map(sender_and_nonce).collect_vec();
-    let (phantoms, real): (Vec<_>, Vec<_>) = block.transactions.iter().filter(is_suspect).partition(|suspect| {
-        let (sender, nonce) = sender_and_nonce(suspect);
-        counts.get(sender).is_some_and(|&count| nonce >= count) || succeeded.contains(&(sender, nonce))
-    });
+    let succeeded = block
+        .transactions
+        .iter()
+        .filter(|transaction| !is_suspect(transaction))
+        .map(sender_and_nonce)
+        .collect_vec();
+    let (phantoms, real): (Vec<_>, Vec<_>) =
+        block.transactions.iter().filter(is_suspect).partition(|suspect| {
+            let (sender, nonce) = sender_and_nonce(suspect);
+            counts.get(sender).is_some_and(|&count| nonce >= count)
+                || succeeded.contains(&(sender, nonce))
+        });
     // Of several that share a used nonce, nothing tells which one ran.
     let is_clear = real.into_iter().map(sender_and_nonce).all_unique();
     phantoms.into_iter().filter(|_| is_clear).map(|phantom| phantom.hash().into()).collect()
@@ -54,8 +61,13 @@ pub fn phantoms(block: &NodeBlock<'_>, counts: &HashMap<String, u64>) -> Vec<Str
 
 /// The transactions whose logs may be in the bloom, if the stored logs do not explain it.
 pub fn leakers(block: &NodeBlock<'_>, phantoms: &[String]) -> Vec<String> {
-    let failed = block.transactions.iter().filter(is_suspect).map(|suspect| suspect.hash().to_owned());
-    if run_check(block, Check::LogsBloom).is_ok() { vec![] } else { failed.chain(phantoms.iter().cloned()).collect() }
+    let failed =
+        block.transactions.iter().filter(is_suspect).map(|suspect| suspect.hash().to_owned());
+    if run_check(block, Check::LogsBloom).is_ok() {
+        vec![]
+    } else {
+        failed.chain(phantoms.iter().cloned()).collect()
+    }
 }
 
 /// The bloom of the logs in a `callTracer` tree.

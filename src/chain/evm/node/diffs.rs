@@ -10,7 +10,7 @@ use crate::{
         BlockBuilder,
         evm::{EVM, STATE_DIFFS},
     },
-    json::{self, Object},
+    support::{json, json::Object},
 };
 
 /// The values before and after, by address and key, in a Portal's order.
@@ -29,14 +29,20 @@ enum Change<'a> {
 }
 
 /// From `trace_replayBlockTransactions`.
-pub fn add_replayed_diffs(out: &mut BlockBuilder, sent: &[Sent], reply: &str) -> Result<(), String> {
+pub fn add_replayed_diffs(
+    out: &mut BlockBuilder,
+    sent: &[Sent],
+    reply: &str,
+) -> Result<(), String> {
     for (transaction, replay) in paired(sent, reply, "transactionHash")? {
         let mut changes = Changes::new();
         for (address, account) in Object::parse(replay.need("stateDiff")?)?.members() {
             let account = Object::parse(account)?;
             let storage: Object<'_> = account.get("storage")?;
-            for (key, change) in
-                account.members().filter(|(key, _)| ["balance", "code", "nonce"].contains(key)).chain(storage.members())
+            for (key, change) in account
+                .members()
+                .filter(|(key, _)| ["balance", "code", "nonce"].contains(key))
+                .chain(storage.members())
             {
                 let (before, after) = match json::parse(change)? {
                     Change::Same => continue,
@@ -44,7 +50,10 @@ pub fn add_replayed_diffs(out: &mut BlockBuilder, sent: &[Sent], reply: &str) ->
                     Change::Died(value) => (Some(value), None),
                     Change::Changed { from, to } => (Some(from), Some(to)),
                 };
-                changes.insert((address.to_ascii_lowercase(), key), (before.map(Into::into), after.map(Into::into)));
+                changes.insert(
+                    (address.to_ascii_lowercase(), key),
+                    (before.map(Into::into), after.map(Into::into)),
+                );
             }
         }
         write(out, transaction, changes)?;
@@ -69,22 +78,35 @@ struct Prestate<'a> {
 }
 
 /// From `prestateTracer` in diff mode, where `post` holds only what changed.
-pub fn add_prestate_diffs(out: &mut BlockBuilder, sent: &[Sent], reply: &str) -> Result<(), String> {
+pub fn add_prestate_diffs(
+    out: &mut BlockBuilder,
+    sent: &[Sent],
+    reply: &str,
+) -> Result<(), String> {
     let untouched = Account::default();
     for (transaction, entry) in paired(sent, reply, "txHash")? {
         let Prestate { pre, post } = json::parse(entry.need("result")?)?;
         let mut changes = Changes::new();
         for address in pre.keys().chain(post.keys()).collect::<BTreeSet<_>>() {
-            let (before, after) = (pre.get(address).unwrap_or(&untouched), post.get(address).unwrap_or(&untouched));
+            let (before, after) =
+                (pre.get(address).unwrap_or(&untouched), post.get(address).unwrap_or(&untouched));
             let mut note = |key, before: Option<&str>, after: Option<&str>| {
-                changes.insert((address.to_ascii_lowercase(), key), (before.map(Into::into), after.map(Into::into)));
+                changes.insert(
+                    (address.to_ascii_lowercase(), key),
+                    (before.map(Into::into), after.map(Into::into)),
+                );
             };
-            for (key, before, after) in [("balance", before.balance, after.balance), ("code", before.code, after.code)]
+            for (key, before, after) in
+                [("balance", before.balance, after.balance), ("code", before.code, after.code)]
             {
                 after.inspect(|_| note(key, before, after));
             }
             if after.nonce != 0 {
-                note("nonce", Some(&format!("{:#x}", before.nonce)), Some(&format!("{:#x}", after.nonce)));
+                note(
+                    "nonce",
+                    Some(&format!("{:#x}", before.nonce)),
+                    Some(&format!("{:#x}", after.nonce)),
+                );
             }
             for slot in before.storage.keys().chain(after.storage.keys()) {
                 note(slot, before.storage.get(slot).copied(), after.storage.get(slot).copied());
@@ -96,8 +118,8 @@ pub fn add_prestate_diffs(out: &mut BlockBuilder, sent: &[Sent], reply: &str) ->
 }
 
 fn write(out: &mut BlockBuilder, transaction: &Sent, changes: Changes<'_>) -> Result<(), String> {
-    let fields =
-        ["transactionIndex", "address", "key", "kind", "prev", "next"].map(|name| EVM.kinds[STATE_DIFFS].field(name));
+    let fields = ["transactionIndex", "address", "key", "kind", "prev", "next"]
+        .map(|name| EVM.kinds[STATE_DIFFS].field(name));
     for ((address, key), (before, after)) in &changes {
         let kind = match (before, after) {
             (None, _) => "+",

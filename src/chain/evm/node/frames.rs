@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     chain::{BlockBuilder, Fields},
-    json::{Object, excerpt, text_of},
+    support::json::{Object, excerpt, text_of},
 };
 
 /// The EVM allows 1,024 nested calls, each an object in a list.
@@ -46,7 +46,8 @@ struct Frame<'a> {
     calls: Option<Vec<Frame<'a>>>,
 }
 
-/// Adds the traces of `debug_traceBlock…`. Returns a warning if trees contradict their transactions and may pass.
+/// Adds the traces of `debug_traceBlock…`. Returns a warning if trees contradict their transactions
+/// and may pass.
 pub fn add_call_frames(
     out: &mut BlockBuilder,
     wanted: Fields,
@@ -60,12 +61,15 @@ pub fn add_call_frames(
             if root.kind == "STOP" && root.children().is_empty() {
                 return Ok(());
             }
-            if let Some(why) = root.contradiction(transaction).filter(|_| validation != FrameValidation::Off) {
+            if let Some(why) =
+                root.contradiction(transaction).filter(|_| validation != FrameValidation::Off)
+            {
                 suspects.push(format!("{} ({why})", transaction.hash));
             }
             root.add(out, wanted, transaction, &mut vec![])
         };
-        with_tree(&entry, &mut add).map_err(|why| format!("the trace of {}: {why}", transaction.hash))?;
+        with_tree(&entry, &mut add)
+            .map_err(|why| format!("the trace of {}: {why}", transaction.hash))?;
     }
     let message = format!(
         "call frames contradict {} of the {} transactions: {}",
@@ -76,7 +80,8 @@ pub fn add_call_frames(
     match validation {
         _ if suspects.is_empty() => Ok(None),
         FrameValidation::Reject => Err(format!(
-            "callFrameValidation failed: {message}. To accept them, set `rpc: {{callFrameValidation: observe}}`"
+            "callFrameValidation failed: {message}. To accept them, set `rpc: \
+             {{callFrameValidation: observe}}`"
         )),
         _ => Ok(Some(message)),
     }
@@ -92,11 +97,17 @@ fn with_tree(
         (Some(json), _) => json,
         // Moonbeam leaves out the wrapper.
         (None, Some(_)) => {
-            unwrapped = format!("{{{}}}", entry.members().map(|(key, json)| format!("\"{key}\":{json}")).join(","));
+            unwrapped = format!(
+                "{{{}}}",
+                entry.members().map(|(key, json)| format!("\"{key}\":{json}")).join(",")
+            );
             &unwrapped
         }
         (None, None) => {
-            return Err(format!("the tracer failed: {}", excerpt(entry.plain("error").unwrap_or("no result"))));
+            return Err(format!(
+                "the tracer failed: {}",
+                excerpt(entry.plain("error").unwrap_or("no result"))
+            ));
         }
     };
     if let Ok(root) = serde_json::from_str(json) {
@@ -112,7 +123,10 @@ fn with_tree(
     };
     std::thread::scope(|scope| {
         let thread = std::thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, parse);
-        thread.map_err(|error| error.to_string())?.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        thread
+            .map_err(|error| error.to_string())?
+            .join()
+            .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
     })
 }
 
@@ -161,42 +175,47 @@ impl<'a> Frame<'a> {
             trace.set(name, json.map(|json| text_of(json.get())).as_deref())?;
         }
         let from = Some(need(self.from, "from")?);
-        let fields: &[_] = if self.is(&["CALL", "CALLCODE", "DELEGATECALL", "STATICCALL", "INVALID"]) {
-            trace.set_call(&self.kind.to_ascii_lowercase(), need(self.input, "input")?)?;
-            &[
-                ("type", Some("call")),
-                ("callFrom", from),
-                ("callTo", Some(need(self.to, "to")?)),
-                ("callValue", self.value),
-                ("callGas", Some(need(self.gas, "gas")?)),
-                ("callInput", self.input),
-                ("callResultGasUsed", self.gas_used),
-                ("callResultOutput", self.output),
-            ]
-        } else if self.is(&["CREATE", "CREATE2"]) {
-            &[
-                ("type", Some("create")),
-                ("createFrom", from),
-                ("createValue", self.value),
-                ("createGas", Some(need(self.gas, "gas")?)),
-                ("createInit", Some(need(self.input, "input")?)),
-                (
-                    "createResultGasUsed",
-                    self.to.or(self.output).map(|_| need(self.gas_used, "gasUsed")).transpose()?.or(self.gas_used),
-                ),
-                ("createResultCode", self.output),
-                ("createResultAddress", self.to),
-            ]
-        } else if self.is(&["SELFDESTRUCT"]) {
-            &[
-                ("type", Some("suicide")),
-                ("suicideAddress", from),
-                ("suicideRefundAddress", Some(need(self.to, "to")?)),
-                ("suicideBalance", self.value),
-            ]
-        } else {
-            return Err(format!("a frame has the type `{:.20}`", self.kind));
-        };
+        let fields: &[_] =
+            if self.is(&["CALL", "CALLCODE", "DELEGATECALL", "STATICCALL", "INVALID"]) {
+                trace.set_call(&self.kind.to_ascii_lowercase(), need(self.input, "input")?)?;
+                &[
+                    ("type", Some("call")),
+                    ("callFrom", from),
+                    ("callTo", Some(need(self.to, "to")?)),
+                    ("callValue", self.value),
+                    ("callGas", Some(need(self.gas, "gas")?)),
+                    ("callInput", self.input),
+                    ("callResultGasUsed", self.gas_used),
+                    ("callResultOutput", self.output),
+                ]
+            } else if self.is(&["CREATE", "CREATE2"]) {
+                &[
+                    ("type", Some("create")),
+                    ("createFrom", from),
+                    ("createValue", self.value),
+                    ("createGas", Some(need(self.gas, "gas")?)),
+                    ("createInit", Some(need(self.input, "input")?)),
+                    (
+                        "createResultGasUsed",
+                        self.to
+                            .or(self.output)
+                            .map(|_| need(self.gas_used, "gasUsed"))
+                            .transpose()?
+                            .or(self.gas_used),
+                    ),
+                    ("createResultCode", self.output),
+                    ("createResultAddress", self.to),
+                ]
+            } else if self.is(&["SELFDESTRUCT"]) {
+                &[
+                    ("type", Some("suicide")),
+                    ("suicideAddress", from),
+                    ("suicideRefundAddress", Some(need(self.to, "to")?)),
+                    ("suicideBalance", self.value),
+                ]
+            } else {
+                return Err(format!("a frame has the type `{:.20}`", self.kind));
+            };
         fields.iter().try_for_each(|&(name, value)| trace.set(name, value))?;
         for (position, child) in self.children().iter().enumerate() {
             path.push(position);
@@ -215,15 +234,17 @@ impl<'a> Frame<'a> {
         match () {
             () if !same(self.from, &transaction.from) => Some("its root is not from the sender"),
             () if !right_target => Some("its root does not go where the transaction does"),
-            () => self.has_stray_child().then_some("a frame is not from the account that was running"),
+            () => {
+                self.has_stray_child().then_some("a frame is not from the account that was running")
+            }
         }
     }
 
     fn has_stray_child(&self) -> bool {
         let running = if self.is(&["DELEGATECALL", "CALLCODE"]) { self.from } else { self.to };
-        self.children()
-            .iter()
-            .any(|child| running.is_some_and(|running| !same(child.from, running)) || child.has_stray_child())
+        self.children().iter().any(|child| {
+            running.is_some_and(|running| !same(child.from, running)) || child.has_stray_child()
+        })
     }
 }
 
@@ -243,8 +264,13 @@ mod tests {
     }
 
     fn add(tree: &str, validation: FrameValidation) -> Result<Option<String>, String> {
-        let sent =
-            [Sent { index: "0".into(), hash: "0xaa".into(), from: address(1), to: Some(address(1)), is_system: false }];
+        let sent = [Sent {
+            index: "0".into(),
+            hash: "0xaa".into(),
+            from: address(1),
+            to: Some(address(1)),
+            is_system: false,
+        }];
         let wanted = (0..EVM.kinds[TRACES].fields.len()).collect();
         add_call_frames(
             &mut BlockBuilder::new(&EVM, 0),
@@ -256,8 +282,7 @@ mod tests {
     }
 
     fn call(from: u8, children: &str) -> String {
-        let frame =
-            json!({"type": "CALL", "from": address(from), "to": address(1), "gas": "0x1", "input": "0x", "calls": []});
+        let frame = json!({"type": "CALL", "from": address(from), "to": address(1), "gas": "0x1", "input": "0x", "calls": []});
         frame.to_string().replace("[]", &format!("[{children}]"))
     }
 
@@ -265,9 +290,16 @@ mod tests {
     fn a_stray_frame_is_ignored_reported_or_refused() {
         let tree = call(1, &call(2, ""));
         assert_eq!(add(&tree, FrameValidation::Off), Ok(None));
-        assert!(add(&tree, FrameValidation::Observe).unwrap().unwrap().contains("1 of the 1 transactions: 0xaa"));
+        assert!(
+            add(&tree, FrameValidation::Observe)
+                .unwrap()
+                .unwrap()
+                .contains("1 of the 1 transactions: 0xaa")
+        );
         assert!(add(&tree, FrameValidation::Reject).unwrap_err().contains("callFrameValidation"));
-        assert!(add(&tree.replace("CALL", "JUMP"), FrameValidation::Off).unwrap_err().contains("JUMP"));
+        assert!(
+            add(&tree.replace("CALL", "JUMP"), FrameValidation::Off).unwrap_err().contains("JUMP")
+        );
     }
 
     #[test]

@@ -1,4 +1,5 @@
-//! What an EVM node says, checked and turned into what a Portal would have said. No I/O happens here.
+//! What an EVM node says, checked and turned into what a Portal would have said. No I/O happens
+//! here.
 
 mod bloom;
 mod checks;

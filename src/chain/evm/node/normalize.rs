@@ -8,7 +8,7 @@ use crate::{
         BlockBuilder, Fields, HEADER, ItemWriter, Query,
         evm::{EVM, LOGS, TRANSACTIONS},
     },
-    json::Object,
+    support::json::Object,
 };
 
 /// A Portal leaves out a chain id that JavaScript cannot hold.
@@ -16,8 +16,9 @@ const MAX_CHAIN_ID: u64 = 1 << 53;
 
 static FROM_RECEIPT: LazyLock<Fields> = LazyLock::new(|| {
     EVM.kinds[TRANSACTIONS].named(
-        "status contractAddress logsBloom gasUsed cumulativeGasUsed effectiveGasPrice blobGasUsed blobGasPrice l1Fee \
-         l1GasPrice l1GasUsed l1BlobBaseFee l1FeeScalar l1BaseFeeScalar l1BlobBaseFeeScalar",
+        "status contractAddress logsBloom gasUsed cumulativeGasUsed effectiveGasPrice blobGasUsed \
+         blobGasPrice l1Fee l1GasPrice l1GasUsed l1BlobBaseFee l1FeeScalar l1BaseFeeScalar \
+         l1BlobBaseFeeScalar",
     )
 });
 static LOG_FIELDS: LazyLock<[usize; 6]> = LazyLock::new(|| {
@@ -36,15 +37,25 @@ pub struct Sent {
 }
 
 pub fn needs_receipts(query: &Query) -> bool {
-    query.brings(LOGS) || (query.brings(TRANSACTIONS) && query.fields[TRANSACTIONS].intersects(*FROM_RECEIPT))
+    query.brings(LOGS)
+        || (query.brings(TRANSACTIONS) && query.fields[TRANSACTIONS].intersects(*FROM_RECEIPT))
 }
 
-pub fn write_header(out: &mut BlockBuilder, query: &Query, header: &Object<'_>) -> Result<(), String> {
+pub fn write_header(
+    out: &mut BlockBuilder,
+    query: &Query,
+    header: &Object<'_>,
+) -> Result<(), String> {
     out.add(HEADER).fill(header, query.fields[HEADER])
 }
 
-/// Writes every item of the kinds that the query can bring. Its filters are run later, on the result.
-pub fn write_block(out: &mut BlockBuilder, query: &Query, block: &NodeBlock<'_>) -> Result<Vec<Sent>, String> {
+/// Writes every item of the kinds that the query can bring. Its filters are run later, on the
+/// result.
+pub fn write_block(
+    out: &mut BlockBuilder,
+    query: &Query,
+    block: &NodeBlock<'_>,
+) -> Result<Vec<Sent>, String> {
     write_header(out, query, &block.header)?;
     let (with_transactions, with_logs) = (query.brings(TRANSACTIONS), query.brings(LOGS));
     let (mut sent, mut logs) = (vec![], 0);
@@ -55,16 +66,30 @@ pub fn write_block(out: &mut BlockBuilder, query: &Query, block: &NodeBlock<'_>)
             transaction.fields.need("transactionIndex")?.to_owned()
         };
         if with_transactions {
-            write_transaction(&mut out.add(TRANSACTIONS), query.fields[TRANSACTIONS], transaction, &index)?;
+            write_transaction(
+                &mut out.add(TRANSACTIONS),
+                query.fields[TRANSACTIONS],
+                transaction,
+                &index,
+            )?;
         }
-        for log in transaction.receipt.iter().flat_map(|receipt| &receipt.list).filter(|_| with_logs) {
+        for log in
+            transaction.receipt.iter().flat_map(|receipt| &receipt.list).filter(|_| with_logs)
+        {
             let renumbered = (block.family == Family::Stable).then(|| logs.to_string());
             // The transaction's own hash and index are the ones that a root covers.
-            write_log(out, log, renumbered.as_deref().unwrap_or(log.log_index), &index, transaction.hash())?;
+            write_log(
+                out,
+                log,
+                renumbered.as_deref().unwrap_or(log.log_index),
+                &index,
+                transaction.hash(),
+            )?;
             logs += 1;
         }
         let lower = |name| transaction.fields.plain(name).map(str::to_ascii_lowercase);
-        let (hash, from) = (transaction.hash().to_ascii_lowercase(), lower("from").unwrap_or_default());
+        let (hash, from) =
+            (transaction.hash().to_ascii_lowercase(), lower("from").unwrap_or_default());
         sent.push(Sent { index, hash, from, to: lower("to"), is_system: transaction.is_system });
     }
     Ok(sent)
@@ -82,8 +107,11 @@ pub fn write_log(
         return Err("a log is marked as removed, or has more than four topics".into());
     }
     let mut item = out.add(LOGS);
-    let values = fields.into_iter().zip([index, transaction_index, transaction_hash, log.address, log.data]);
-    values.chain((topic0..).zip(log.topics.iter().copied())).try_for_each(|(field, value)| item.set(field, value))
+    let values =
+        fields.into_iter().zip([index, transaction_index, transaction_hash, log.address, log.data]);
+    values
+        .chain((topic0..).zip(log.topics.iter().copied()))
+        .try_for_each(|(field, value)| item.set(field, value))
 }
 
 fn write_transaction(
@@ -102,7 +130,9 @@ fn write_transaction(
             }
             "transactionIndex" => Some(index),
             "sighash" => sent.plain("input").and_then(sighash),
-            "chainId" => sent.plain(name).filter(|id| quantity(id).is_ok_and(|id| id < MAX_CHAIN_ID)),
+            "chainId" => {
+                sent.plain(name).filter(|id| quantity(id).is_ok_and(|id| id < MAX_CHAIN_ID))
+            }
             "accessList" | "authorizationList" if sent.raw(name).is_some() => {
                 owned = match name {
                     "accessList" => serde_json::json!(transaction::access_list(sent)?).to_string(),
@@ -117,8 +147,11 @@ fn write_transaction(
             | "feePayerV"
             | "feePayerR"
             | "feePayerS" => {
-                let value =
-                    if transaction::type_of(sent)? == tempo::TYPE { tempo::normalize(sent, name)? } else { None };
+                let value = if transaction::type_of(sent)? == tempo::TYPE {
+                    tempo::normalize(sent, name)?
+                } else {
+                    None
+                };
                 let Some(value) = value else { continue };
                 owned = value.to_string();
                 Some(owned.as_str())

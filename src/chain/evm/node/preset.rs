@@ -1,7 +1,9 @@
 //! What is known of each network.
 
 use super::{
-    Check::{BlockHash, CumulativeGasUsed, LogIndex, ReceiptsRoot, TxRoot, TxSender, WithdrawalsRoot},
+    Check::{
+        BlockHash, CumulativeGasUsed, LogIndex, ReceiptsRoot, TxRoot, TxSender, WithdrawalsRoot,
+    },
     Checks,
 };
 
@@ -42,16 +44,26 @@ const ETHEREUM: Preset = Preset {
     debug_state_diffs: false,
     confirmations: None,
 };
-const OP_STACK: Preset = Preset { checks: Checks::except(&[WithdrawalsRoot]), debug_state_diffs: true, ..ETHEREUM };
-const GNOSIS: Preset = Preset { checks: Checks::except(&[TxRoot, TxSender]), trace_api: true, ..ETHEREUM };
+const OP_STACK: Preset =
+    Preset { checks: Checks::except(&[WithdrawalsRoot]), debug_state_diffs: true, ..ETHEREUM };
+const GNOSIS: Preset =
+    Preset { checks: Checks::except(&[TxRoot, TxSender]), trace_api: true, ..ETHEREUM };
 const POLYGON: Preset = Preset { family: Family::Polygon, confirmations: Some(500), ..ETHEREUM };
 const HYPERLIQUID: Preset = Preset { family: Family::Hyperliquid, ..ETHEREUM };
-const STABLE: Preset = Preset { family: Family::Stable, checks: Checks::except(&[BlockHash]), ..ETHEREUM };
+const STABLE: Preset =
+    Preset { family: Family::Stable, checks: Checks::except(&[BlockHash]), ..ETHEREUM };
 const TEMPO: Preset = Preset { family: Family::Tempo, ..ETHEREUM };
 const FRONTIER: Preset = Preset { checks: Checks::except(&[BlockHash]), ..ETHEREUM };
 const CRONOS: Preset = Preset {
     family: Family::Cronos,
-    checks: Checks::except(&[BlockHash, TxRoot, ReceiptsRoot, WithdrawalsRoot, LogIndex, CumulativeGasUsed]),
+    checks: Checks::except(&[
+        BlockHash,
+        TxRoot,
+        ReceiptsRoot,
+        WithdrawalsRoot,
+        LogIndex,
+        CumulativeGasUsed,
+    ]),
     ..ETHEREUM
 };
 const HEDERA: Preset = Preset {

@@ -12,7 +12,10 @@ use serde_json::value::RawValue;
 use super::{Family, cronos::Repair};
 use crate::{
     chain::parse_number,
-    json::{self, Object, excerpt},
+    support::{
+        json,
+        json::{Object, excerpt},
+    },
 };
 
 pub(super) const ZERO_ADDRESS: &str = "0x0000000000000000000000000000000000000000";
@@ -104,9 +107,13 @@ pub struct NodeBlock<'a> {
 }
 
 impl<'a> NodeBlock<'a> {
-    /// A block with its full transactions, each with its receipt if `receipts` has it. Each of `receipts` is one
-    /// receipt or a list of them.
-    pub fn parse(family: Family, block: &'a str, receipts: Option<&[&'a str]>) -> Result<Self, String> {
+    /// A block with its full transactions, each with its receipt if `receipts` has it. Each of
+    /// `receipts` is one receipt or a list of them.
+    pub fn parse(
+        family: Family,
+        block: &'a str,
+        receipts: Option<&[&'a str]>,
+    ) -> Result<Self, String> {
         let WithList { fields: header, list } = json::parse::<WithList<'a, Object<'a>>>(block)?;
         let (number, hash) = (quantity(header.need("number")?)?, header.need("hash")?);
         let mut by_hash = HashMap::new();
@@ -114,13 +121,18 @@ impl<'a> NodeBlock<'a> {
             let parsed: Vec<Option<Receipt<'a>>> =
                 if text.starts_with('[') { json::parse(text)? } else { vec![json::parse(text)?] };
             for receipt in parsed.into_iter().flatten() {
-                let mut claims =
-                    receipt.list.iter().map(|log| log.block_hash).chain([receipt.fields.plain("blockHash")]).flatten();
+                let mut claims = receipt
+                    .list
+                    .iter()
+                    .map(|log| log.block_hash)
+                    .chain([receipt.fields.plain("blockHash")])
+                    .flatten();
                 if claims.any(|claim| !claim.eq_ignore_ascii_case(hash)) {
                     return Err("a receipt or a log belongs to another block".into());
                 }
                 // Hedera lists some transactions twice, once under an index that the block lacks.
-                let index = receipt.fields.plain("transactionIndex").filter(|_| family == Family::Hedera);
+                let index =
+                    receipt.fields.plain("transactionIndex").filter(|_| family == Family::Hedera);
                 by_hash.insert((receipt.fields.need("transactionHash")?, index), receipt);
             }
         }
@@ -131,10 +143,13 @@ impl<'a> NodeBlock<'a> {
             let receipt = by_hash.remove(&(fields.need("hash")?, index));
             let is_system = match family {
                 Family::Polygon => {
-                    fields.plain("hash") == state_sync.as_deref() && fields.plain("from") == Some(ZERO_ADDRESS)
+                    fields.plain("hash") == state_sync.as_deref()
+                        && fields.plain("from") == Some(ZERO_ADDRESS)
                 }
                 Family::Hyperliquid => {
-                    let free = |receipt: &Receipt<'_>| receipt.fields.plain("cumulativeGasUsed") == Some("0x0");
+                    let free = |receipt: &Receipt<'_>| {
+                        receipt.fields.plain("cumulativeGasUsed") == Some("0x0")
+                    };
                     fields.plain("gasPrice") == Some("0x0") && receipt.as_ref().is_none_or(free)
                 }
                 _ => false,
@@ -155,13 +170,17 @@ impl<'a> NodeBlock<'a> {
     }
 
     pub fn repair(&mut self, repair: &Repair) {
-        self.transactions.retain(|transaction| !repair.phantoms.iter().any(|hash| transaction.hash() == hash));
+        self.transactions
+            .retain(|transaction| !repair.phantoms.iter().any(|hash| transaction.hash() == hash));
         (self.renumbered, self.leaked_bloom) = (!repair.phantoms.is_empty(), repair.leaked_bloom);
     }
 
     /// The hashes of the transactions that have no receipt.
     pub fn lacking_receipts(&self) -> impl Iterator<Item = &'a str> {
-        self.transactions.iter().filter(|transaction| transaction.receipt.is_none()).map(Transaction::hash)
+        self.transactions
+            .iter()
+            .filter(|transaction| transaction.receipt.is_none())
+            .map(Transaction::hash)
     }
 
     /// The transactions that the header's roots cover.
@@ -182,14 +201,19 @@ impl<'a> Transaction<'a> {
 
 fn state_sync_hash(number: u64, block_hash: &str) -> String {
     keccak256(
-        [&b"matic-bor-receipt-"[..], &number.to_be_bytes(), &const_hex::decode(block_hash).unwrap_or_default()]
-            .concat(),
+        [
+            &b"matic-bor-receipt-"[..],
+            &number.to_be_bytes(),
+            &const_hex::decode(block_hash).unwrap_or_default(),
+        ]
+        .concat(),
     )
     .to_string()
 }
 
 pub fn quantity(text: &str) -> Result<u64, String> {
-    let number =
-        parse_number(text).filter(|(_, negative)| !negative).and_then(|(number, _)| u64::try_from(number).ok());
+    let number = parse_number(text)
+        .filter(|(_, negative)| !negative)
+        .and_then(|(number, _)| u64::try_from(number).ok());
     number.ok_or_else(|| format!("`{}` is not a number", excerpt(text)))
 }

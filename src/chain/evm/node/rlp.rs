@@ -1,16 +1,19 @@
-//! RLP written straight from the hex of a node's JSON, so that each structure is a list of field names.
+//! RLP written straight from the hex of a node's JSON, so that each structure is a list of field
+//! names.
 
 use alloy_rlp::{Encodable, Header};
 
 use crate::{
     chain::parse_number,
-    json::{Object, excerpt},
+    support::json::{Object, excerpt},
 };
 
 /// The fields that are byte strings. All others are numbers.
-const BYTES: &str = "parentHash sha3Uncles miner stateRoot transactionsRoot receiptsRoot logsBloom extraData mixHash \
-    withdrawalsRoot parentBeaconBlockRoot requestsHash blockAccessListHash to from input address sourceHash requestId \
-    ticketId refundTo retryTo beneficiary retryData feeToken keyId token selector target witness account proposer";
+const BYTES: &str = "parentHash sha3Uncles miner stateRoot transactionsRoot receiptsRoot \
+                     logsBloom extraData mixHash withdrawalsRoot parentBeaconBlockRoot \
+                     requestsHash blockAccessListHash to from input address sourceHash requestId \
+                     ticketId refundTo retryTo beneficiary retryData feeToken keyId token \
+                     selector target witness account proposer";
 
 pub type Outcome = Result<(), String>;
 
@@ -55,7 +58,12 @@ impl Rlp {
     pub fn number(&mut self, text: &str) -> Outcome {
         match text {
             "true" | "false" => self.value(text == "true"),
-            _ => self.value(parse_number(text).filter(|(_, negative)| !negative).ok_or_else(|| not_hex(text))?.0),
+            _ => self.value(
+                parse_number(text)
+                    .filter(|(_, negative)| !negative)
+                    .ok_or_else(|| not_hex(text))?
+                    .0,
+            ),
         }
     }
 

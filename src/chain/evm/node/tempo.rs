@@ -8,7 +8,7 @@ use super::{
     rlp::{Outcome, Rlp, decode},
     transaction::{number, parity, recover, write_access_list},
 };
-use crate::json::Object;
+use crate::support::json::Object;
 
 pub const TYPE: u64 = 0x76;
 const KEY_TYPES: [&str; 3] = ["secp256k1", "p256", "webAuthn"];
@@ -20,24 +20,30 @@ fn objects<'a>(object: &Object<'a>, name: &str) -> Result<Vec<Object<'a>>, Strin
 /// The transaction's fields: as its sender signs them, or whole.
 pub fn write(rlp: &mut Rlp, transaction: &Object<'_>, for_signing: bool) -> Outcome {
     rlp.fields(transaction, "chainId maxPriorityFeePerGas maxFeePerGas gas")?;
-    rlp.each(objects(transaction, "calls")?, |rlp, call| rlp.list(|rlp| rlp.fields(&call, "to value input")))?;
+    rlp.each(objects(transaction, "calls")?, |rlp, call| {
+        rlp.list(|rlp| rlp.fields(&call, "to value input"))
+    })?;
     write_access_list(rlp, transaction)?;
     rlp.fields(transaction, "nonceKey nonce validBefore validAfter")?;
     match transaction.get::<Option<Object<'_>>>("feePayerSignature")? {
         // The sender leaves the token to the fee payer, and marks that there is one.
         Some(_) if for_signing => rlp.0.extend([alloy_rlp::EMPTY_STRING_CODE, 0]),
         Some(payer) => {
-            rlp.fields(transaction, "feeToken").and_then(|()| rlp.list(|rlp| rlp.fields(&payer, "v r s")))?;
+            rlp.fields(transaction, "feeToken")
+                .and_then(|()| rlp.list(|rlp| rlp.fields(&payer, "v r s")))?;
         }
         None => rlp.fields(transaction, "feeToken feePayerSignature")?,
     }
     rlp.each(objects(transaction, "aaAuthorizationList")?, |rlp, authorization| {
         rlp.list(|rlp| {
-            rlp.fields(&authorization, "chainId address nonce").and_then(|()| write_signature(rlp, &authorization))
+            rlp.fields(&authorization, "chainId address nonce")
+                .and_then(|()| write_signature(rlp, &authorization))
         })
     })?;
     if let Some(key) = transaction.get::<Option<Object<'_>>>("keyAuthorization")? {
-        rlp.list(|rlp| rlp.list(|rlp| write_key(rlp, &key)).and_then(|()| write_signature(rlp, &key)))?;
+        rlp.list(|rlp| {
+            rlp.list(|rlp| write_key(rlp, &key)).and_then(|()| write_signature(rlp, &key))
+        })?;
     }
     if for_signing { Ok(()) } else { write_signature(rlp, transaction) }
 }
@@ -48,14 +54,20 @@ fn write_key(rlp: &mut Rlp, key: &Object<'_>) -> Outcome {
     rlp.fields(key, "keyId")?;
     // Absent fields at the end are left out.
     let optional = ["expiry", "limits", "allowedCalls", "witness", "isAdmin", "account"];
-    let count =
-        optional.iter().rposition(|name| key.raw(name).is_some_and(|json| json != "false")).map_or(0, |last| last + 1);
+    let count = optional
+        .iter()
+        .rposition(|name| key.raw(name).is_some_and(|json| json != "false"))
+        .map_or(0, |last| last + 1);
     optional[..count].iter().try_for_each(|&name| match (name, key.raw(name)) {
         ("limits", Some(_)) => rlp.each(objects(key, name)?, |rlp, limit| {
             rlp.list(|rlp| {
                 rlp.fields(
                     &limit,
-                    if number(&limit, "period").is_zero() { "token limit" } else { "token limit period" },
+                    if number(&limit, "period").is_zero() {
+                        "token limit"
+                    } else {
+                        "token limit period"
+                    },
                 )
             })
         }),
@@ -64,8 +76,9 @@ fn write_key(rlp: &mut Rlp, key: &Object<'_>) -> Outcome {
                 rlp.fields(&scope, "target")?;
                 rlp.each(objects(&scope, "selectorRules")?, |rlp, rule| {
                     rlp.list(|rlp| {
-                        rlp.fields(&rule, "selector")
-                            .and_then(|()| rlp.each(rule.get::<Vec<&str>>("recipients")?, Rlp::bytes))
+                        rlp.fields(&rule, "selector").and_then(|()| {
+                            rlp.each(rule.get::<Vec<&str>>("recipients")?, Rlp::bytes)
+                        })
                     })
                 })
             })
@@ -90,8 +103,12 @@ fn write_signature(rlp: &mut Rlp, signed: &Object<'_>) -> Outcome {
         bytes.extend(decode(user)?);
         signature = signature.get("signature")?;
     }
-    let words =
-        |names: &[&str]| names.iter().flat_map(|name| number(&signature, name).to_be_bytes::<32>()).collect::<Vec<_>>();
+    let words = |names: &[&str]| {
+        names
+            .iter()
+            .flat_map(|name| number(&signature, name).to_be_bytes::<32>())
+            .collect::<Vec<_>>()
+    };
     let with_key = words(&["r", "s", "pubKeyX", "pubKeyY"]);
     bytes.extend(match key_type(signature.need("type")?)? {
         0 => [words(&["r", "s"]), vec![27 + u8::from(parity(&signature)?)]].concat(),
@@ -101,7 +118,8 @@ fn write_signature(rlp: &mut Rlp, signed: &Object<'_>) -> Outcome {
     rlp.value(&bytes[..])
 }
 
-/// Only a secp256k1 signature is checked here. The others name their signer, and the transaction root covers that.
+/// Only a secp256k1 signature is checked here. The others name their signer, and the transaction
+/// root covers that.
 pub fn sender(signature: &Object<'_>, hash: B256) -> Result<Address, String> {
     match (signature.plain("userAddress"), signature.plain("type")) {
         (Some(user), _) => user.parse().map_err(|_| "`userAddress` is not an address".into()),
@@ -122,7 +140,9 @@ pub fn normalize(transaction: &Object<'_>, field: &str) -> Result<Option<Value>,
     };
     let value = match field {
         _ if transaction.raw(field).is_none() => return Ok(None),
-        "calls" => list(transaction, field, &|call| pick(call, "to value input").map(Value::Object))?,
+        "calls" => {
+            list(transaction, field, &|call| pick(call, "to value input").map(Value::Object))?
+        }
         "signature" => portal_signature(&transaction.get(field)?)?,
         "aaAuthorizationList" => list(transaction, field, &|authorization| {
             let mut value = pick(authorization, "chainId address")?;
@@ -133,8 +153,10 @@ pub fn normalize(transaction: &Object<'_>, field: &str) -> Result<Option<Value>,
         _ => {
             let key: Object<'_> = transaction.get(field)?;
             let mut value = pick(&key, "chainId keyType keyId expiry")?;
-            value
-                .insert("limits".into(), list(&key, "limits", &|limit| pick(limit, "token limit").map(Value::Object))?);
+            value.insert(
+                "limits".into(),
+                list(&key, "limits", &|limit| pick(limit, "token limit").map(Value::Object))?,
+            );
             value.insert("signature".into(), primitive(&key.get("signature")?)?);
             value.into()
         }

@@ -8,12 +8,13 @@ use super::{
     rlp::{Outcome, Rlp},
     tempo,
 };
-use crate::{chain::parse_number, json::Object};
+use crate::{chain::parse_number, support::json::Object};
 
 const LEGACY: u64 = 0;
 /// The last of Ethereum's own types.
 const SET_CODE: u64 = 4;
-const DYNAMIC_FEE: &str = "chainId nonce maxPriorityFeePerGas maxFeePerGas gas to value input accessList";
+const DYNAMIC_FEE: &str =
+    "chainId nonce maxPriorityFeePerGas maxFeePerGas gas to value input accessList";
 
 /// A type's fields: those before the signature, and those after it if it has one.
 fn layout(kind: u64) -> Result<(&'static [&'static str], Option<&'static str>), String> {
@@ -29,9 +30,11 @@ fn layout(kind: u64) -> Result<(&'static [&'static str], Option<&'static str>), 
         0x64 => (&["chainId requestId from to value"], None),
         0x65 => (&["chainId from nonce gasPrice gas to value input"], None),
         0x66 => (&["chainId requestId from gasPrice gas to value input"], None),
-        0x68 => {
-            (&["chainId nonce from gasPrice gas to value input ticketId refundTo maxRefund submissionFeeRefund"], None)
-        }
+        0x68 => (
+            &["chainId nonce from gasPrice gas to value input ticketId refundTo maxRefund \
+               submissionFeeRefund"],
+            None,
+        ),
         0x69 => (
             &[
                 "chainId requestId from l1BaseFee depositValue gasPrice gas retryTo retryValue",
@@ -93,7 +96,9 @@ pub fn sender(transaction: &Object<'_>) -> Result<Option<Address>, String> {
         write_fields(rlp, transaction, before)?;
         // The chain id is taken from `v`, because some nodes leave it out.
         match number(transaction, "v").checked_sub(U256::from(35)).filter(|_| kind == LEGACY) {
-            Some(doubled) => [doubled >> 1, U256::ZERO, U256::ZERO].into_iter().try_for_each(|value| rlp.value(value)),
+            Some(doubled) => [doubled >> 1, U256::ZERO, U256::ZERO]
+                .into_iter()
+                .try_for_each(|value| rlp.value(value)),
             None => rlp.fields(transaction, after),
         }
     })?;
@@ -104,9 +109,11 @@ fn is_unsigned(transaction: &Object<'_>) -> bool {
     number(transaction, "r").is_zero() && number(transaction, "s").is_zero()
 }
 
-/// Anvil signs nothing for an account that it impersonates, and hashes the sender along with the transaction.
+/// Anvil signs nothing for an account that it impersonates, and hashes the sender along with the
+/// transaction.
 pub fn impersonated_hash(transaction: &Object<'_>, encoded: &[u8]) -> Option<B256> {
-    let kind = type_of(transaction).ok().filter(|&kind| kind <= SET_CODE && is_unsigned(transaction))?;
+    let kind =
+        type_of(transaction).ok().filter(|&kind| kind <= SET_CODE && is_unsigned(transaction))?;
     let sender: Address = transaction.plain("from")?.parse().ok()?;
     let wrapped = if kind == LEGACY { encoded.to_vec() } else { alloy_rlp::encode(encoded) };
     Some(keccak256([&wrapped, sender.as_slice()].concat()))
@@ -122,7 +129,10 @@ pub fn number(object: &Object<'_>, name: &str) -> U256 {
 }
 
 pub fn parity(signed: &Object<'_>) -> Result<bool, String> {
-    let name = ["v", "yParity"].into_iter().find(|name| signed.raw(name).is_some()).ok_or("a signature has no `v`")?;
+    let name = ["v", "yParity"]
+        .into_iter()
+        .find(|name| signed.raw(name).is_some())
+        .ok_or("a signature has no `v`")?;
     let v = number(signed, name);
     // 0 and 1 are the parity itself. 27 and 28, and the forms of EIP-155, start on an odd number.
     Ok(v.bit(0) != (v > U256::from(1)))
@@ -142,7 +152,9 @@ fn write_fields(rlp: &mut Rlp, transaction: &Object<'_>, groups: &[&str]) -> Out
 
 pub fn write_access_list(rlp: &mut Rlp, transaction: &Object<'_>) -> Outcome {
     rlp.each(access_list(transaction)?, |rlp, entry| {
-        rlp.list(|rlp| rlp.bytes(entry.address).and_then(|()| rlp.each(entry.storage_keys, Rlp::bytes)))
+        rlp.list(|rlp| {
+            rlp.bytes(entry.address).and_then(|()| rlp.each(entry.storage_keys, Rlp::bytes))
+        })
     })
 }
 
@@ -168,9 +180,11 @@ pub fn authorizations(transaction: &Object<'_>) -> Result<Vec<Value>, String> {
                 let parity = u64::from(signature.get::<bool>("odd_y_parity")?);
                 (format!("{:#x}", number(&item, "chain_id")), signature, parity)
             }
-            None => {
-                (item.need("chainId")?.to_owned(), item.clone(), quantity(item.need("yParity").or(item.need("v"))?)?)
-            }
+            None => (
+                item.need("chainId")?.to_owned(),
+                item.clone(),
+                quantity(item.need("yParity").or(item.need("v"))?)?,
+            ),
         };
         Ok(json!({
             "chainId": chain_id,
@@ -192,8 +206,7 @@ mod tests {
     #[test]
     fn knows_the_hash_of_an_impersonated_transaction() {
         let who = format!("0x{}", "ab".repeat(20));
-        let shared =
-            json!({"from": who, "to": who, "gas": "0x5208", "value": "0x5", "input": "0x", "r": "0x0", "s": "0x0"});
+        let shared = json!({"from": who, "to": who, "gas": "0x5208", "value": "0x5", "input": "0x", "r": "0x0", "s": "0x0"});
         let typed = json!({
             "type": "0x2", "chainId": "0xbdb29", "nonce": "0x0", "maxFeePerGas": "0x3f493437",
             "maxPriorityFeePerGas": "0x3b9aca00", "v": "0x0",

@@ -7,12 +7,13 @@ use super::{
     Check, Checks, Family, NodeBlock, bloom, quantity,
     reply::{Receipt, Transaction, ZERO_ADDRESS},
     rlp::{Outcome, Rlp},
-    transaction::{self, envelope, number, type_of},
+    transaction,
+    transaction::{envelope, number, type_of},
 };
-use crate::json::Object;
+use crate::support::json::Object;
 
-const CLASSIC_HEADER: &str = "parentHash sha3Uncles miner stateRoot transactionsRoot receiptsRoot logsBloom difficulty \
-    number gasLimit gasUsed timestamp extraData";
+const CLASSIC_HEADER: &str = "parentHash sha3Uncles miner stateRoot transactionsRoot receiptsRoot \
+                              logsBloom difficulty number gasLimit gasUsed timestamp extraData";
 /// Each fork added its fields at the end.
 const LATER_HEADER: [&str; 8] = [
     "baseFeePerGas",
@@ -32,7 +33,8 @@ pub fn verify(block: &NodeBlock<'_>, checks: Checks) -> Outcome {
     if let Some(hash) = block.lacking_receipts().next().filter(|_| block.has_receipts) {
         return Err(format!("transaction {hash} has no receipt"));
     }
-    // A receipts root covers each receipt's bloom along with its logs, which spares hashing every topic again.
+    // A receipts root covers each receipt's bloom along with its logs, which spares hashing every
+    // topic again.
     let blooms_are_proven = checks.has(Check::ReceiptsRoot);
     checks.iter().try_for_each(|check| {
         let outcome = match check {
@@ -56,7 +58,10 @@ pub fn verify_header(family: Family, header: &Object<'_>, checks: Checks) -> Out
 
 fn failed(check: Check, why: &str) -> String {
     let setting = check.setting();
-    format!("{setting} failed: {why}. If this chain's rules differ, set `rpc: {{{setting}: false}}` on the source")
+    format!(
+        "{setting} failed: {why}. If this chain's rules differ, set `rpc: {{{setting}: false}}` \
+         on the source"
+    )
 }
 
 pub fn run_check(block: &NodeBlock<'_>, check: Check) -> Outcome {
@@ -67,7 +72,8 @@ pub fn run_check(block: &NodeBlock<'_>, check: Check) -> Outcome {
         Check::TxSender => senders(block),
         _ if !block.has_receipts => Ok(()),
         Check::ReceiptsRoot => {
-            let encoded: Vec<_> = block.rooted_receipts().map(encode_receipt).collect::<Result<_, _>>()?;
+            let encoded: Vec<_> =
+                block.rooted_receipts().map(encode_receipt).collect::<Result<_, _>>()?;
             compare(&block.header, "receiptsRoot", ordered_trie_root_encoded(&encoded))
         }
         Check::LogsBloom => logs_bloom(block, |receipt| bloom::of_logs(&receipt.list)),
@@ -93,9 +99,14 @@ fn block_hash(family: Family, header: &Object<'_>) -> Outcome {
             None if header.raw("step").is_some() => {
                 rlp.fields(header, "step").and_then(|()| rlp.bytes(header.need("signature")?))?;
             }
-            _ => rlp.bytes(header.need("mixHash")?).and_then(|()| rlp.bytes(header.need("nonce")?))?,
+            _ => rlp
+                .bytes(header.need("mixHash")?)
+                .and_then(|()| rlp.bytes(header.need("nonce")?))?,
         }
-        LATER_HEADER.iter().filter(|name| header.raw(name).is_some()).try_for_each(|name| rlp.fields(header, name))
+        LATER_HEADER
+            .iter()
+            .filter(|name| header.raw(name).is_some())
+            .try_for_each(|name| rlp.fields(header, name))
     };
     let mut rlp = Rlp::default();
     rlp.list(|rlp| {
@@ -105,7 +116,9 @@ fn block_hash(family: Family, header: &Object<'_>) -> Outcome {
         rlp.fields(header, "mainBlockGeneralGasLimit sharedGasLimit timestampMillisPart")?;
         rlp.list(ethereum)?;
         let context: Option<Object<'_>> = header.get("consensusContext")?;
-        context.map_or(Ok(()), |context| rlp.list(|rlp| rlp.fields(&context, "epoch view parentView proposer")))
+        context.map_or(Ok(()), |context| {
+            rlp.list(|rlp| rlp.fields(&context, "epoch view parentView proposer"))
+        })
     })?;
     compare(header, "hash", keccak256(rlp.0))
 }
@@ -117,7 +130,8 @@ fn withdrawals_root(header: &Object<'_>) -> Outcome {
     }
     let encode = |withdrawal| {
         let mut rlp = Rlp::default();
-        rlp.list(|rlp| rlp.fields(withdrawal, "index validatorIndex address amount")).map(|()| rlp.0)
+        rlp.list(|rlp| rlp.fields(withdrawal, "index validatorIndex address amount"))
+            .map(|()| rlp.0)
     };
     compare(
         header,
@@ -126,7 +140,8 @@ fn withdrawals_root(header: &Object<'_>) -> Outcome {
     )
 }
 
-/// The receipt's type is under a root, so that a node cannot escape the checks by naming any transaction so.
+/// The receipt's type is under a root, so that a node cannot escape the checks by naming any
+/// transaction so.
 fn is_state_sync(block: &NodeBlock<'_>, transaction: &Transaction<'_>) -> bool {
     let receipt = transaction.receipt.iter().map(|receipt| &receipt.fields);
     block.family == Family::Polygon
@@ -158,7 +173,8 @@ fn transactions_root(block: &NodeBlock<'_>) -> Outcome {
 fn senders(block: &NodeBlock<'_>) -> Outcome {
     for transaction in block.rooted().filter(|transaction| !is_state_sync(block, transaction)) {
         let claimed = transaction.fields.need("from")?;
-        if let Some(signer) = transaction::sender(&transaction.fields)?.filter(|signer| claimed.parse() != Ok(*signer))
+        if let Some(signer) = transaction::sender(&transaction.fields)?
+            .filter(|signer| claimed.parse() != Ok(*signer))
         {
             return Err(format!(
                 "transaction {:.66} was signed by {signer:#x}, not by {claimed:.42}",
@@ -186,21 +202,34 @@ fn encode_receipt(receipt: &Receipt<'_>) -> Result<Vec<u8>, String> {
             })
         })?;
         // An OP-stack deposit, from Canyon on.
-        fields.raw("depositReceiptVersion").map_or(Ok(()), |_| rlp.fields(fields, "depositNonce depositReceiptVersion"))
+        fields
+            .raw("depositReceiptVersion")
+            .map_or(Ok(()), |_| rlp.fields(fields, "depositNonce depositReceiptVersion"))
     })?;
     Ok(rlp.0)
 }
 
-fn logs_bloom(block: &NodeBlock<'_>, of_receipt: impl Fn(&Receipt<'_>) -> Result<Bloom, String>) -> Outcome {
+fn logs_bloom(
+    block: &NodeBlock<'_>,
+    of_receipt: impl Fn(&Receipt<'_>) -> Result<Bloom, String>,
+) -> Outcome {
     let computed = block
         .rooted_receipts()
         .try_fold(block.leaked_bloom, |all, receipt| of_receipt(receipt).map(|own| all | own))?;
-    if computed == bloom::read(&block.header)? { Ok(()) } else { Err("the logs do not make the header's bloom".into()) }
+    if computed == bloom::read(&block.header)? {
+        Ok(())
+    } else {
+        Err("the logs do not make the header's bloom".into())
+    }
 }
 
 fn log_indexes(block: &NodeBlock<'_>) -> Outcome {
     let logs = block.transactions.iter().flat_map(|transaction| {
-        transaction.receipt.iter().flat_map(|receipt| &receipt.list).map(|log| (log, transaction.is_system))
+        transaction
+            .receipt
+            .iter()
+            .flat_map(|receipt| &receipt.list)
+            .map(|log| (log, transaction.is_system))
     });
     for (due, (log, is_system)) in logs.enumerate().filter(|_| block.family != Family::Stable) {
         if !is_system && quantity(log.log_index)? != due as u64 {

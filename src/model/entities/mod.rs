@@ -1,0 +1,127 @@
+//! `schema.graphql`, in the Squid SDK's dialect: the entities that mappings fill, and the tables
+//! that hold them.
+
+mod check;
+mod parse;
+mod tables;
+
+use indexmap::IndexMap;
+
+pub use self::tables::{EntityColumn, EntityTable, sql_name};
+
+#[derive(Clone, Debug, Default)]
+pub struct Schema {
+    pub types: IndexMap<String, Type>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Type {
+    pub description: Option<String>,
+    pub shape: Shape,
+}
+
+#[derive(Clone, Debug)]
+pub enum Shape {
+    Entity(Object),
+    /// Typed JSON.
+    Object(Object),
+    /// With `@query`, its entities can be listed together.
+    Interface {
+        object: Object,
+        queryable: bool,
+    },
+    Union(Vec<String>),
+    Enum(Vec<String>),
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Object {
+    pub fields: IndexMap<String, Field>,
+    pub interfaces: Vec<String>,
+    /// The fields of each index, and whether it is unique.
+    pub indexes: Vec<(Vec<String>, bool)>,
+    /// Names that an entity chooses for its root fields.
+    pub query_name: Option<String>,
+    pub list_query_name: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Field {
+    pub description: Option<String>,
+    pub kind: Kind,
+    pub nullable: bool,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Kind {
+    Scalar(Scalar),
+    Enum(String),
+    Object(String),
+    Union(String),
+    List(Box<Field>),
+    /// Holds another entity's id.
+    Reference {
+        entity: String,
+        cascade: bool,
+    },
+    /// The entities whose `field` refers to this one.
+    Derived {
+        entity: String,
+        field: String,
+        many: bool,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Scalar {
+    Id,
+    String,
+    Int,
+    Float,
+    Boolean,
+    BigInt,
+    BigDecimal,
+    DateTime,
+    Bytes,
+    Json,
+}
+
+impl Scalar {
+    pub const ALL: [(&str, Self); 10] = [
+        ("ID", Self::Id),
+        ("String", Self::String),
+        ("Int", Self::Int),
+        ("Float", Self::Float),
+        ("Boolean", Self::Boolean),
+        ("BigInt", Self::BigInt),
+        ("BigDecimal", Self::BigDecimal),
+        ("DateTime", Self::DateTime),
+        ("Bytes", Self::Bytes),
+        ("JSON", Self::Json),
+    ];
+
+    pub fn named(name: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|(known, _)| *known == name).map(|(_, scalar)| scalar)
+    }
+
+    /// The SDK's column type.
+    pub fn sql_type(self) -> &'static str {
+        match self {
+            Self::Id | Self::String => "text",
+            Self::Int => "integer",
+            Self::Float | Self::BigInt | Self::BigDecimal => "numeric",
+            Self::Boolean => "boolean",
+            Self::DateTime => "timestamp with time zone",
+            Self::Bytes => "bytea",
+            Self::Json => "jsonb",
+        }
+    }
+}
+
+impl Schema {
+    pub fn entities(&self) -> impl Iterator<Item = (&String, &Object)> {
+        self.types.iter().filter_map(|(name, ty)| {
+            if let Shape::Entity(object) = &ty.shape { Some((name, object)) } else { None }
+        })
+    }
+}

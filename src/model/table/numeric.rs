@@ -1,0 +1,70 @@
+//! Whole numbers in the binary form of Postgres's `numeric`: a header, then digits in base 10,000.
+
+use std::fmt::Write;
+
+use alloy_primitives::U256;
+
+const NEGATIVE: u16 = 0x4000;
+const FOUR_DIGITS: u64 = 10_000_u64.pow(4);
+/// 2^256 has 78 decimal digits.
+const MAX_DIGITS: usize = 20;
+
+pub fn write(out: &mut Vec<u8>, mut magnitude: U256, negative: bool) {
+    let mut digits = [0u16; MAX_DIGITS];
+    let mut count = 0;
+    while !magnitude.is_zero() {
+        let (rest, mut low) = match u64::try_from(magnitude) {
+            Ok(small) => (U256::from(small / FOUR_DIGITS), small % FOUR_DIGITS),
+            Err(_) => {
+                let (rest, low) = magnitude.div_rem(U256::from(FOUR_DIGITS));
+                (rest, low.as_limbs()[0])
+            }
+        };
+        for digit in &mut digits[count..count + 4] {
+            *digit = (low % 10_000) as u16;
+            low /= 10_000;
+        }
+        count += 4;
+        magnitude = rest;
+    }
+    let count = digits[..count].iter().rposition(|&digit| digit != 0).map_or(0, |last| last + 1);
+    let weight = count.saturating_sub(1) as u16;
+    out.extend_from_slice(&(8 + 2 * count as i32).to_be_bytes());
+    for word in [count as u16, weight, if negative { NEGATIVE } else { 0 }, 0]
+        .iter()
+        .chain(digits[..count].iter().rev())
+    {
+        out.extend_from_slice(&word.to_be_bytes());
+    }
+}
+
+/// The decimal text of what [`write`] wrote, without its length.
+pub fn to_decimal(bytes: &[u8]) -> String {
+    let words: Vec<u16> =
+        bytes.as_chunks().0.iter().map(|&pair| u16::from_be_bytes(pair)).collect();
+    let [_, _, sign, _, first, rest @ ..] = words.as_slice() else { return "0".into() };
+    let mut text = format!("{}{first}", if *sign == NEGATIVE { "-" } else { "" });
+    for digit in rest {
+        let _ = write!(text, "{digit:04}");
+    }
+    text
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(crate::support::testing::seeded())]
+        #[test]
+        fn any_number_reads_back(limbs: [u64; 4], shift in 0..=256usize, negative: bool) {
+            let magnitude = U256::from_limbs(limbs) >> shift;
+            let mut bytes = vec![];
+            write(&mut bytes, magnitude, negative);
+            let sign = if negative && !magnitude.is_zero() { "-" } else { "" };
+            prop_assert_eq!(to_decimal(&bytes[4..]), format!("{sign}{magnitude}"));
+        }
+    }
+}

@@ -1,0 +1,211 @@
+//! Rows, held in the tuple format of Postgres's binary `COPY`, so that the main store sends them as
+//! they are.
+
+use std::borrow::Cow;
+
+use alloy_primitives::U256;
+
+use super::{ColumnType, Table, numeric};
+
+/// Seconds from 1970 to 2000, where Postgres starts to count.
+const POSTGRES_EPOCH: i64 = 946_684_800;
+const JSONB_VERSION: u8 = 1;
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Rows {
+    pub(super) bytes: Vec<u8>,
+    pub(super) count: usize,
+}
+
+impl Rows {
+    /// Appends the row that `fill` writes after `chain` and `block_number`, or nothing if `fill`
+    /// fails.
+    pub fn push<E>(
+        &mut self,
+        table: &Table,
+        chain: &str,
+        block: u64,
+        fill: impl FnOnce(&mut RowWriter<'_>) -> Result<(), E>,
+    ) -> Result<Row<'_>, E> {
+        let start = self.bytes.len();
+        self.bytes.extend_from_slice(&(table.columns.len() as i16).to_be_bytes());
+        let mut row = RowWriter(&mut self.bytes);
+        row.text(chain);
+        row.big_int(block as i64);
+        if let Err(error) = fill(&mut row) {
+            self.bytes.truncate(start);
+            return Err(error);
+        }
+        self.count += 1;
+        Ok(Row(&self.bytes[start + 2..]))
+    }
+
+    pub fn len(&self) -> usize {
+        self.count
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.count == 0
+    }
+
+    pub fn as_bytes(&self) -> &[u8] {
+        &self.bytes
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = Row<'_>> {
+        let mut rest = self.bytes.as_slice();
+        std::iter::from_fn(move || {
+            let (width, cells) = rest.split_first_chunk()?;
+            rest = cells;
+            for _ in 0..i16::from_be_bytes(*width) {
+                take_cell(&mut rest)?;
+            }
+            Some(Row(&cells[..cells.len() - rest.len()]))
+        })
+    }
+}
+
+/// Writes a row's values, in the order of the table's columns.
+pub struct RowWriter<'a>(&'a mut Vec<u8>);
+
+impl RowWriter<'_> {
+    pub fn null(&mut self) {
+        self.0.extend_from_slice(&(-1i32).to_be_bytes());
+    }
+
+    /// The text must hold no NUL.
+    pub fn text(&mut self, text: &str) {
+        self.cell(&[text.as_bytes()]);
+    }
+
+    /// From lowercase hex digits without their prefix.
+    pub fn hex(&mut self, digits: &str) {
+        self.cell(&[b"0x", digits.as_bytes()]);
+    }
+
+    pub fn integer(&mut self, value: i32) {
+        self.cell(&[&value.to_be_bytes()]);
+    }
+
+    pub fn big_int(&mut self, value: i64) {
+        self.cell(&[&value.to_be_bytes()]);
+    }
+
+    pub fn numeric(&mut self, magnitude: U256, negative: bool) {
+        numeric::write(self.0, magnitude, negative);
+    }
+
+    /// Writes a whole number as `ty`, which must be wide enough for it.
+    pub fn number(&mut self, ty: ColumnType, magnitude: U256, negative: bool) {
+        let low = magnitude.as_limbs()[0] as i64;
+        let small = if negative { low.wrapping_neg() } else { low };
+        match ty {
+            ColumnType::Integer => self.integer(small as i32),
+            ColumnType::BigInt => self.big_int(small),
+            _ => self.numeric(magnitude, negative),
+        }
+    }
+
+    pub fn float(&mut self, value: f64) {
+        self.cell(&[&value.to_be_bytes()]);
+    }
+
+    pub fn boolean(&mut self, value: bool) {
+        self.cell(&[&[u8::from(value)]]);
+    }
+
+    pub fn time(&mut self, unix_seconds: i64) {
+        self.big_int((unix_seconds - POSTGRES_EPOCH) * 1_000_000);
+    }
+
+    pub fn json(&mut self, json: &str) {
+        self.cell(&[&[JSONB_VERSION], json.as_bytes()]);
+    }
+
+    #[inline]
+    fn cell(&mut self, parts: &[&[u8]]) {
+        let length: usize = parts.iter().map(|part| part.len()).sum();
+        self.0.extend_from_slice(&(length as i32).to_be_bytes());
+        for part in parts {
+            self.0.extend_from_slice(part);
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Row<'a>(&'a [u8]);
+
+impl<'a> Row<'a> {
+    pub fn cells(self, table: &'a Table) -> impl Iterator<Item = Cell<'a>> {
+        let mut rest = self.0;
+        table.columns.iter().map_while(move |column| {
+            take_cell(&mut rest).map(|bytes| {
+                bytes.and_then(|bytes| Cell::read(column.ty, bytes)).unwrap_or(Cell::Null)
+            })
+        })
+    }
+
+    /// The value of a text column.
+    pub fn text(self, column: usize) -> Option<&'a str> {
+        str::from_utf8(self.bytes(column)?).ok()
+    }
+
+    pub fn block_number(self) -> Option<u64> {
+        self.bytes(1)?.try_into().ok().map(u64::from_be_bytes)
+    }
+
+    fn bytes(self, column: usize) -> Option<&'a [u8]> {
+        let mut rest = self.0;
+        std::iter::from_fn(|| take_cell(&mut rest)).nth(column)?
+    }
+}
+
+fn take_cell<'a>(rest: &mut &'a [u8]) -> Option<Option<&'a [u8]>> {
+    let (length, after) = rest.split_first_chunk()?;
+    *rest = after;
+    match usize::try_from(i32::from_be_bytes(*length)) {
+        Ok(length) => rest.split_off(..length).map(Some),
+        Err(_) => Some(None),
+    }
+}
+
+/// A value read back from a row. Numerics and JSON come as their text.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Cell<'a> {
+    Null,
+    Text(Cow<'a, str>),
+    Int(i64),
+    Float(f64),
+    Bool(bool),
+    UnixSeconds(i64),
+}
+
+impl<'a> Cell<'a> {
+    fn read(ty: ColumnType, bytes: &'a [u8]) -> Option<Self> {
+        let long = || bytes.try_into().ok().map(i64::from_be_bytes);
+        Some(match ty {
+            ColumnType::Hex | ColumnType::Code | ColumnType::Text => {
+                Self::Text(str::from_utf8(bytes).ok()?.into())
+            }
+            ColumnType::Json => Self::Text(str::from_utf8(bytes.get(1..)?).ok()?.into()),
+            ColumnType::Numeric => Self::Text(numeric::to_decimal(bytes).into()),
+            ColumnType::Integer => Self::Int(i32::from_be_bytes(bytes.try_into().ok()?).into()),
+            ColumnType::BigInt => Self::Int(long()?),
+            ColumnType::Float => Self::Float(f64::from_be_bytes(bytes.try_into().ok()?)),
+            ColumnType::Bool => Self::Bool(bytes == [1]),
+            ColumnType::Time => Self::UnixSeconds(long()? / 1_000_000 + POSTGRES_EPOCH),
+        })
+    }
+}
+
+impl std::fmt::Display for Cell<'_> {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Null => f.write_str("null"),
+            Self::Text(text) => text.fmt(f),
+            Self::Int(number) | Self::UnixSeconds(number) => number.fmt(f),
+            Self::Float(number) => number.fmt(f),
+            Self::Bool(flag) => flag.fmt(f),
+        }
+    }
+}

@@ -1,0 +1,82 @@
+//! What a manifest asks a sink to hold for one chain.
+
+use crate::{
+    chain::{Coverage, Plan},
+    model::{
+        entities::EntityTable,
+        mapping::{Mapping, Statement},
+        table::{Index, Table},
+    },
+};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Definition {
+    pub kind: String,
+    pub schema: String,
+    pub tables: Vec<Table>,
+    pub coverage: Vec<Coverage>,
+    pub indexes: Vec<Index>,
+    pub mappings: Vec<Mapping>,
+    pub entities: Option<Vec<EntityTable>>,
+}
+
+impl Definition {
+    pub fn new(
+        plan: &Plan,
+        schema: String,
+        indexes: Vec<Index>,
+        mappings: Vec<Mapping>,
+        entities: Option<Vec<EntityTable>>,
+    ) -> Self {
+        let kind = plan.dialect.name.into();
+        Self {
+            kind,
+            schema,
+            tables: plan.tables.clone(),
+            coverage: Coverage::of(plan),
+            indexes,
+            mappings,
+            entities,
+        }
+    }
+
+    pub fn has_table(&self, name: &str) -> bool {
+        self.tables.iter().any(|table| table.name == name)
+    }
+
+    /// Of the chain's own tables and the entities.
+    pub fn table_names(&self) -> Vec<&str> {
+        let entities = self.entities.iter().flatten().map(|entity| entity.name.as_str());
+        self.tables.iter().map(|table| table.name.as_str()).chain(entities).collect()
+    }
+
+    /// Those of all mappings, in order, each with its file.
+    pub fn statements(&self) -> impl Iterator<Item = (&str, &Statement)> {
+        let mappings = self.mappings.iter();
+        mappings.flat_map(|mapping| {
+            mapping.statements.iter().map(|statement| (mapping.file.as_str(), statement))
+        })
+    }
+
+    pub fn mentions(&self, name: &str) -> bool {
+        self.statements().any(|(_, statement)| statement.mentions(name))
+    }
+
+    /// Within a transaction, each update of a row takes longer than the last, so such mappings need
+    /// small batches.
+    pub fn may_repeat_updates(&self) -> bool {
+        self.statements().any(|(_, statement)| statement.may_repeat_updates())
+    }
+
+    /// Whether a mapping reads the table's batch.
+    pub fn batches(&self, table: &Table) -> bool {
+        self.mentions(&table.batch_name())
+    }
+
+    /// Whether the entities depend on what this selects.
+    pub fn maps(&self, coverage: &Coverage) -> bool {
+        self.tables.iter().any(|table| {
+            coverage.fills(table) && (self.batches(table) || self.mentions(&table.name))
+        })
+    }
+}

@@ -1,0 +1,8 @@
+//! Reaching the server, and keeping a session with it.
+
+pub mod address;
+pub mod database;
+pub mod locks;
+pub mod recovery;
+pub mod sql;
+pub mod watchdog;

@@ -1,0 +1,53 @@
+//! What a schema holds now.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use serde::Deserialize;
+use sqlx::{PgConnection, Row, types::Json};
+
+use crate::sink::postgres::connection::sql::{ident, query};
+
+/// Tables by name.
+pub type Catalog = BTreeMap<String, Existing>;
+
+#[derive(Clone, Debug, Default, Deserialize)]
+pub struct Existing {
+    /// Each column's type, and whether it may be null.
+    pub columns: BTreeMap<String, (String, bool)>,
+    /// squid's own foreign keys.
+    pub links: Vec<String>,
+    /// squid's own secondary indexes, and whether each is whole.
+    pub indexes: BTreeMap<String, bool>,
+    /// Whether squid keeps it as an entity.
+    pub tracked: bool,
+}
+
+pub async fn read(connection: &mut PgConnection, schema: &str) -> Result<Catalog> {
+    let select = r"
+        select coalesce(json_object_agg(t.relname, json_build_object(
+            'columns', (select coalesce(json_object_agg(attname, json_build_array(format_type(atttypid, null), not attnotnull)), '{}')
+                from pg_attribute where attrelid = t.oid and attnum > 0 and not attisdropped),
+            'links', array(select conname from pg_constraint where conrelid = t.oid and contype = 'f' and conname ~ $2),
+            'indexes', (select coalesce(json_object_agg(i.relname, indisvalid), '{}')
+                from pg_index join pg_class i on i.oid = indexrelid where indrelid = t.oid and i.relname ~ $2),
+            'tracked', exists (select from pg_trigger where tgrelid = t.oid and tgname = 'squid_track')
+        )), '{}')
+        from pg_class t join pg_namespace n on n.oid = t.relnamespace
+        where nspname = $1 and t.relkind in ('r', 'p')";
+    let row =
+        query(select).bind(schema).bind("^squid_.*_[0-9a-f]{8}$").fetch_one(connection).await?;
+    Ok(row.try_get::<Json<_>, _>(0)?.0)
+}
+
+/// `create schema if not exists` needs a privilege that the owner of an existing schema may lack.
+pub async fn schema_creation(
+    connection: &mut PgConnection,
+    schema: &str,
+) -> Result<Option<String>> {
+    let found = query("select from pg_namespace where nspname = $1")
+        .bind(schema)
+        .fetch_optional(connection)
+        .await?;
+    Ok(found.is_none().then(|| format!("create schema if not exists {}", ident(schema))))
+}

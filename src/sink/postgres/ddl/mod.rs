@@ -1,0 +1,6 @@
+//! What a schema holds, and the SQL that changes that.
+
+pub mod catalog;
+pub mod entity_ddl;
+pub mod indexes;
+pub mod table_ddl;

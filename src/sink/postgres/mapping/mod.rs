@@ -1,0 +1,6 @@
+//! Runs the SQL that fills the entities.
+
+pub mod blame;
+pub mod mapper;
+pub mod rebuild;
+pub mod routines;

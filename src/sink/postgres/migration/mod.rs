@@ -1,0 +1,333 @@
+//! Brings the database from what it was built from to what the manifest says.
+
+mod entities;
+mod indexes;
+mod rows;
+mod tables;
+
+use anyhow::{Result, bail};
+use itertools::Itertools;
+use sqlx::PgConnection;
+use tracing::info;
+
+use super::{
+    COMMIT, ChainSchemas, State,
+    connection::{locks::Lock, recovery::unless_deadlocked, sql::run},
+    ddl::{catalog, catalog::Catalog},
+    mapping::{mapper::Mapper, rebuild, routines},
+    write::rewind,
+};
+use crate::{model::table::Table, sink::Definition};
+
+/// Who may take a step.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Risk {
+    /// `squid process` takes it by itself.
+    Safe,
+    /// It needs `squid migrate`.
+    Deliberate,
+    /// It needs `--allow-data-loss` too.
+    Lossy,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Step {
+    pub words: String,
+    pub sql: Vec<String>,
+    pub risk: Risk,
+}
+
+/// A migration as it is worked out. Nothing is written until it is applied.
+struct Draft<'a> {
+    wanted: &'a Definition,
+    /// As it is stored.
+    before: State,
+    /// As it will be.
+    state: State,
+    peers: Vec<State>,
+    catalog: Catalog,
+    steps: Vec<Step>,
+    /// Tables that start afresh, for every chain.
+    emptied: Vec<Table>,
+    /// Whether the other chains' entities change too.
+    reshapes_entities: bool,
+    /// Gaps and retired tables hold only final blocks, so the others are dropped, and fetched
+    /// again.
+    rewinds: bool,
+    /// Whether a step changes or drops a table that exists, and so waits for its readers.
+    alters_tables: bool,
+}
+
+/// What a migration would do, and what an earlier one has left to do. Fails if a mapping would.
+pub async fn steps(
+    connection: &mut PgConnection,
+    schemas: &ChainSchemas,
+    wanted: &Definition,
+) -> Result<Vec<Step>> {
+    let stored = State::load(connection, schemas).await?;
+    let mut draft = Draft::new(connection, schemas, wanted, stored).await?;
+    if draft.before.holdings.definition != *wanted {
+        // The trial replaces the mappings' routines for a moment, as a migration does.
+        let lock = Lock::Migration(&schemas.schema);
+        lock.take(connection, || info!("waiting for another migration to end")).await?;
+        let schema = catalog::schema_creation(connection, &schemas.schema).await?;
+        run(connection, format!("begin; {}", schema.unwrap_or_default())).await?;
+        draft.try_mappings(connection).await?;
+        run(connection, "rollback").await?;
+        lock.release(connection).await?;
+    }
+    if draft.steps.is_empty() {
+        draft.tell_the_rest();
+    }
+    Ok(draft.steps)
+}
+
+/// Takes all steps, or none if one is riskier than `allowed`. Rebuilding entities is left to
+/// `rebuild_and_index`.
+pub async fn migrate(
+    connection: &mut PgConnection,
+    schemas: &ChainSchemas,
+    wanted: &Definition,
+    allowed: Risk,
+) -> Result<Vec<Step>> {
+    let stored = State::load(connection, schemas).await?;
+    let unchanged = stored.as_ref().is_some_and(|state| state.holdings.definition == *wanted);
+    let first_look = Draft::new(connection, schemas, wanted, stored).await?;
+    if unchanged && first_look.steps.is_empty() {
+        return Ok(vec![]);
+    }
+    let lock = Lock::Migration(&schemas.schema);
+    lock.take(connection, || tracing::debug!("waiting for another migration to end")).await?;
+    // Queued behind an index build, a change to its table would hold all that table's readers and
+    // writers back.
+    let indexing = first_look.alters_tables.then_some(Lock::Indexing(&schemas.schema));
+    if let Some(indexing) = indexing {
+        indexing.take(connection, || info!("waiting for an index to be built")).await?;
+    }
+    let steps = loop {
+        if let Some(steps) =
+            unless_deadlocked(transact(connection, schemas, wanted, allowed).await, connection)
+                .await?
+        {
+            break steps;
+        }
+    };
+    for held in indexing.into_iter().chain([lock]) {
+        held.release(connection).await?;
+    }
+    Ok(steps)
+}
+
+async fn transact(
+    connection: &mut PgConnection,
+    schemas: &ChainSchemas,
+    wanted: &Definition,
+    allowed: Risk,
+) -> Result<Vec<Step>> {
+    let stored = State::load(connection, schemas).await?;
+    // Only a rewind needs the journal, but a writer takes this lock before its state's, and so must
+    // we.
+    let journal = stored.as_ref().and_then(rewind::lock_journal).unwrap_or_default();
+    run(connection, format!("begin; {journal}")).await?;
+    let stored = match stored {
+        Some(_) => Some(State::lock(connection, schemas).await?),
+        None => None,
+    };
+    let draft = Draft::new(connection, schemas, wanted, stored).await?;
+    draft.check_risk(allowed)?;
+    let steps = draft.apply(connection, allowed).await?;
+    run(connection, COMMIT).await?;
+    Ok(steps)
+}
+
+impl<'a> Draft<'a> {
+    async fn new(
+        connection: &mut PgConnection,
+        schemas: &ChainSchemas,
+        wanted: &'a Definition,
+        stored: Option<State>,
+    ) -> Result<Self> {
+        let mut peers = State::sharing(connection, &schemas.schema).await?;
+        peers.retain(|peer| peer.schemas.state_schema != schemas.state_schema);
+        if let Some(twin) = peers.iter().find(|peer| peer.schemas.chain == schemas.chain) {
+            bail!(
+                "schema `{}` already holds a chain named {}, whose state is in `{}`: use that \
+                 `stateSchema`, or another `schema`",
+                schemas.schema,
+                schemas.chain,
+                twin.schemas.state_schema
+            );
+        }
+        let is_new = stored.is_none();
+        let state = stored.unwrap_or_else(|| State::empty(schemas));
+        if state.height.is_some() && state.holdings.definition.kind != wanted.kind {
+            bail!(
+                "chain {} is stored as {}, not {}: give the new chain another name",
+                schemas.chain,
+                state.holdings.definition.kind,
+                wanted.kind
+            );
+        }
+        let catalog = catalog::read(connection, &schemas.schema).await?;
+        let (before, steps, emptied) = (state.clone(), vec![], vec![]);
+        let mut draft = Self {
+            wanted,
+            before,
+            state,
+            peers,
+            catalog,
+            steps,
+            emptied,
+            reshapes_entities: false,
+            rewinds: false,
+            alters_tables: false,
+        };
+        if is_new {
+            let mut sql = vec![];
+            for schema in [&schemas.schema, &schemas.state_schema] {
+                sql.extend(catalog::schema_creation(connection, schema).await?);
+            }
+            sql.push(State::creation(schemas));
+            draft.step(
+                Risk::Safe,
+                format!("keep the chain's position in schema {}", schemas.state_schema),
+                sql,
+            );
+        }
+        draft.shape_tables(connection).await?;
+        draft.match_rows();
+        draft.shape_entities(connection).await?;
+        draft.compare_indexes();
+        Ok(draft)
+    }
+
+    fn step(&mut self, risk: Risk, words: String, sql: Vec<String>) {
+        // With nothing stored, there is nothing to be careful of.
+        let is_empty =
+            self.before.height.is_none() && self.peers.iter().all(|peer| peer.height.is_none());
+        self.steps.push(Step {
+            words,
+            sql,
+            risk: if is_empty && risk == Risk::Deliberate { Risk::Safe } else { risk },
+        });
+    }
+
+    /// For a plan that would be empty, though the migration does something or waits for something.
+    fn tell_the_rest(&mut self) {
+        if self.before.holdings.definition != *self.wanted {
+            let words = "record the manifest, which changes no stored row; running processes must \
+                         start again";
+            self.step(Risk::Safe, words.into(), vec![]);
+        }
+        if let Some((from, to)) = self.state.gap_span() {
+            self.step(
+                Risk::Safe,
+                format!(
+                    "let `squid process` fetch what is still missing from block {from} to {to}"
+                ),
+                vec![],
+            );
+        }
+        self.announce_rebuild();
+    }
+
+    async fn try_mappings(&self, connection: &mut PgConnection) -> Result<()> {
+        routines::drop_outdated(
+            connection,
+            &self.before.holdings.definition,
+            self.wanted,
+            &self.peers,
+        )
+        .await?;
+        if self.wanted.mappings.is_empty() {
+            return Ok(());
+        }
+        Mapper::new(&self.state.schemas, self.wanted).check(connection).await
+    }
+
+    fn check_risk(&self, allowed: Risk) -> Result<()> {
+        let Some(worst) = self.steps.iter().map(|step| step.risk).max() else { return Ok(()) };
+        let chain = &self.state.schemas.chain;
+        if allowed == Risk::Safe && self.before.holdings.superseded.as_ref() == Some(self.wanted) {
+            bail!(
+                "chain {chain} has been migrated away from this manifest: start with the new one, \
+                 or run `squid migrate` to go back"
+            );
+        }
+        if worst <= allowed {
+            return Ok(());
+        }
+        let list = self
+            .steps
+            .iter()
+            .filter(|step| step.risk > allowed)
+            .map(|step| format!("\n  - {}", step.words))
+            .join("");
+        let command =
+            if worst == Risk::Lossy { "squid migrate --allow-data-loss" } else { "squid migrate" };
+        bail!(
+            "the manifest no longer matches what is stored for chain {chain}. It would take \
+             this:{list}\nRun `{command}`, or change the manifest back."
+        )
+    }
+
+    async fn apply(mut self, connection: &mut PgConnection, allowed: Risk) -> Result<Vec<Step>> {
+        if self.state.frozen {
+            rebuild::check_privilege(connection).await?;
+        }
+        self.update_peers(connection).await?;
+        if self.rewinds && self.before.height > self.before.finalized_height {
+            let mut present = self.before.clone();
+            present
+                .holdings
+                .definition
+                .tables
+                .retain(|table| self.catalog.contains_key(&table.name));
+            if !entities::are_whole(&present.holdings.definition, &self.catalog) {
+                present.holdings.definition.entities = None;
+            }
+            rewind::unfinalized(connection, &present, present.finalized_height).await?;
+        }
+        for statement in self.steps.iter().flat_map(|step| &step.sql).collect_vec() {
+            run(connection, statement).await?;
+        }
+        self.try_mappings(connection).await?;
+        let tuning = Mapper::new(&self.state.schemas, self.wanted).tuning();
+        run(connection, format!("set constraints all immediate; {tuning}")).await?;
+        // Routines may take rows of the entities. If those change, the rebuild installs both.
+        if !self.state.frozen || self.is_shaped() {
+            routines::install(connection, self.wanted).await?;
+        }
+        if allowed > Risk::Safe && !self.steps.is_empty() && self.before.revision > 0 {
+            self.state.holdings.superseded = Some(self.before.holdings.definition);
+        }
+        self.state.holdings.definition = self.wanted.clone();
+        self.state.save(connection).await?;
+        if allowed == Risk::Safe && self.before.revision > 0 {
+            self.steps.iter().for_each(|step| info!("migrating: {}", step.words));
+        }
+        Ok(self.steps)
+    }
+
+    async fn update_peers(&self, connection: &mut PgConnection) -> Result<()> {
+        for peer in &self.peers {
+            let reshaped = self.reshapes_entities && peer.holdings.definition.entities.is_some();
+            if !reshaped
+                && !self
+                    .emptied
+                    .iter()
+                    .any(|table| peer.holdings.tables().any(|held| held.name == table.name))
+            {
+                continue;
+            }
+            let mut peer = State::lock(connection, &peer.schemas).await?;
+            self.emptied.iter().for_each(|table| peer.holdings.forget(table));
+            if reshaped {
+                peer.holdings.definition.entities.clone_from(&self.wanted.entities);
+                peer.frozen = true;
+            }
+            peer.save(connection).await?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,121 @@
+//! The steps that make the stored rows those that the manifest selects: what to delete, to leave
+//! and to fetch.
+
+use itertools::Itertools;
+
+use super::{Draft, Risk};
+use crate::{
+    chain::{Coverage, evm::CONTRACT},
+    model::BlockRange,
+    sink::{
+        holdings::{Difference, Excess},
+        postgres::{connection::sql::literal, write::gaps},
+    },
+    support::json::excerpt,
+};
+
+impl Draft<'_> {
+    pub(super) fn match_rows(&mut self) {
+        let Some(height) = self.before.height else { return };
+        let Difference { excess, missing, leaving } =
+            self.state.holdings.compare(self.wanted, height);
+        excess.iter().for_each(|excess| self.delete(excess));
+        self.retire(leaving);
+        if !missing.is_empty() {
+            self.open_gaps(missing);
+        }
+    }
+
+    fn delete(&mut self, excess: &Excess) {
+        let (schemas, from, to) = (&self.state.schemas, excess.range.from, excess.range.last());
+        let contracts = excess.contracts.as_ref().and_then(|contracts| contracts.values());
+        let only = contracts.map(|list| {
+            format!(" and {CONTRACT} in ({})", list.iter().map(|one| literal(one)).join(", "))
+        });
+        let rows = format!(
+            "chain = {} and block_number between {from} and {to}{}",
+            literal(&schemas.chain),
+            only.unwrap_or_default()
+        );
+        let tables = self
+            .state
+            .holdings
+            .tables()
+            .filter(|table| excess.is_in(table))
+            .map(|table| &table.name)
+            .collect_vec();
+        let sql = tables
+            .iter()
+            .map(|table| format!("delete from {} where {rows}", schemas.table(table)))
+            .collect();
+        let whose =
+            contracts.map(|list| format!(" of {}", excerpt(&list.join(", ")))).unwrap_or_default();
+        let words = format!(
+            "delete the rows{whose} in {} from block {from} to {to}, because the manifest selects \
+             less there",
+            tables.iter().join(", ")
+        );
+        self.step(Risk::Lossy, words, sql);
+        self.state.frozen |= self
+            .wanted
+            .coverage
+            .iter()
+            .any(|part| part.table == excess.table && self.wanted.maps(part));
+        self.rewinds = true;
+    }
+
+    fn retire(&mut self, leaving: Vec<Coverage>) {
+        let held = self.state.holdings.definition.tables.iter().map(|table| table.name.clone());
+        for name in held.filter(|name| !self.wanted.has_table(name)).collect_vec() {
+            self.step(Risk::Deliberate, format!("stop filling table {name}, which stays"), vec![]);
+            self.rewinds = true;
+        }
+        // A table with a gap is of no use later, so all of it counts as missing then.
+        let is_whole =
+            |part: &&Coverage| self.before.holdings.gaps.iter().all(|gap| gap.table != part.table);
+        let mark = self.before.finalized_height.map(|mark| BlockRange { from: 0, to: Some(mark) });
+        let kept = leaving.iter().filter(is_whole).filter_map(|part| part.within(mark?)).collect();
+        self.state.holdings.retire(self.wanted, kept);
+    }
+
+    fn open_gaps(&mut self, missing: Vec<Coverage>) {
+        for (table, parts) in missing
+            .iter()
+            .into_group_map_by(|part| &part.table)
+            .into_iter()
+            .sorted_by_key(|(table, _)| *table)
+        {
+            let (from, to) = (
+                parts.iter().map(|part| part.range.from).min(),
+                parts.iter().map(|part| part.range.last()).max(),
+            );
+            let what = table
+                .as_ref()
+                .map_or("the raw tables lack".into(), |table| format!("{table} lacks"));
+            self.step(
+                Risk::Safe,
+                format!(
+                    "let `squid process` fetch what {what} from block {} to {}",
+                    from.unwrap_or(0),
+                    to.unwrap_or(0)
+                ),
+                vec![],
+            );
+        }
+        let unfinished = self
+            .before
+            .open_gaps()
+            .into_iter()
+            .chain(gaps::aftermath(&self.before, &self.wanted.coverage));
+        let mark = self.before.finalized_height.map(|mark| BlockRange { from: 0, to: Some(mark) });
+        self.state.holdings.gaps = missing
+            .into_iter()
+            .chain(unfinished)
+            .filter_map(|gap| gap.within(mark?))
+            .unique()
+            .collect();
+        self.state.gap_height = None;
+        self.state.frozen |= self.state.holdings.gaps.iter().any(|gap| self.wanted.maps(gap));
+        self.rewinds = true;
+    }
+}

@@ -1,0 +1,242 @@
+//! A chain's state schema.
+
+use anyhow::{Context, Result, bail};
+use sqlx::{PgConnection, Row, postgres::PgRow, types::Json};
+
+use super::{
+    ChainSchemas,
+    connection::sql::{ident, literal, qualified, query},
+};
+use crate::{
+    chain::Coverage,
+    model::{BlockRef, Identity},
+    sink::{
+        format::{self, Stored},
+        holdings::Holdings,
+    },
+};
+
+const FORMAT: i32 = 1;
+
+#[derive(Clone, Debug)]
+pub struct State {
+    pub schemas: ChainSchemas,
+    pub revision: i64,
+    pub height: Option<u64>,
+    pub finalized_height: Option<u64>,
+    /// Absent too after a rollback below finality, which leaves only the height.
+    pub finalized: Option<BlockRef>,
+    pub identity: Identity,
+    pub gap_height: Option<u64>,
+    pub frozen: bool,
+    pub synced: bool,
+    pub head: Option<u64>,
+    pub source: Option<String>,
+    pub trouble: Option<String>,
+    pub rows_written: u64,
+    pub holdings: Holdings,
+}
+
+impl State {
+    pub(super) fn empty(schemas: &ChainSchemas) -> Self {
+        Self {
+            schemas: schemas.clone(),
+            revision: 0,
+            height: None,
+            finalized_height: None,
+            finalized: None,
+            identity: Identity::default(),
+            gap_height: None,
+            frozen: false,
+            synced: false,
+            head: None,
+            source: None,
+            trouble: None,
+            rows_written: 0,
+            holdings: Holdings::default(),
+        }
+    }
+
+    pub(super) fn creation(schemas: &ChainSchemas) -> String {
+        format!(
+            "set local search_path = {};\n{}\ninsert into squid_status (chain) values \
+             ({});\ninsert into squid_build values ({FORMAT}, '{{}}')",
+            ident(&schemas.state_schema),
+            include_str!("../../../migrations/0001_state.sql"),
+            literal(&schemas.chain),
+        )
+    }
+
+    /// `None` before the chain's first migration.
+    pub async fn load(
+        connection: &mut PgConnection,
+        schemas: &ChainSchemas,
+    ) -> Result<Option<Self>> {
+        let exists =
+            query("select to_regclass($1) is not null").bind(schemas.state_table("squid_build"));
+        if !exists.persistent(false).fetch_one(&mut *connection).await?.try_get(0)? {
+            return Ok(None);
+        }
+        let state = Self::read(connection, &schemas.state_schema).await?;
+        let ChainSchemas { chain, schema, state_schema } = &state.schemas;
+        if *chain != schemas.chain {
+            bail!(
+                "the state schema `{state_schema}` belongs to chain {chain}: give chain {} \
+                 another `stateSchema`",
+                schemas.chain
+            );
+        }
+        if *schema != schemas.schema {
+            bail!(
+                "chain {chain} has its tables in schema `{schema}`, not `{}`: put that back, or \
+                 start afresh with another `stateSchema`",
+                schemas.schema
+            );
+        }
+        Ok(Some(state))
+    }
+
+    /// Reads the state again, and holds its writer back until the transaction ends.
+    pub(super) async fn lock(
+        connection: &mut PgConnection,
+        schemas: &ChainSchemas,
+    ) -> Result<Self> {
+        query(format!("select from {} for update", schemas.state_table("squid_status")))
+            .execute(&mut *connection)
+            .await?;
+        Self::read(connection, &schemas.state_schema).await
+    }
+
+    /// Every chain whose tables are in a schema, from whichever manifest.
+    pub async fn sharing(connection: &mut PgConnection, schema: &str) -> Result<Vec<Self>> {
+        let chains = "select nspname::text from pg_class join pg_namespace n on n.oid = \
+                      relnamespace
+            where relname = 'squid_build' and has_schema_privilege(n.oid, 'usage') and \
+                      has_table_privilege(pg_class.oid, 'select')
+            order by 1";
+        let mut states = vec![];
+        for row in query(chains).persistent(false).fetch_all(&mut *connection).await? {
+            let state_schema: String = row.try_get(0)?;
+            let shares = query(format!(
+                "select from {} where build -> 'definition' ->> 'schema' = $1",
+                qualified(&state_schema, "squid_build")
+            ));
+            if shares
+                .bind(schema)
+                .persistent(false)
+                .fetch_optional(&mut *connection)
+                .await?
+                .is_some()
+            {
+                states.push(Self::read(connection, &state_schema).await?);
+            }
+        }
+        Ok(states)
+    }
+
+    async fn read(connection: &mut PgConnection, state_schema: &str) -> Result<Self> {
+        let select =
+            format!("select * from {0}.squid_status, {0}.squid_build", ident(state_schema));
+        let row = query(select).persistent(false).fetch_optional(connection).await?;
+        let row = row.with_context(|| {
+            format!(
+                "the state in schema `{state_schema}` has been emptied: drop that schema to start \
+                 afresh"
+            )
+        })?;
+        let format: i32 = row.try_get("format")?;
+        if format != FORMAT {
+            bail!(
+                "the state in schema `{state_schema}` has format {format}, from a later squid: \
+                 upgrade this one"
+            );
+        }
+        let holdings = row.try_get::<Json<format::Holdings>, _>("build")?.0.live();
+        let finalized_height = number(&row, "finalized_height")?;
+        Ok(Self {
+            schemas: ChainSchemas {
+                chain: row.try_get("chain")?,
+                schema: holdings.definition.schema.clone(),
+                state_schema: state_schema.into(),
+            },
+            revision: row.try_get("revision")?,
+            height: number(&row, "height")?,
+            finalized_height,
+            finalized: finalized_height
+                .zip(row.try_get("finalized_hash")?)
+                .map(|(number, hash)| BlockRef { number, hash }),
+            identity: row.try_get::<Json<format::Identity>, _>("identity")?.0.live(),
+            gap_height: number(&row, "gap_height")?,
+            frozen: row.try_get("frozen")?,
+            synced: row.try_get("synced")?,
+            head: number(&row, "head")?,
+            source: row.try_get("source")?,
+            trouble: row.try_get("trouble")?,
+            rows_written: number(&row, "rows_written")?.unwrap_or(0),
+            holdings,
+        })
+    }
+
+    pub async fn unfinalized(&self, connection: &mut PgConnection) -> Result<Vec<BlockRef>> {
+        let rows = query(format!(
+            "select number, hash from {} order by 1",
+            self.schemas.state_table("squid_blocks")
+        ))
+        .fetch_all(connection)
+        .await?;
+        rows.iter()
+            .map(|row| {
+                Ok(BlockRef { number: row.try_get::<i64, _>(0)? as u64, hash: row.try_get(1)? })
+            })
+            .collect()
+    }
+
+    /// Stores all but the position, under a new revision.
+    pub(super) async fn save(&mut self, connection: &mut PgConnection) -> Result<()> {
+        self.revision += 1;
+        let (status, build) =
+            (self.schemas.state_table("squid_status"), self.schemas.state_table("squid_build"));
+        let update = query(format!(
+            "with status as (update {status} set revision = $1, gap_height = $2, frozen = $3, \
+             identity = $4) update {build} set build = $5"
+        ));
+        let update = update
+            .bind(self.revision)
+            .bind(signed(self.gap_height))
+            .bind(self.frozen)
+            .bind(Json(format::Identity::of(&self.identity)));
+        update.bind(Json(format::Holdings::of(&self.holdings))).execute(connection).await?;
+        Ok(())
+    }
+
+    /// The gaps without what has been filled of them.
+    pub fn open_gaps(&self) -> Vec<Coverage> {
+        let rest = crate::model::BlockRange {
+            from: self.gap_height.map_or(0, |height| height + 1),
+            to: None,
+        };
+        self.holdings.gaps.iter().filter_map(|gap| gap.within(rest)).collect()
+    }
+
+    /// The first and last block that the gaps still span.
+    pub fn gap_span(&self) -> Option<(u64, u64)> {
+        let gaps = self.open_gaps();
+        gaps.iter()
+            .map(|gap| gap.range.from)
+            .min()
+            .zip(gaps.iter().map(|gap| gap.range.last()).max())
+    }
+
+    /// Whether the mappings still lack rows, so that a rebuild would be in vain.
+    pub fn awaits_rows(&self) -> bool {
+        self.holdings.gaps.iter().any(|gap| self.holdings.definition.maps(gap))
+    }
+}
+
+fn number(row: &PgRow, column: &str) -> Result<Option<u64>> {
+    Ok(row.try_get::<Option<i64>, _>(column)?.map(|number| number as u64))
+}
+
+pub(super) fn signed(number: Option<u64>) -> Option<i64> {
+    number.map(|number| number as i64)
+}

@@ -1,0 +1,128 @@
+//! Takes a chain back to an earlier block.
+
+use anyhow::{Context, Result};
+use itertools::Itertools;
+use sqlx::PgConnection;
+
+use crate::{
+    model::{BlockRange, table::Table},
+    sink::postgres::{
+        COMMIT, ChainSchemas, State,
+        connection::{
+            locks::Lock,
+            recovery::unless_deadlocked,
+            sql::{literal, run},
+        },
+        ddl::catalog,
+        mapping::rebuild,
+        state::signed,
+    },
+};
+
+/// Every transaction that writes to the journal starts with this.
+pub fn lock_journal(state: &State) -> Option<String> {
+    let table = state.schemas.table("squid_undo");
+    state
+        .holdings
+        .definition
+        .entities
+        .as_ref()
+        .map(|_| format!("lock table {table} in exclusive mode"))
+}
+
+/// Undoes the blocks above `kept`, which is the finalized mark or a stored block above it.
+pub async fn unfinalized(
+    connection: &mut PgConnection,
+    state: &State,
+    kept: Option<u64>,
+) -> Result<()> {
+    let (schemas, definition, above) =
+        (&state.schemas, &state.holdings.definition, signed(kept).unwrap_or(-1));
+    let (status, blocks) =
+        (schemas.state_table("squid_status"), schemas.state_table("squid_blocks"));
+    let undo = definition.entities.as_ref().map(|_| {
+        format!("select {}({}, {above})", schemas.table("squid_roll_back"), literal(&schemas.chain))
+    });
+    let position = format!(
+        "delete from {blocks} where number > {above};
+        update {status} set height = nullif({above}, -1), hash = coalesce((select hash from \
+         {blocks} where number = {above}), finalized_hash)"
+    );
+    let deletions = definition.tables.iter().map(|table| deletion(schemas, table, above));
+    Ok(run(connection, undo.into_iter().chain(deletions).chain([position]).join("; ")).await?)
+}
+
+fn deletion(schemas: &ChainSchemas, table: &Table, above: i64) -> String {
+    format!(
+        "delete from {} where chain = {} and block_number > {above}",
+        schemas.table(&table.name),
+        literal(&schemas.chain)
+    )
+}
+
+/// Drops a chain's rows above a block, even a final one. Entities that then need a rebuild are left
+/// frozen.
+pub async fn roll_back_to(
+    connection: &mut PgConnection,
+    schemas: &ChainSchemas,
+    block: u64,
+) -> Result<()> {
+    let lock = Lock::Migration(&schemas.schema);
+    lock.take(connection, || tracing::info!("waiting for a migration to end")).await?;
+    while unless_deadlocked(drop_above(connection, schemas, block).await, connection)
+        .await?
+        .is_none()
+    {}
+    lock.release(connection).await
+}
+
+async fn drop_above(
+    connection: &mut PgConnection,
+    schemas: &ChainSchemas,
+    block: u64,
+) -> Result<()> {
+    let state = State::load(connection, schemas).await?.context("nothing is stored yet")?;
+    run(connection, format!("begin; {}", lock_journal(&state).unwrap_or_default())).await?;
+    let mut state = State::lock(connection, schemas).await?;
+    let stored = state
+        .unfinalized(connection)
+        .await?
+        .into_iter()
+        .map(|stored| stored.number)
+        .rfind(|&number| number <= block);
+    unfinalized(connection, &state, stored.or(state.finalized_height)).await?;
+    if state.finalized_height > Some(block) {
+        finalized(connection, &mut state, block).await?;
+    }
+    if state.frozen {
+        rebuild::check_privilege(connection).await?;
+    }
+    state.save(connection).await?;
+    Ok(run(connection, COMMIT).await?)
+}
+
+async fn finalized(connection: &mut PgConnection, state: &mut State, block: u64) -> Result<()> {
+    let (schemas, holdings) = (&state.schemas, &mut state.holdings);
+    let catalog = catalog::read(connection, &schemas.schema).await?;
+    let deletions = holdings
+        .tables()
+        .filter(|table| catalog.contains_key(&table.name))
+        .map(|table| deletion(schemas, table, block as i64));
+    let status = schemas.state_table("squid_status");
+    let position = format!(
+        "update {status} set height = {block}, hash = null, finalized_height = {block}, \
+         finalized_hash = null"
+    );
+    let statements = deletions.chain([position]).join("; ");
+    run(connection, statements).await?;
+    for coverage in [&mut holdings.gaps, &mut holdings.retired_coverage] {
+        *coverage = coverage
+            .iter()
+            .filter_map(|part| part.within(BlockRange { from: 0, to: Some(block) }))
+            .collect();
+    }
+    state.gap_height = state.gap_height.map(|height| height.min(block));
+    state.identity.block.take_if(|known| known.number > block);
+    state.frozen |= !holdings.definition.mappings.is_empty();
+    Ok(())
+}

@@ -1,0 +1,17 @@
+//! Plumbing that knows no chain.
+
+pub mod failure;
+pub mod graphql_text;
+pub mod json;
+pub mod listen;
+pub mod logging;
+pub mod metrics;
+pub mod nesting;
+pub mod progress;
+pub mod queue;
+pub mod secrets;
+pub mod sql_text;
+#[cfg(test)]
+pub mod testing;
+pub mod text_file;
+pub mod tls;
