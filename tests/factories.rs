@@ -275,6 +275,21 @@ fn a_node_that_is_down_is_waited_for_and_never_taken_for_a_revert() {
     assert_eq!(project.rows(DETAILS), ["1|Late|∅"]);
 }
 
+#[test]
+fn a_node_on_another_chain_answers_no_read() {
+    let (chain, other) = (Chain::new(1), Chain::new(2));
+    name(&chain, 1, "Right");
+    name(other.mine(30), 1, "Wrong");
+    let sources = "sources: [{type: portal, url: '${PORTAL_URL}'}, {type: rpc, url: '${WRONG_URL}'}, {type: rpc, url: '${RPC_URL}'}]";
+    let (project, _portal, _node) = project(&[sources, EVENTS, READS], chain.mine(1));
+    let wrong = Server::node(&other);
+    wrong.fail(Fault::down());
+    project.set("WRONG_URL", &wrong.url).index(&chain);
+    wrong.heal();
+    project.index(chain.mine_logs([made(FACTORY, 1)]));
+    assert_eq!(project.rows(DETAILS), ["2|Right|∅"]);
+}
+
 /// The gap's reads wait for the node, which holds the gap open for as long as the test likes.
 #[test]
 fn the_tip_is_followed_while_a_gap_is_open_and_the_gap_survives_a_kill() {

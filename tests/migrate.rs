@@ -335,3 +335,19 @@ fn a_rollback_asks_first_and_rebuilds_the_entities() {
     indexed.chain.reorg(30).mine(10);
     indexed.assert_resumes();
 }
+
+#[test]
+fn a_table_that_a_mapping_reads_through_a_view_counts_as_read() {
+    let indexed = Indexed::new();
+    let (project, both) = (&indexed.project, format!("{TRANSFERS}{OTHERS}"));
+    indexed.declare(&[&both, BALANCES]);
+    indexed.assert_resumes();
+    project.rows("create view inner_view as select * from others; create view senders as select \"from\" from inner_view");
+    project.edit("balances.sql", "insert into", "select from senders; insert into");
+    indexed.migrate("", &["rebuild the entities"]);
+    project.edit("squid.yaml", OTHER_TOKEN, &format!("[{OTHER_TOKEN}, 0x{}]", "12".repeat(20)));
+    indexed.migrate(
+        "--dry-run",
+        &["what others lacks", "rebuild the entities from the stored rows, once those are fetched"],
+    );
+}

@@ -14,9 +14,9 @@ use tokio::time::{sleep, timeout};
 use tracing::{debug, warn};
 
 use super::{execute::Api, failed::Failed};
-use crate::{
-    sink::postgres::{CHANGES, Database},
-    support::failure::describe,
+use crate::sink::{
+    describe,
+    postgres::{CHANGES, Database},
 };
 
 /// A backfill commits more often than anyone can use.

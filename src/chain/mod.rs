@@ -1,6 +1,7 @@
 //! Blocks in, rows out. The files here serve every kind of chain; the subfolders alone know a
 //! particular one.
 
+mod announcements;
 mod block;
 mod coverage;
 mod decoded;
@@ -18,6 +19,7 @@ mod wire;
 use std::sync::LazyLock;
 
 pub use self::{
+    announcements::Announcements,
     block::{Block, BlockBuilder, Item, ItemWriter},
     coverage::{Coverage, READS, followers, plan_for_gaps, subtract},
     decoded::{Announcer, Decoded, Follow, ItemDecoder, Misfit},

@@ -18,7 +18,7 @@ use tokio_util::sync::CancellationToken;
 use super::Options;
 use crate::{
     manifest::{Chain, Manifest},
-    sink::postgres::Database,
+    sink::{self, Sink, postgres::Database},
     source::NamedSource,
 };
 
@@ -92,6 +92,11 @@ impl<'a> Invocation<'a> {
 
     pub fn chain(&self) -> Result<Chain<'_>> {
         Ok(self.manifest.chain(self.options.chain.as_deref())?)
+    }
+
+    /// Connects to nothing yet.
+    pub fn sink(&self, chain: &Chain<'_>) -> Result<Box<dyn Sink>> {
+        sink::open(chain.name, chain.destination()?, || self.database().cloned())
     }
 
     /// Connects to nothing yet.

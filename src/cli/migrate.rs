@@ -4,13 +4,7 @@ use anyhow::{Result, bail};
 use itertools::Itertools;
 
 use super::{invocation::Invocation, output};
-use crate::{
-    manifest::Destination,
-    sink::{
-        Definition, postgres,
-        postgres::{ChainSchemas, Risk},
-    },
-};
+use crate::sink::{Definition, Risk, Sink};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  squid migrate --dry-run\n  squid migrate")]
@@ -24,23 +18,18 @@ pub struct Arguments {
 }
 
 pub async fn run(invocation: &Invocation<'_>, arguments: Arguments) -> Result<()> {
-    let chains = definitions(invocation)?;
+    let chains = migratable(invocation)?;
     if chains.is_empty() {
         return output::line("Nothing to do: files need no migration.");
     }
-    let database = invocation.database()?;
-    let (mut connection, mut shown, mut lossy) = (database.connect().await?, vec![], false);
-    for (schemas, definition) in &chains {
-        let mut steps = postgres::steps(&mut connection, schemas, definition).await?;
+    let (mut shown, mut lossy) = (vec![], false);
+    for Migratable { name, sink, definition } in &chains {
+        let mut steps = sink.migration(definition).await?;
         // What chains share is made once.
         steps.retain(|step| step.sql.is_empty() || !shown.contains(step));
         output::line(
-            format!(
-                "Chain {}: {}",
-                schemas.chain,
-                if steps.is_empty() { "nothing to change." } else { "" }
-            )
-            .trim_end(),
+            format!("Chain {name}: {}", if steps.is_empty() { "nothing to change." } else { "" })
+                .trim_end(),
         )?;
         for step in &steps {
             output::line(format!(
@@ -71,17 +60,11 @@ pub async fn run(invocation: &Invocation<'_>, arguments: Arguments) -> Result<()
              --allow-data-loss"
         );
     }
-    for (schemas, definition) in &chains {
-        postgres::migrate(
-            &mut connection,
-            schemas,
-            definition,
-            if lossy { Risk::Lossy } else { Risk::Deliberate },
-        )
-        .await?;
+    for Migratable { sink, definition, .. } in &chains {
+        sink.migrate(definition, if lossy { Risk::Lossy } else { Risk::Deliberate }).await?;
     }
-    for schema in chains.iter().map(|(schemas, _)| &schemas.schema).unique() {
-        postgres::rebuild_and_index(database, schema).await?;
+    for chain in chains.iter().unique_by(|chain| &chain.definition.schema) {
+        chain.sink.do_chores().await?;
     }
     match (shown.is_empty(), invocation.manifest.served(None)?.is_empty()) {
         (true, _) => Ok(()),
@@ -90,27 +73,33 @@ pub async fn run(invocation: &Invocation<'_>, arguments: Arguments) -> Result<()
     }
 }
 
-/// Of the chains that live in Postgres.
-pub fn definitions(invocation: &Invocation<'_>) -> Result<Vec<(ChainSchemas, Definition)>> {
-    let mut found: Vec<(ChainSchemas, Definition)> = vec![];
+pub struct Migratable {
+    name: String,
+    pub sink: Box<dyn Sink>,
+    pub definition: Definition,
+}
+
+/// The chains whose sinks can migrate, checked against one another.
+pub fn migratable(invocation: &Invocation<'_>) -> Result<Vec<Migratable>> {
+    let mut found: Vec<Migratable> = vec![];
     for chain in invocation.chains()? {
-        let plan = chain.plan()?;
-        if let Destination::Postgres(schemas) = chain.destination()? {
-            let definition = chain.definition(&plan, &schemas)?;
-            chain.check_sharing(&definition, &found)?;
-            if let Some((other, name)) = found
-                .iter()
-                .find_map(|(other, theirs)| Some((other, definition.rival_routine(theirs)?)))
-            {
+        let (plan, sink) = (chain.plan()?, invocation.sink(&chain)?);
+        if !sink.abilities().gaps {
+            continue;
+        }
+        let definition = chain.definition(&plan)?;
+        for other in &found {
+            chain.check_sharing(&definition, &other.name, &other.definition)?;
+            if let Some(name) = definition.rival_routine(&other.definition) {
                 bail!(
                     "the mappings of chains {} and {} define `{name}` differently in one schema: \
                      rename one",
-                    other.chain,
-                    schemas.chain
+                    other.name,
+                    chain.name
                 );
             }
-            found.push((schemas, definition));
         }
+        found.push(Migratable { name: chain.name.into(), sink, definition });
     }
     Ok(found)
 }

@@ -3,7 +3,6 @@
 mod init;
 mod invocation;
 mod migrate;
-mod observer;
 mod output;
 mod probe;
 mod process;
@@ -21,7 +20,8 @@ use clap::{CommandFactory, Parser, Subcommand};
 use self::invocation::{Invocation, Usage};
 use crate::{
     manifest::{ManifestError, json_schema},
-    support::{failure::describe, logging, logging::LogFormat, tls},
+    sink::describe,
+    support::{logging, logging::LogFormat, tls},
 };
 
 const EXAMPLES: &str = "\

@@ -1,16 +1,16 @@
 //! `squid process`.
 
-use std::{future::pending, sync::Arc};
+use std::{future::ready, sync::Arc};
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use prometheus::Registry;
 use tokio_util::task::AbortOnDropHandle;
 use tracing::{info, warn};
 
 use super::invocation::{Invocation, Usage, open_sources};
 use crate::{
-    manifest::Destination,
-    pipeline::{Monitor, Processor, Shard},
+    pipeline::{Monitor, Pipeline},
+    sink::{Mandate, Shard},
     support::{metrics, progress::Meter},
 };
 
@@ -25,48 +25,37 @@ pub struct Arguments {
 
 pub async fn run(invocation: &Invocation<'_>, Arguments { shard }: Arguments) -> Result<()> {
     let chain = invocation.chain()?;
-    let (plan, destination, monitoring, registry) =
-        (chain.plan()?, chain.destination()?, chain.monitoring()?, Registry::new());
-    if shard.is_some()
-        && (plan.range.to.is_none() || matches!(destination, Destination::Postgres(_)))
-    {
-        return Err(Usage(
+    let (plan, sink, monitoring) =
+        (Arc::new(chain.plan()?), invocation.sink(&chain)?, chain.monitoring()?);
+    let slice = match (shard, plan.range.to.filter(|_| sink.abilities().shards)) {
+        (Some(shard), Some(to)) => shard.slice(&plan, to),
+        (Some(_), None) => bail!(Usage(
             "--shard takes a slice of a bounded backfill to files: give the chain `files` and \
              `range.to`"
-                .into(),
-        )
-        .into());
-    }
+                .into()
+        )),
+        (None, _) => None,
+    };
     invocation.endless.set(plan.range.to.is_none());
+    invocation.grace.set(sink.abilities().grace);
+    let registry = Registry::new();
     let sources = open_sources(&chain, &metrics::rpc_calls(&registry)?)?;
     let monitor = Arc::new(Monitor::new(registry, &monitoring.fallback_prefix)?);
-    let processor =
-        Processor { plan: plan.into(), sources, policy: chain.policy()?, monitor: monitor.clone() };
-    let serve = async || {
-        let Some(address) = &monitoring.address else { return anyhow::Ok(None) };
+    let pipeline = Pipeline { sources, policy: chain.policy()?, monitor: monitor.clone() };
+    let definition = chain.definition(&plan)?.into();
+    let mandate = Mandate { plan, definition, shard: slice, retries: monitor.retries.clone() };
+    let mut _server = None;
+    if let Some(address) = &monitoring.address {
         let server = axum::serve(address.bind("prometheus").await?, monitor.clone().routes());
-        Ok(Some(AbortOnDropHandle::new(tokio::spawn(server.into_future()))))
-    };
-    let index = async {
-        match &destination {
-            Destination::Postgres(schemas) => {
-                let (definition, database) =
-                    (chain.definition(&processor.plan, schemas)?, invocation.database()?);
-                let _server = serve().await?;
-                info!("database: {}", database.describe());
-                processor.index_to_postgres(database, schemas, &definition).await
-            }
-            Destination::Files(settings) => {
-                let _server = serve().await?;
-                invocation.grace.set(settings.grace());
-                processor.index_to_files(settings, shard, &invocation.stop).await
-            }
-        }
-    };
+        _server = Some(AbortOnDropHandle::new(tokio::spawn(server.into_future())));
+    }
+    sink.server().inspect(|server| info!("database: {server}"));
     tokio::select! {
         biased;
-        outcome = index => outcome?,
-        () = monitor.report(Meter::new(chain.name, !invocation.options.supervised)) => pending().await,
+        // There may be more shards than blocks.
+        () = ready(()), if shard.is_some() && slice.is_none() => {}
+        outcome = pipeline.drive(&*sink, &mandate, &invocation.stop) => outcome?,
+        () = monitor.display(Meter::new(chain.name, !invocation.options.supervised)) => {}
     }
     for (table, count) in monitor.misfits() {
         warn!(
@@ -74,7 +63,7 @@ pub async fn run(invocation: &Invocation<'_>, Arguments { shard }: Arguments) ->
              declaration: {count}"
         );
     }
-    if let Some(to) = processor.plan.range.to.filter(|_| !invocation.stop.is_cancelled()) {
+    if let Some(to) = mandate.plan.range.to.filter(|_| !invocation.stop.is_cancelled()) {
         let rows = monitor.reading().rows.unwrap_or(0);
         match shard {
             Some(_) => {

@@ -18,19 +18,23 @@ use tokio::{
 };
 use tracing::{info, warn};
 
-use super::{invocation::Invocation, migrate::definitions, observer::Observer};
+use super::{invocation::Invocation, migrate::migratable};
 use crate::{
-    manifest::{Chain, Destination},
-    sink::{postgres, postgres::Risk},
-    support::{logging, logging::LogFormat, progress::Meter},
+    model::BlockRange,
+    sink::{Risk, Sink},
+    support::{
+        logging::{self, LogFormat},
+        progress::Meter,
+        retry::Backoff,
+    },
 };
 
 const GRACE: Duration = Duration::from_millis(1900);
 /// For a child to exit once its own time is up.
 const EXIT: Duration = Duration::from_millis(100);
-const FIRST_PAUSE: Duration = Duration::from_millis(500);
-/// A child that has run this long starts from the first pause again.
-const LONGEST_PAUSE: Duration = Duration::from_secs(30);
+/// A child that has run for the longest pause starts from the first again.
+const RESTART: Backoff =
+    Backoff { first: Duration::from_millis(500), longest: Duration::from_secs(30) };
 const REFRESH: Duration = Duration::from_secs(1);
 
 struct Child {
@@ -42,14 +46,13 @@ struct Child {
 
 pub async fn run(invocation: &Invocation<'_>) -> Result<()> {
     let (chains, only) = (invocation.chains()?, invocation.options.chain.as_deref());
-    let (mut children, mut firsts, mut grace) = (vec![], vec![], GRACE);
+    let (mut children, mut watched, mut grace) = (vec![], vec![], GRACE);
     for chain in &chains {
         let range = chain.plan()?.range;
         chain.sources().and(chain.policy()).and(chain.monitoring())?;
-        if let Destination::Files(settings) = chain.destination()? {
-            grace = grace.max(settings.grace() + EXIT);
-        }
-        firsts.push(range.from);
+        let sink = invocation.sink(chain)?;
+        grace = grace.max(sink.abilities().grace + EXIT);
+        watched.push(show_progress(chain.name, sink, range));
         children.push(Child::new(
             invocation,
             chain.name.into(),
@@ -74,47 +77,31 @@ pub async fn run(invocation: &Invocation<'_>) -> Result<()> {
     invocation.grace.set(grace);
     tokio::select! {
         ended = try_join_all(children.iter().map(|child| child.keep_running(invocation))) => ended.map(drop),
-        () = show_progress(invocation, &chains, &firsts) => Ok(()),
+        _ = join_all(watched) => Ok(()),
     }
 }
 
 /// Takes the safe steps, and leaves the slow work to the children.
 async fn migrate(invocation: &Invocation<'_>) -> Result<()> {
-    let definitions = definitions(invocation)?;
-    if !definitions.is_empty() {
-        let database = invocation.database()?;
-        info!("database: {}", database.describe());
-        let mut connection = database.connect().await?;
-        for (schemas, definition) in &definitions {
-            postgres::migrate(&mut connection, schemas, definition, Risk::Safe).await?;
-        }
+    let chains = migratable(invocation)?;
+    for server in chains.iter().filter_map(|chain| chain.sink.server()).unique() {
+        info!("database: {server}");
+    }
+    for chain in chains {
+        chain.sink.migrate(&chain.definition, Risk::Safe).await?;
     }
     Ok(())
 }
 
-/// The database's chains share a connection. Each folder is read apart, so that one that hangs
-/// holds no other back.
-async fn show_progress(invocation: &Invocation<'_>, chains: &[Chain<'_>], firsts: &[u64]) {
-    let lines = chains
-        .iter()
-        .zip(firsts)
-        .map(|(chain, &first)| (chain, first, Meter::new(chain.name, true)));
-    let places = lines.into_group_map_by(|&(chain, ..)| {
-        matches!(chain.destination(), Ok(Destination::Files(_))).then_some(chain.name)
-    });
-    join_all(places.into_values().map(async |mut lines| {
-        let mut observer = Observer::new(invocation);
-        loop {
-            sleep(REFRESH).await;
-            for (chain, first, meter) in &mut lines {
-                // The children report what is wrong.
-                if let Ok(status) = observer.look(chain).await {
-                    meter.show(status.reading(*first));
-                }
-            }
+async fn show_progress(chain: &str, sink: Box<dyn Sink>, range: BlockRange) {
+    let mut meter = Meter::new(chain, true);
+    loop {
+        sleep(REFRESH).await;
+        // The children report what is wrong.
+        if let Ok(status) = sink.status(Ok(range)).await {
+            meter.show(status.reading(range.from));
         }
-    }))
-    .await;
+    }
 }
 
 impl Child {
@@ -142,16 +129,17 @@ impl Child {
 
     /// Returns when the child has finished its job, or has been stopped.
     async fn keep_running(&self, invocation: &Invocation<'_>) -> Result<()> {
-        let mut pause = FIRST_PAUSE;
+        let mut failures = 0;
         loop {
             let started = Instant::now();
             let status = self.run_once(invocation).await?;
             if (status.success() && !self.endless) || invocation.stop.is_cancelled() {
                 return Ok(());
             }
-            if started.elapsed() > LONGEST_PAUSE {
-                pause = FIRST_PAUSE;
+            if started.elapsed() > RESTART.longest {
+                failures = 0;
             }
+            let pause = RESTART.pause(failures);
             let how = status.code().map_or_else(
                 || format!("signal {}", status.signal().unwrap_or(0)),
                 |code| format!("exit code {code}"),
@@ -160,7 +148,7 @@ impl Child {
             if invocation.stop.run_until_cancelled(sleep(pause)).await.is_none() {
                 return Ok(());
             }
-            pause = (2 * pause).min(LONGEST_PAUSE);
+            failures += 1;
         }
     }
 

@@ -13,8 +13,8 @@ use sqlx::{
 
 use super::{invocation::Invocation, output};
 use crate::{
-    sink::{files::csv_field, postgres::sql},
-    support::{failure::describe, logging},
+    sink::{describe, files::csv_field, postgres::sql},
+    support::logging,
 };
 
 /// A table is aligned, and so held in memory, this many rows at a time.

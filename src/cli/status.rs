@@ -4,11 +4,9 @@ use anyhow::Result;
 
 use super::{
     invocation::Invocation,
-    observer::{Observer, Status},
-    output,
-    output::or_dash,
+    output::{self, or_dash},
 };
-use crate::manifest::Destination;
+use crate::sink::Status;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -18,12 +16,11 @@ pub struct Arguments {
 }
 
 pub async fn run(invocation: &Invocation<'_>, arguments: Arguments) -> Result<()> {
-    let (mut observer, mut statuses, mut database) = (Observer::new(invocation), vec![], None);
+    let (mut statuses, mut database) = (vec![], None);
     for chain in invocation.chains()? {
-        if let Destination::Postgres(_) = chain.destination()? {
-            database = Some(invocation.database()?.describe());
-        }
-        statuses.push(observer.look(&chain).await?);
+        let sink = invocation.sink(&chain)?;
+        database = sink.server().or(database);
+        statuses.push(sink.status(chain.plan().map(|plan| plan.range).map_err(Into::into)).await?);
     }
     if arguments.json {
         return output::report(serde_json::to_string_pretty(

@@ -7,11 +7,11 @@ use super::{
     Policy, PreferPrimary,
     signals::{Action, Check, Health, Input, Notice, Sighting, Standing, Time, Verdict},
 };
-use crate::source::{Failure, Outlook, Reason};
+use crate::{
+    source::{Failure, Outlook, Reason},
+    support::retry::{Backoff, QUICK_RETRIES},
+};
 
-/// Pauses before the active source is tried again, after which it is left. They add up to less than
-/// half a second.
-const QUICK_RETRIES: [Duration; 2] = [Duration::from_millis(50), Duration::from_millis(200)];
 /// A longer Retry-After is an outage, not flow control.
 const LONGEST_FLOW_CONTROL: Duration = Duration::from_secs(10);
 /// More blocks than this still to read is a backfill.
@@ -20,7 +20,7 @@ const BACKFILL_BLOCKS: u64 = 100;
 #[derive(Clone, Debug)]
 pub struct Watched {
     pub health: Health,
-    benched_until: Time,
+    pub benched_until: Time,
     /// Set by Retry-After, and by back-off while every source is down.
     not_before: Time,
     /// Its head, and when the question was put.
@@ -229,9 +229,7 @@ impl Judge {
             _ => None,
         };
         source.tries = source.tries.saturating_add(1);
-        let backoff = QUICK_RETRIES[0]
-            .saturating_mul(1 << source.tries.min(16))
-            .min(ms(self.policy.all_down_poll_ms));
+        let backoff = Backoff::up_to(ms(self.policy.all_down_poll_ms)).pause(source.tries);
         match pause {
             Some(pause) => {
                 self.stream = Stream::OpensAt(now + pause);

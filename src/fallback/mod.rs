@@ -2,11 +2,13 @@
 //! hashes.
 
 mod branch;
+mod calls;
 mod follower;
 mod identity;
 mod judge;
 mod metrics;
 mod policy;
+mod shared_branch;
 mod signals;
 #[cfg(test)]
 mod simulation;
@@ -14,9 +16,10 @@ mod supervisor;
 
 pub use self::{
     branch::Branch,
+    calls::{Caller, Orphaned},
     follower::{Event, Job},
     identity::agree,
     metrics::FallbackMetrics,
     policy::{Policy, PreferPrimary},
-    supervisor::{SourceStatus, supervise},
+    supervisor::{SourceStatus, Supervisor, Watchers},
 };

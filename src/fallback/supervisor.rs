@@ -14,20 +14,20 @@ use tracing::{debug, info, warn};
 
 use super::{
     Branch, Event, FallbackMetrics, Job, Policy,
-    follower::{SharedBranch, session},
+    calls::{Benched, Caller},
+    follower::Follower,
     judge::Judge,
+    shared_branch::SharedBranch,
     signals::{Action, Health, Input, Notice, Sighting, Standing, Verdict},
 };
 use crate::{
     chain::Block,
     source::{Failure, NamedSource, Reason, Source, StreamError, StreamRange, http::within},
-    support::queue,
+    support::{queue, reminder::Reminder, steps::Steps},
 };
 
 /// For a probe, and for checking a source's chain.
 const CHECK_TIMEOUT: Duration = Duration::from_secs(30);
-/// A source that keeps failing is mentioned again after this long, or sooner if its cause changes.
-const REMINDER: Duration = Duration::from_secs(30);
 
 /// What the rest of the process sees of the sources.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -38,77 +38,24 @@ pub struct SourceStatus {
     pub trouble: Option<String>,
 }
 
-struct Supervisor {
+/// Where a supervisor shows how its sources are.
+pub struct Watchers {
+    pub metrics: FallbackMetrics,
+    pub status: watch::Sender<SourceStatus>,
+}
+
+pub struct Supervisor {
     sources: Vec<NamedSource>,
     job: Job,
     branch: SharedBranch,
     judge: Judge,
+    start: Instant,
     poll_timeout: Duration,
     stream: Option<BoxStream<'static, Result<Event, Failure>>>,
     checks: JoinSet<Input>,
-    mentioned: Vec<Option<(Reason, Option<i64>, Instant)>>,
-}
-
-/// Sends the canonical chain after `branch` to `events`. Returns when the job's range is delivered
-/// and final.
-pub async fn supervise(
-    sources: Vec<NamedSource>,
-    policy: Policy,
-    job: Job,
-    branch: Branch,
-    events: queue::Sender<Event>,
-    watchers: Option<(FallbackMetrics, watch::Sender<SourceStatus>)>,
-) -> Result<()> {
-    let position = branch.position().map(|block| block.number);
-    let mut this = Supervisor {
-        poll_timeout: policy
-            .head_poll_timeout_ms
-            .map_or(Duration::MAX, |ms| Duration::from_millis(ms.into())),
-        judge: Judge::new(policy, sources.len(), job.range.from, position),
-        mentioned: vec![None; sources.len()],
-        branch: SharedBranch::new(branch),
-        stream: None,
-        checks: JoinSet::new(),
-        sources,
-        job,
-    };
-    let start = Instant::now();
-    let (mut input, mut outgoing, mut first) = (Input::Tick, None::<Event>, true);
-    loop {
-        let actions = this.judge.step(start.elapsed(), input);
-        let changed = std::mem::take(&mut first)
-            || actions.iter().any(|action| matches!(action, Action::Report(_)));
-        actions.into_iter().try_for_each(|action| this.perform(action))?;
-        if let Some((metrics, status)) = &watchers {
-            this.publish(metrics, status, changed);
-        }
-        input = tokio::select! {
-            biased;
-            Some(checked) = this.checks.join_next() => checked?,
-            room = events.reserve(outgoing.as_ref().map_or(0, weight)), if outgoing.is_some() => {
-                outgoing.take().into_iter().zip([room]).for_each(|(event, room)| events.send(room, event));
-                // A source that is never short of data would otherwise keep the worker thread to itself.
-                tokio::task::yield_now().await;
-                Input::Waiting
-            }
-            next = next_of(&mut this.stream), if outgoing.is_none() => match next {
-                None => return Ok(()),
-                Some(Err(failure)) => {
-                    this.stream = None;
-                    Input::StreamFailed(failure)
-                }
-                Some(Ok(event)) => {
-                    let head = if let Event::Blocks { head, .. } = event { head } else { None };
-                    outgoing = Some(event);
-                    let position = this.branch.position().map(|block| block.number);
-                    // While the last block waits for finality, a source has nothing more to bring than its head.
-                    let at_end = position.is_some_and(|position| position >= this.job.range.last());
-                    Input::Delivered { position: if at_end { position.max(head) } else { position }, head }
-                }
-            },
-            () = sleep_until(start + this.judge.wake_at()) => Input::Tick,
-        };
-    }
+    reminders: Vec<Reminder<(Reason, Option<i64>)>>,
+    benched: watch::Sender<Vec<Benched>>,
+    watchers: Option<Watchers>,
 }
 
 fn weight(event: &Event) -> usize {
@@ -127,11 +74,94 @@ async fn next_of<T>(stream: &mut Option<BoxStream<'static, T>>) -> Option<T> {
 }
 
 impl Supervisor {
+    pub fn new(
+        sources: Vec<NamedSource>,
+        policy: Policy,
+        job: Job,
+        branch: Branch,
+        watchers: Option<Watchers>,
+    ) -> Self {
+        let position = branch.position().map(|block| block.number);
+        Self {
+            poll_timeout: policy
+                .head_poll_timeout_ms
+                .map_or(Duration::MAX, |ms| Duration::from_millis(ms.into())),
+            judge: Judge::new(policy, sources.len(), job.range.from, position),
+            start: Instant::now(),
+            reminders: vec![Reminder::default(); sources.len()],
+            benched: watch::Sender::new(vec![None; sources.len()]),
+            branch: SharedBranch::new(branch),
+            stream: None,
+            checks: JoinSet::new(),
+            sources,
+            job,
+            watchers,
+        }
+    }
+
+    pub fn caller(&self) -> Caller {
+        Caller::new(self.sources.clone(), self.benched.subscribe())
+    }
+
+    /// Sends the canonical chain after its branch to `events`. Returns when the job's range is
+    /// delivered and final.
+    pub async fn run(mut self, events: queue::Sender<Event>) -> Result<()> {
+        let (mut input, mut outgoing) = (Input::Tick, None::<Event>);
+        self.publish_sources();
+        loop {
+            self.step(input)?;
+            input = tokio::select! {
+                biased;
+                Some(checked) = self.checks.join_next() => checked?,
+                room = events.reserve(outgoing.as_ref().map_or(0, weight)), if outgoing.is_some() => {
+                    outgoing.take().into_iter().zip([room]).for_each(|(event, room)| events.send(room, event));
+                    // A source that is never short of data would keep the thread to itself.
+                    tokio::task::yield_now().await;
+                    Input::Waiting
+                }
+                next = next_of(&mut self.stream), if outgoing.is_none() => match next {
+                    None => return Ok(()),
+                    Some(Ok(event)) => self.delivered(outgoing.insert(event)),
+                    Some(Err(failure)) => {
+                        self.stream = None;
+                        Input::StreamFailed(failure)
+                    }
+                },
+                () = sleep_until(self.start + self.judge.wake_at()) => Input::Tick,
+            };
+        }
+    }
+
+    fn step(&mut self, input: Input) -> Result<()> {
+        let actions = self.judge.step(self.start.elapsed(), input);
+        let has_news = actions.iter().any(|action| matches!(action, Action::Report(_)));
+        actions.into_iter().try_for_each(|action| self.perform(action))?;
+        if has_news {
+            self.publish_sources();
+        }
+        if let Some(Watchers { metrics, status }) = &self.watchers {
+            metrics.show_freshness(&self.judge);
+            status.send_modify(|status| status.head = self.judge.best_head());
+        }
+        Ok(())
+    }
+
+    fn delivered(&self, event: &Event) -> Input {
+        let head = if let Event::Blocks { head, .. } = *event { head } else { None };
+        let position = self.branch.position().map(|block| block.number);
+        // While the last block waits for finality, a source has nothing more to bring than its
+        // head.
+        let at_end = position.is_some_and(|position| position >= self.job.range.last());
+        Input::Delivered { position: if at_end { position.max(head) } else { position }, head }
+    }
+
     fn perform(&mut self, action: Action) -> Result<()> {
         let source = |at: usize| self.sources[at].source.clone();
         match action {
             Action::Open(at) => {
-                self.stream = Some(session(source(at), self.job.clone(), self.branch.clone()))
+                self.stream = Some(
+                    Follower::new(source(at), self.job.clone(), self.branch.clone()).into_stream(),
+                )
             }
             Action::Close => self.stream = None,
             Action::Poll { source: at, verify } => {
@@ -164,7 +194,7 @@ impl Supervisor {
                     "source {} is unhealthy: {cause}",
                     name(at)
                 );
-                self.mentioned[at] = Some((cause.reason, cause.code, Instant::now()));
+                self.reminders[at].is_due((cause.reason, cause.code));
             }
             Notice::Health(at, Health::Healthy) => info!("source {} is healthy", name(at)),
             Notice::Health(at, Health::Unknown) => {
@@ -181,14 +211,10 @@ impl Supervisor {
                 ),
             },
             Notice::Retrying(at, cause) => {
-                let is_known = |(reason, code, at): (_, _, Instant)| {
-                    (reason, code) == (cause.reason, cause.code) && at.elapsed() < REMINDER
-                };
-                if self.mentioned[at].is_some_and(is_known) {
-                    return debug!("source {} failed again: {cause}", name(at));
+                match self.reminders[at].is_due((cause.reason, cause.code)) {
+                    true => warn!("source {} failed, and will be tried again: {cause}", name(at)),
+                    false => debug!("source {} failed again: {cause}", name(at)),
                 }
-                warn!("source {} failed, and will be tried again: {cause}", name(at));
-                self.mentioned[at] = Some((cause.reason, cause.code, Instant::now()));
             }
             Notice::Stalled(true) => {
                 warn!("no source has had a new block for {} s", self.judge.staleness().as_secs())
@@ -226,29 +252,26 @@ impl Supervisor {
         }
     }
 
-    fn publish(
-        &self,
-        metrics: &FallbackMetrics,
-        status: &watch::Sender<SourceStatus>,
-        changed: bool,
-    ) {
-        metrics.show_freshness(&self.judge);
-        if changed {
-            metrics.show_sources(
-                &self.judge,
-                &self.sources.iter().map(|named| named.name.as_str()).collect_vec(),
-            );
-        }
-        status.send_modify(|status| {
-            status.head = self.judge.best_head();
-            if changed {
-                status.source.clone_from(&self.sources[self.judge.active].name);
-                let down = self.causes().map(|causes| {
-                    causes.iter().map(|(name, cause)| format!("{name}: {cause}")).join("; ")
-                });
-                status.trouble =
-                    down.or_else(|| self.judge.stalled.then(|| "no source has a new block".into()));
+    fn publish_sources(&self) {
+        let benched = self.judge.sources.iter().map(|watched| match &watched.health {
+            Health::Unhealthy(_, cause) => {
+                Some((cause.clone(), self.start + watched.benched_until))
             }
+            _ => None,
+        });
+        self.benched.send_replace(benched.collect());
+        let Some(Watchers { metrics, status }) = &self.watchers else { return };
+        metrics.show_sources(
+            &self.judge,
+            &self.sources.iter().map(|named| named.name.as_str()).collect_vec(),
+        );
+        let down = self
+            .causes()
+            .map(|causes| causes.iter().map(|(name, cause)| format!("{name}: {cause}")).join("; "));
+        status.send_modify(|status| {
+            status.source.clone_from(&self.sources[self.judge.active].name);
+            status.trouble =
+                down.or_else(|| self.judge.stalled.then(|| "no source has a new block".into()));
         });
     }
 }

@@ -4,7 +4,6 @@ use itertools::Itertools;
 use url::{Position, Url};
 
 use super::{
-    destination::Destination,
     error::{Result, suggest},
     place::{OrAt, Place},
     root::{Chain, Manifest},
@@ -12,6 +11,7 @@ use super::{
 };
 use crate::{
     api::{ApiSettings, CustomQuery, Limits, ServedChain},
+    sink::Destination,
     support::{listen::Address, sql_text::tokens},
 };
 

@@ -20,16 +20,11 @@ use crate::{
         table::{Index, Table, check_name},
     },
     sink::{
-        Definition,
+        Definition, Destination,
         files::{FileSettings, Location},
         postgres::{ChainSchemas, DatabaseSettings, Server},
     },
 };
-
-pub enum Destination {
-    Postgres(ChainSchemas),
-    Files(FileSettings),
-}
 
 impl Manifest {
     pub fn database(&self) -> Result<DatabaseSettings> {
@@ -138,22 +133,21 @@ impl Chain<'_> {
     pub fn check_sharing(
         &self,
         definition: &Definition,
-        others: &[(ChainSchemas, Definition)],
+        chain: &str,
+        other: &Definition,
     ) -> Result<()> {
-        for (schemas, other) in others.iter().filter(|(_, other)| other.schema == definition.schema)
+        let mut pairs = definition.tables.iter().cartesian_product(&other.tables);
+        match pairs
+            .find(|(ours, theirs)| ours.name == theirs.name && ours.meaning != theirs.meaning)
         {
-            let mut pairs = definition.tables.iter().cartesian_product(&other.tables);
-            if let Some((ours, theirs)) = pairs
-                .find(|(ours, theirs)| ours.name == theirs.name && ours.meaning != theirs.meaning)
-            {
-                let (table, chain) = (&ours.name, &schemas.chain);
-                return Err(self.place.error(format!(
-                    "`{table}` holds {} for chain {chain}, so it cannot hold {}: rename one",
-                    theirs.meaning, ours.meaning
-                )));
+            Some((ours, theirs)) if other.schema == definition.schema => {
+                Err(self.place.error(format!(
+                    "`{}` holds {} for chain {chain}, so it cannot hold {}: rename one",
+                    ours.name, theirs.meaning, ours.meaning
+                )))
             }
+            _ => Ok(()),
         }
-        Ok(())
     }
 
     fn state_schema(&self) -> Result<String> {
@@ -164,8 +158,11 @@ impl Chain<'_> {
         schema_name(name, &self.place.key("stateSchema"))
     }
 
-    /// Everything that decides what the database holds for this chain.
-    pub fn definition(&self, plan: &Plan, schemas: &ChainSchemas) -> Result<Definition> {
+    /// Everything that decides what the sink holds for this chain.
+    pub fn definition(&self, plan: &Plan) -> Result<Definition> {
+        if self.place.key("files").is_map() {
+            return Ok(Definition::new(plan, String::new(), vec![], vec![], None));
+        }
         let entities = self.manifest.entities()?.map(|schema| schema.tables());
         if let Some(taken) = entities
             .iter()
@@ -191,13 +188,7 @@ impl Chain<'_> {
                 "mappings fill entities, and the manifest has none: add `entities: schema.graphql`",
             ));
         }
-        Ok(Definition::new(
-            plan,
-            schemas.schema.clone(),
-            self.indexes(&plan.tables)?,
-            mappings,
-            entities,
-        ))
+        Ok(Definition::new(plan, self.schema()?, self.indexes(&plan.tables)?, mappings, entities))
     }
 
     fn indexes(&self, tables: &[Table]) -> Result<Vec<Index>> {

@@ -23,7 +23,6 @@ mod variables;
 mod yaml;
 
 pub use self::{
-    destination::Destination,
     error::{ManifestError, suggest},
     json_schema::json_schema,
     place::whole_number,

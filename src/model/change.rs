@@ -1,6 +1,6 @@
 //! The changes that every sink takes.
 
-use super::{BlockRef, table::Parcel};
+use super::{BlockRef, Identity, table::Parcel};
 
 #[derive(Debug)]
 pub enum Change {
@@ -19,8 +19,8 @@ pub struct BlockRows {
     pub is_final: bool,
     /// The finalized mark, if it rose.
     pub finalized: Option<BlockRef>,
-    /// A finalized block of the source's chain, to know that chain by.
-    pub witness: Option<BlockRef>,
+    /// What is known by now of the chain that they are of.
+    pub identity: Identity,
 }
 
 impl BlockRows {

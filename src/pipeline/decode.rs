@@ -1,36 +1,24 @@
-//! The stage that turns the chain's events into a store's changes, cut at the finalized mark.
+//! The stage that turns the chain's events into a sink's changes, cut at the finalized mark.
 
-use std::{
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::sync::Arc;
 
-use alloy_primitives::map::HashMap;
-use anyhow::Result;
 use tracing::warn;
 
-use super::{Monitor, Processor, reads::Reads};
+use super::{Monitor, reads::Reads};
 use crate::{
-    chain::{Announced, Announcer, Block, Decoder, Misfit, Plan},
-    fallback::Event,
+    chain::{Block, Decoder, Misfit, Plan},
+    fallback::{Caller, Event, Orphaned},
     model::{
         BlockRows, Change,
         table::{Parcel, Rows},
     },
-    support::queue,
+    sink::{Demand, Lane},
+    support::{queue, reminder::Reminder},
 };
 
-const MISFIT_WARNING_INTERVAL: Duration = Duration::from_secs(60);
-
-/// What the blocks before a feed's first have announced.
-#[derive(Default)]
-pub struct Known {
-    pub children: HashMap<Announcer, Announced>,
-    /// The addresses that have been read, by table.
-    pub read: HashMap<usize, Announced>,
-    /// Blocks before this one are fetched only to learn the rest.
-    pub store_from: u64,
-}
+/// A sink that asks for larger batches gains from having more rows in them, so they are held
+/// compressed.
+const LARGEST_PLAIN_BATCH: usize = 16 << 20;
 
 pub struct Decoding {
     plan: Arc<Plan>,
@@ -39,30 +27,24 @@ pub struct Decoding {
     store_from: u64,
     mark: Option<u64>,
     monitor: Arc<Monitor>,
-    watched: bool,
+    lane: Lane,
     packs: bool,
-    warned: Vec<Option<Instant>>,
+    warnings: Vec<Reminder>,
 }
 
 impl Decoding {
-    pub fn new(
-        processor: &Processor,
-        plan: Arc<Plan>,
-        known: Known,
-        mark: Option<u64>,
-        watched: bool,
-        packs: bool,
-    ) -> Self {
+    pub fn new(demand: Demand, lane: Lane, caller: Caller, monitor: Arc<Monitor>) -> Self {
+        let Demand { plan, announcements, store_from, finalized, batch_bytes, .. } = demand;
         Self {
-            decoder: Decoder::new(plan.clone(), known.children),
-            reads: Reads::new(processor, plan.clone(), known.read),
-            store_from: known.store_from,
-            monitor: processor.monitor.clone(),
-            warned: vec![None; plan.tables.len()],
+            decoder: Decoder::new(plan.clone(), announcements.children),
+            reads: Reads::new(plan.clone(), caller, monitor.clone(), announcements.read),
+            warnings: vec![Reminder::default(); plan.tables.len()],
+            mark: finalized.map(|mark| mark.number),
+            packs: batch_bytes > LARGEST_PLAIN_BATCH,
             plan,
-            mark,
-            watched,
-            packs,
+            store_from,
+            monitor,
+            lane,
         }
     }
 
@@ -70,11 +52,11 @@ impl Decoding {
         mut self,
         mut events: queue::Receiver<Event>,
         changes: queue::Sender<Change>,
-    ) -> Result<()> {
+    ) -> Result<(), Orphaned> {
         while let Some(event) = events.recv().await {
-            let (blocks, mut finalized, source_finalized) = match &event.value {
-                Event::Blocks { blocks, finalized, source_finalized, .. } => {
-                    (blocks, finalized.clone(), source_finalized)
+            let (blocks, mut finalized, source_finalized, identity) = match &event.value {
+                Event::Blocks { blocks, finalized, source_finalized, identity, .. } => {
+                    (blocks, finalized.clone(), source_finalized, identity)
                 }
                 Event::Rollback(kept) => {
                     let kept = kept.as_ref().map(|block| block.number);
@@ -83,8 +65,9 @@ impl Decoding {
                     continue;
                 }
             };
-            if let Some(head) =
-                source_finalized.as_ref().filter(|_| self.watched && self.plan.finalized_only)
+            if let Some(head) = source_finalized
+                .as_ref()
+                .filter(|_| self.lane == Lane::Tip && self.plan.finalized_only)
             {
                 self.monitor.limit_to_finalized(head.number);
             }
@@ -92,11 +75,11 @@ impl Decoding {
             let (earlier, blocks) =
                 blocks.split_at(blocks.partition_point(|block| block.id.number < self.store_from));
             self.learn_from(earlier);
-            let (settled, recent) =
+            let (all_final, recent) =
                 blocks.split_at(blocks.partition_point(|block| Some(block.id.number) <= self.mark));
             let only_mark = finalized.is_some() && blocks.is_empty() && earlier.is_empty();
-            for part in (!settled.is_empty() || only_mark)
-                .then_some(settled)
+            for part in (!all_final.is_empty() || only_mark)
+                .then_some(all_final)
                 .into_iter()
                 .chain(recent.chunks(1))
             {
@@ -108,10 +91,10 @@ impl Decoding {
                     .into_iter()
                     .map(if self.packs && is_final { Parcel::packed } else { Parcel::plain })
                     .collect();
-                let witness = source_finalized.clone().filter(|_| last.is_some());
-                let chunk =
-                    BlockRows { rows, last, is_final, finalized: finalized.take(), witness };
-                changes.send(changes.reserve(chunk.bytes()).await, Change::Blocks(chunk));
+                let identity = identity.clone();
+                let rows =
+                    BlockRows { rows, last, is_final, finalized: finalized.take(), identity };
+                changes.send(changes.reserve(rows.bytes()).await, Change::Blocks(rows));
             }
             tokio::task::yield_now().await;
         }
@@ -139,14 +122,13 @@ impl Decoding {
                 let name = &self.plan.tables[table].name;
                 let count = self.monitor.misfits.with_label_values(&[name]);
                 count.inc();
-                if self.warned[table].is_none_or(|at| at.elapsed() > MISFIT_WARNING_INTERVAL) {
+                if self.warnings[table].is_due(()) {
                     warn!(
                         "an item of block {} does not fit its declaration for table {name}, and \
                          is left out ({} so far): {why}",
                         block.id.number,
                         count.get()
                     );
-                    self.warned[table] = Some(Instant::now());
                 }
             });
         }

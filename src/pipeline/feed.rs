@@ -1,113 +1,92 @@
-//! Fetching and decoding, as tasks that run ahead of the store by a bounded number of bytes.
-
-use std::sync::Arc;
+//! Fetching and decoding, as tasks that run ahead of the sink by a bounded number of bytes.
 
 use anyhow::Result;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{
-    Processor,
-    decode::{Decoding, Known},
-};
+use super::{Pipeline, decode::Decoding};
 use crate::{
-    chain::Plan,
-    fallback::{Branch, Job, supervise},
-    model::{BlockRange, BlockRows, Change},
-    support::{queue, queue::Held},
+    fallback::{Branch, Job, Orphaned, Supervisor},
+    model::{BlockRows, Change, Identity},
+    sink::{Demand, Lane},
+    support::queue::{self, Held},
 };
 
 const BLOCK_QUEUE_BYTES: usize = 8 << 20;
-/// A store that asks for larger batches gains from having more rows in them, so they are held
-/// compressed.
-const LARGEST_PLAIN_BATCH: usize = 16 << 20;
-
-pub struct Start {
-    pub plan: Arc<Plan>,
-    pub range: BlockRange,
-    pub branch: Branch,
-    pub known: Known,
-    /// The most that one write takes. Twice as much is held ready.
-    pub batch_bytes: usize,
-    /// Whether this is the feed that metrics and status tell of.
-    pub watched: bool,
-}
 
 pub struct Feed {
     changes: queue::Receiver<Change>,
     put_back: Option<Held<Change>>,
     batch_bytes: usize,
-    task: AbortOnDropHandle<Result<()>>,
+    unbatched: Vec<usize>,
+    /// Says why there are no more changes.
+    task: AbortOnDropHandle<Result<Next>>,
 }
 
 pub enum Next {
     Blocks(Batch),
     Rollback(Option<u64>),
+    /// A block could not be finished, most likely because of a fork. A new feed meets that fork.
+    Orphaned,
     End,
 }
 
-/// Its chunks count against the queue until it is dropped.
+/// What one write takes. It counts against the queue until it is dropped.
 pub struct Batch(Vec<Held<Change>>);
 
 impl Batch {
-    pub fn chunks(&self) -> Vec<&BlockRows> {
-        self.0.iter().filter_map(chunk).collect()
+    pub fn parts(&self) -> Vec<&BlockRows> {
+        self.0.iter().filter_map(rows_of).collect()
     }
 
     pub fn row_count(&self) -> usize {
-        self.chunks().into_iter().map(BlockRows::row_count).sum()
+        self.parts().into_iter().map(BlockRows::row_count).sum()
     }
 }
 
-fn chunk(held: &Held<Change>) -> Option<&BlockRows> {
-    if let Change::Blocks(chunk) = &held.value { Some(chunk) } else { None }
+fn rows_of(held: &Held<Change>) -> Option<&BlockRows> {
+    if let Change::Blocks(rows) = &held.value { Some(rows) } else { None }
 }
 
-impl Processor {
-    pub(super) fn feed(
-        &self,
-        Start { plan, range, branch, known, batch_bytes, watched }: Start,
-    ) -> Feed {
-        let job = Job { query: plan.query().into(), range, finalized_only: plan.finalized_only };
-        let decoding = Decoding::new(
-            self,
-            plan,
-            known,
-            branch.finalized().map(|mark| mark.number),
-            watched,
-            batch_bytes > LARGEST_PLAIN_BATCH,
+impl Pipeline {
+    /// Twice a batch is held ready. Metrics and status tell of the tip's feed.
+    pub(super) fn feed(&self, lane: Lane, mut demand: Demand, identity: Identity) -> Feed {
+        let job = Job {
+            query: demand.plan.query().into(),
+            range: demand.range,
+            finalized_only: demand.plan.finalized_only,
+        };
+        let branch = Branch::new(
+            identity,
+            demand.finalized.clone(),
+            std::mem::take(&mut demand.unfinalized),
         );
+        let watchers = (lane == Lane::Tip).then(|| self.monitor.watchers());
+        let supervisor =
+            Supervisor::new(self.sources.clone(), self.policy.clone(), job, branch, watchers);
+        let (batch_bytes, unbatched) = (demand.batch_bytes, demand.unbatched.clone());
+        let decoding = Decoding::new(demand, lane, supervisor.caller(), self.monitor.clone());
         let (events, received) = queue::channel(BLOCK_QUEUE_BYTES);
         let (sender, changes) = queue::channel(2 * batch_bytes);
-        let watchers =
-            watched.then(|| (self.monitor.fallback.clone(), self.monitor.outside.clone()));
-        let fetching = AbortOnDropHandle::new(tokio::spawn(supervise(
-            self.sources.clone(),
-            self.policy.clone(),
-            job,
-            branch,
-            events,
-            watchers,
-        )));
+        let fetching = AbortOnDropHandle::new(tokio::spawn(supervisor.run(events)));
         let task = tokio::spawn(async move {
-            decoding.run(received, sender).await?;
-            fetching.await?
+            match decoding.run(received, sender).await {
+                Ok(()) => fetching.await?.map(|()| Next::End),
+                Err(Orphaned) => Ok(Next::Orphaned),
+            }
         });
-        Feed { changes, put_back: None, batch_bytes, task: AbortOnDropHandle::new(task) }
+        Feed { changes, put_back: None, batch_bytes, unbatched, task: AbortOnDropHandle::new(task) }
     }
 }
 
 impl Feed {
-    /// Waits for one change, and adds those behind it that `can_join`. Safe to cancel, and not to
+    /// Waits for one change, and adds those behind it that can join it. Safe to cancel, and not to
     /// be called after the end.
-    pub async fn next(
-        &mut self,
-        can_join: impl Fn(&[&BlockRows], &BlockRows) -> bool,
-    ) -> Result<Next> {
+    pub async fn next(&mut self) -> Result<Next> {
         let first = match self.put_back.take() {
             Some(first) => first,
             None => match self.changes.recv().await {
                 Some(first) => first,
-                None => return (&mut self.task).await?.map(|()| Next::End),
+                None => return (&mut self.task).await?,
             },
         };
         if let Change::Rollback(kept) = first.value {
@@ -117,8 +96,7 @@ impl Feed {
         while let Ok(next) = self.changes.try_recv() {
             bytes += next.bytes();
             if bytes > self.batch_bytes
-                || !chunk(&next)
-                    .is_some_and(|next| next.is_final || can_join(&batch.chunks(), next))
+                || !rows_of(&next).is_some_and(|next| self.can_join(&batch, next))
             {
                 self.put_back = Some(next);
                 break;
@@ -126,5 +104,11 @@ impl Feed {
             batch.0.push(next);
         }
         Ok(Next::Blocks(batch))
+    }
+
+    fn can_join(&self, batch: &Batch, next: &BlockRows) -> bool {
+        let is_apart =
+            |part: &&BlockRows| self.unbatched.iter().any(|&table| !part.rows[table].is_empty());
+        next.is_final || next.row_count() == 0 || !batch.parts().iter().any(is_apart)
     }
 }

@@ -1,19 +1,17 @@
-//! Indexes one chain: sources to blocks to rows to a store, all at once.
+//! Indexes one chain: sources to blocks to rows to a sink, all at once.
 
 mod decode;
+mod drive;
 mod feed;
 mod monitor;
 mod reads;
-mod to_files;
-mod to_postgres;
 
 use std::sync::Arc;
 
-pub use self::{monitor::Monitor, to_files::Shard};
-use crate::{chain::Plan, fallback::Policy, source::NamedSource};
+pub use self::monitor::Monitor;
+use crate::{fallback::Policy, source::NamedSource};
 
-pub struct Processor {
-    pub plan: Arc<Plan>,
+pub struct Pipeline {
     pub sources: Vec<NamedSource>,
     pub policy: Policy,
     pub monitor: Arc<Monitor>,

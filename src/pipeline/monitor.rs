@@ -1,4 +1,4 @@
-//! What the outside sees of a processor: its progress, `/metrics`, `/health` and `/ready`.
+//! What the outside sees of a pipeline: its progress, `/metrics`, `/health` and `/ready`.
 
 use std::{
     sync::{Arc, Mutex, MutexGuard, PoisonError},
@@ -10,8 +10,9 @@ use prometheus::{Gauge, IntCounter, IntCounterVec, IntGauge, Opts, Registry, cor
 use tokio::sync::watch;
 
 use crate::{
-    fallback::{FallbackMetrics, SourceStatus},
+    fallback::{FallbackMetrics, SourceStatus, Watchers},
     model::BlockRange,
+    sink::{Position, Report},
     support::{
         metrics,
         metrics::registered,
@@ -23,32 +24,31 @@ const REFRESH: Duration = Duration::from_millis(250);
 
 pub struct Monitor {
     registry: Registry,
-    pub(super) fallback: FallbackMetrics,
-    pub(super) outside: watch::Sender<SourceStatus>,
+    fallback: FallbackMetrics,
+    sources: watch::Sender<SourceStatus>,
     pub(super) misfits: IntCounterVec,
-    pub(super) retries: IntCounter,
+    pub retries: IntCounter,
     pub(super) rollbacks: IntCounter,
     rows: IntCounter,
     last_block: IntGauge,
     chain_height: IntGauge,
     /// Blocks a second, ETA and ratio.
     pace: [Gauge; 3],
-    known: Mutex<Known>,
+    progress: Mutex<Progress>,
 }
 
 #[derive(Default)]
-struct Known {
+struct Progress {
     range: BlockRange,
-    height: Option<u64>,
+    position: Position,
     /// Where only finalized blocks are stored, this is as far as the chain can get.
     finalized_head: Option<u64>,
     activity: Activity,
-    gap: Option<(u64, u64)>,
     unreadable: Option<String>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-pub enum Activity {
+enum Activity {
     #[default]
     Connecting,
     StandingBy,
@@ -66,7 +66,7 @@ impl Monitor {
         let gauge = |name, help| registered(&registry, Gauge::with_opts(opts(name, help)));
         Ok(Self {
             fallback: FallbackMetrics::new(&registry, fallback_prefix)?,
-            outside: watch::Sender::default(),
+            sources: watch::Sender::default(),
             misfits: registered(
                 &registry,
                 IntCounterVec::new(
@@ -84,59 +84,58 @@ impl Monitor {
                 gauge("sync_eta_seconds", "Time left until the head is reached")?,
                 gauge("sync_ratio", "The share of the range that is stored")?,
             ],
-            known: Mutex::default(),
+            progress: Mutex::default(),
             registry,
         })
     }
 
-    fn known(&self) -> MutexGuard<'_, Known> {
-        self.known.lock().unwrap_or_else(PoisonError::into_inner)
+    fn progress(&self) -> MutexGuard<'_, Progress> {
+        self.progress.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub(super) fn set_activity(&self, activity: Activity) {
-        self.known().activity = activity;
+    pub(super) fn watchers(&self) -> Watchers {
+        Watchers { metrics: self.fallback.clone(), status: self.sources.clone() }
+    }
+
+    pub(super) fn connecting(&self) {
+        self.progress().activity = Activity::Connecting;
     }
 
     /// What it knew as a leader is out of date, and must not keep an alert firing.
     pub(super) fn stand_by(&self) {
-        self.set_activity(Activity::StandingBy);
-        self.stored(None, 0);
-        self.outside.send_replace(SourceStatus::default());
+        self.progress().activity = Activity::StandingBy;
+        self.stored(Position::default(), 0);
+        self.sources.send_replace(SourceStatus::default());
         self.fallback.clear();
     }
 
-    pub(super) fn start(&self, range: BlockRange, height: Option<u64>) {
-        self.known().range = range;
+    pub(super) fn start(&self, range: BlockRange, position: Position) {
+        self.progress().range = range;
         self.set_unreadable(None);
-        self.set_activity(Activity::Indexing);
-        self.stored(height, 0);
+        self.progress().activity = Activity::Indexing;
+        self.stored(position, 0);
     }
 
-    pub(super) fn stored(&self, height: Option<u64>, rows: usize) {
-        self.known().height = height;
-        self.last_block.set(height.map_or(-1, |height| height as i64));
+    pub(super) fn stored(&self, position: Position, rows: usize) {
+        self.progress().position = position;
+        self.last_block.set(position.height.map_or(-1, |height| height as i64));
         self.rows.inc_by(rows as u64);
     }
 
-    /// The next block of the gap that is being filled, and its last.
-    pub(super) fn filling(&self, gap: Option<(u64, u64)>) {
-        self.known().gap = gap;
-    }
-
     pub(super) fn limit_to_finalized(&self, head: u64) {
-        self.known().finalized_head = Some(head);
+        self.progress().finalized_head = Some(head);
     }
 
     /// Why contract reads hold the blocks back, while they do.
     pub(super) fn set_unreadable(&self, why: Option<String>) {
-        self.known().unreadable = why;
+        self.progress().unreadable = why;
     }
 
-    pub(super) fn outside(&self) -> SourceStatus {
-        let outside = self.outside.borrow().clone();
+    fn sources(&self) -> SourceStatus {
+        let sources = self.sources.borrow().clone();
         SourceStatus {
-            trouble: outside.trouble.or_else(|| self.known().unreadable.clone()),
-            ..outside
+            trouble: sources.trouble.or_else(|| self.progress().unreadable.clone()),
+            ..sources
         }
     }
 
@@ -149,26 +148,40 @@ impl Monitor {
     }
 
     pub fn reading(&self) -> Reading {
-        let (outside, known) = (self.outside(), self.known());
-        let note = match (known.activity, known.gap) {
+        let (sources, progress) = (self.sources(), self.progress());
+        let note = match (progress.activity, progress.position.gap) {
             (Activity::Connecting, _) => Some("connecting".into()),
             (Activity::StandingBy, _) => Some("standing by as a replica".into()),
-            (_, gap) => outside
+            (_, gap) => sources
                 .trouble
                 .or(gap.map(|(next, last)| format!("filling a gap, at block {next} of {last}"))),
         };
-        let target = known.finalized_head.or(outside.head).into_iter().chain(known.range.to).min();
+        let target =
+            progress.finalized_head.or(sources.head).into_iter().chain(progress.range.to).min();
         Reading {
-            first: known.range.from,
-            height: known.height,
+            first: progress.range.from,
+            height: progress.position.height,
             target,
             rows: Some(self.rows.get()),
             note,
         }
     }
 
+    /// `has_ended` says that the range's last block is stored.
+    pub(super) fn report(&self, has_ended: bool) -> Report {
+        let (reading, SourceStatus { head, source, trouble }) = (self.reading(), self.sources());
+        Report {
+            is_synced: has_ended || reading.is_caught_up(),
+            height: reading.height,
+            head: head.and(reading.target),
+            rows: reading.rows,
+            source: Some(source).filter(|source| !source.is_empty()),
+            trouble,
+        }
+    }
+
     /// Keeps the display and the gauges up to date, for ever.
-    pub async fn report(&self, mut meter: Meter) {
+    pub async fn display(&self, mut meter: Meter) {
         loop {
             let reading = self.reading();
             let (ratio, pace) = (reading.ratio(), meter.show(reading));
@@ -182,7 +195,7 @@ impl Monitor {
     pub fn routes(self: Arc<Self>) -> Router {
         let this = self.clone();
         let metrics = async move || {
-            this.chain_height.set(this.outside.borrow().head.map_or(-1, |head| head as i64));
+            this.chain_height.set(this.sources.borrow().head.map_or(-1, |head| head as i64));
             metrics::page(&this.registry)
         };
         Router::new()
@@ -193,7 +206,7 @@ impl Monitor {
 
     /// A replica is ready, or no rolling update could ever finish.
     fn readiness(&self) -> (StatusCode, String) {
-        let (reading, activity) = (self.reading(), self.known().activity);
+        let (reading, activity) = (self.reading(), self.progress().activity);
         match reading.note {
             Some(note) if activity == Activity::StandingBy => (StatusCode::OK, note + "\n"),
             Some(note) => (StatusCode::SERVICE_UNAVAILABLE, note + "\n"),

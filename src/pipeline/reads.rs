@@ -1,37 +1,35 @@
 //! Makes a plan's contract reads, once for each address.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
 use alloy_primitives::{Address, map::HashMap};
 use itertools::Itertools;
-use tracing::warn;
 
-use super::{Monitor, Processor};
+use super::Monitor;
 use crate::{
     chain::{Announced, Block, Plan, evm::Read},
+    fallback::{Caller, Orphaned},
     model::table::Rows,
-    source::{NamedSource, ViewCall},
+    source::ViewCall,
 };
 
 const CALLS_AT_ONCE: usize = 1000;
-/// After this many failures, an unfinalized block is taken to be orphaned.
-const TRIES: u32 = 4;
-
-/// The feed starts again from the stored position, and so meets the fork if there was one.
-#[derive(Debug, thiserror::Error)]
-#[error("no node can make the calls of an unfinalized block")]
-pub struct Unreadable;
 
 pub struct Reads {
     plan: Arc<Plan>,
-    sources: Vec<NamedSource>,
+    caller: Caller,
     monitor: Arc<Monitor>,
     done: HashMap<usize, Announced>,
 }
 
 impl Reads {
-    pub fn new(processor: &Processor, plan: Arc<Plan>, done: HashMap<usize, Announced>) -> Self {
-        Self { plan, sources: processor.sources.clone(), monitor: processor.monitor.clone(), done }
+    pub fn new(
+        plan: Arc<Plan>,
+        caller: Caller,
+        monitor: Arc<Monitor>,
+        done: HashMap<usize, Announced>,
+    ) -> Self {
+        Self { plan, caller, monitor, done }
     }
 
     pub fn roll_back(&mut self, kept: Option<u64>) {
@@ -51,7 +49,7 @@ impl Reads {
         blocks: &[Block],
         is_final: bool,
         rows: &mut [Rows],
-    ) -> Result<(), Unreadable> {
+    ) -> Result<(), Orphaned> {
         let plan = self.plan.clone();
         for read in &plan.reads {
             let (table, selectors) = (
@@ -68,8 +66,10 @@ impl Reads {
                     ViewCall { to: to.clone(), data: data.clone(), block, is_final }
                 };
                 let calls = addresses.iter().cartesian_product(&selectors).map(call).collect_vec();
+                let results =
+                    self.caller.call(&calls, |why| self.monitor.set_unreadable(why)).await?;
                 for ((number, address), results) in
-                    addresses.iter().zip(self.call(&calls, is_final).await?.chunks(selectors.len()))
+                    addresses.iter().zip(results.chunks(selectors.len()))
                 {
                     let Ok(_) = rows[read.table].push(table, &plan.chain, *number, |row| {
                         read.write(table, address, results, row)
@@ -94,34 +94,5 @@ impl Reads {
             .sorted_by_key(|(number, _)| *number)
             .filter(|(number, text)| text.parse().is_ok_and(|address| is_new(*number, address)));
         new.map(|(number, text)| (number, text.into())).collect()
-    }
-
-    async fn call(
-        &self,
-        calls: &[ViewCall],
-        is_final: bool,
-    ) -> Result<Vec<Option<String>>, Unreadable> {
-        for tries in (0..).take_while(|&tries| is_final || tries < TRIES) {
-            for NamedSource { name, source } in &self.sources {
-                match source.view(calls).await {
-                    Some(Ok(results)) => {
-                        self.monitor.set_unreadable(None);
-                        return Ok(results);
-                    }
-                    Some(Err(failure)) if is_final || tries + 1 == TRIES => {
-                        let block = calls[0].block.number;
-                        let why = format!(
-                            "source {name} cannot make the reads of block {block}, which need its \
-                             state: {failure}"
-                        );
-                        warn!("{why}");
-                        self.monitor.set_unreadable(Some(why));
-                    }
-                    _ => {}
-                }
-            }
-            tokio::time::sleep(Duration::from_millis(100 << tries.min(8))).await;
-        }
-        Err(Unreadable)
     }
 }

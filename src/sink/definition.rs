@@ -67,16 +67,4 @@ impl Definition {
     pub fn may_repeat_updates(&self) -> bool {
         self.statements().any(|(_, statement)| statement.may_repeat_updates())
     }
-
-    /// Whether a mapping reads the table's batch.
-    pub fn batches(&self, table: &Table) -> bool {
-        self.mentions(&table.batch_name())
-    }
-
-    /// Whether the entities depend on what this selects.
-    pub fn maps(&self, coverage: &Coverage) -> bool {
-        self.tables.iter().any(|table| {
-            coverage.fills(table) && (self.batches(table) || self.mentions(&table.name))
-        })
-    }
 }

@@ -46,9 +46,14 @@ pub trait Source: Send + Sync {
         vec![]
     }
 
-    /// What each call returns, or `None` for one that reverts. Only a node can make calls.
-    async fn view(&self, _calls: &[ViewCall]) -> Option<Result<Vec<Option<String>>, Failure>> {
-        None
+    /// Only a node can make calls.
+    fn can_call(&self) -> bool {
+        false
+    }
+
+    /// What each call returns, or `None` for one that reverts.
+    async fn call(&self, _calls: &[ViewCall]) -> Result<Vec<Option<String>>, Failure> {
+        Err(Failure::invalid("it is no node"))
     }
 
     /// Ends after the range's last block or after an error.

@@ -9,8 +9,11 @@ pub mod metrics;
 pub mod nesting;
 pub mod progress;
 pub mod queue;
+pub mod reminder;
+pub mod retry;
 pub mod secrets;
 pub mod sql_text;
+pub mod steps;
 #[cfg(test)]
 pub mod testing;
 pub mod text_file;

@@ -70,16 +70,16 @@ impl OpenChunk {
         })
     }
 
-    pub fn add(&mut self, chunk: &BlockRows) -> Result<()> {
+    pub fn add(&mut self, part: &BlockRows) -> Result<()> {
         for (buffer, rows) in
-            self.buffered.iter_mut().zip(&chunk.rows).filter(|(_, rows)| !rows.is_empty())
+            self.buffered.iter_mut().zip(&part.rows).filter(|(_, rows)| !rows.is_empty())
         {
             let rows = rows.open().into_owned();
             self.buffered_bytes += rows.as_bytes().len();
             self.bytes += rows.as_bytes().len();
             buffer.push(rows);
         }
-        self.last = chunk.last.clone().or(self.last.take());
+        self.last = part.last.clone().or(self.last.take());
         if self.buffered_bytes >= BUFFERED_BYTES { self.flush() } else { Ok(()) }
     }
 

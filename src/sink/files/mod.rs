@@ -1,4 +1,4 @@
-//! The file store: finalized blocks in chunks, each a folder named for its range. The names alone
+//! The file sink: finalized blocks in chunks, each a folder named for its range. The names alone
 //! say what is stored.
 
 mod chunk;
@@ -6,7 +6,9 @@ mod folder;
 mod lease;
 mod owner;
 mod parquet;
+mod sink;
 mod text;
+mod writer;
 
 use std::{
     path::{Path, PathBuf},
@@ -16,12 +18,8 @@ use std::{
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-pub use self::{
-    chunk::OpenChunk,
-    folder::{Folder, missing},
-    lease::{Lease, Report},
-    text::csv_field,
-};
+use self::{folder::Folder, lease::Lease};
+pub use self::{sink::Files, text::csv_field};
 
 #[derive(Clone)]
 pub struct FileSettings {
@@ -29,17 +27,6 @@ pub struct FileSettings {
     pub format: FileFormat,
     pub chunk_bytes: usize,
     pub chunk_age: Duration,
-}
-
-impl FileSettings {
-    /// How long a run may take to close its chunk after a signal. An upload gets most of the 10 s
-    /// that Docker allows.
-    pub fn grace(&self) -> Duration {
-        match self.location {
-            Location::Local(_) => Duration::from_millis(1800),
-            Location::S3 { .. } => Duration::from_secs(8),
-        }
-    }
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]

@@ -6,11 +6,13 @@ use sqlx::{PgConnection, Row, postgres::PgRow, types::Json};
 use super::{
     ChainSchemas,
     connection::sql::{ident, literal, qualified, query},
+    mapping::inputs::Inputs,
 };
 use crate::{
     chain::Coverage,
     model::{BlockRef, Identity},
     sink::{
+        Position,
         format::{self, Stored},
         holdings::Holdings,
     },
@@ -35,10 +37,12 @@ pub struct State {
     pub trouble: Option<String>,
     pub rows_written: u64,
     pub holdings: Holdings,
+    /// Of the stored mappings.
+    pub inputs: Inputs,
 }
 
 impl State {
-    pub(super) fn empty(schemas: &ChainSchemas) -> Self {
+    pub fn empty(schemas: &ChainSchemas) -> Self {
         Self {
             schemas: schemas.clone(),
             revision: 0,
@@ -54,6 +58,7 @@ impl State {
             trouble: None,
             rows_written: 0,
             holdings: Holdings::default(),
+            inputs: Inputs::default(),
         }
     }
 
@@ -137,7 +142,7 @@ impl State {
     async fn read(connection: &mut PgConnection, state_schema: &str) -> Result<Self> {
         let select =
             format!("select * from {0}.squid_status, {0}.squid_build", ident(state_schema));
-        let row = query(select).persistent(false).fetch_optional(connection).await?;
+        let row = query(select).persistent(false).fetch_optional(&mut *connection).await?;
         let row = row.with_context(|| {
             format!(
                 "the state in schema `{state_schema}` has been emptied: drop that schema to start \
@@ -173,6 +178,7 @@ impl State {
             source: row.try_get("source")?,
             trouble: row.try_get("trouble")?,
             rows_written: number(&row, "rows_written")?.unwrap_or(0),
+            inputs: Inputs::of(connection, &holdings.definition).await?,
             holdings,
         })
     }
@@ -209,6 +215,10 @@ impl State {
         Ok(())
     }
 
+    pub fn position(&self) -> Position {
+        Position { height: self.height, gap: self.gap_span() }
+    }
+
     /// The gaps without what has been filled of them.
     pub fn open_gaps(&self) -> Vec<Coverage> {
         let rest = crate::model::BlockRange {
@@ -229,7 +239,7 @@ impl State {
 
     /// Whether the mappings still lack rows, so that a rebuild would be in vain.
     pub fn awaits_rows(&self) -> bool {
-        self.holdings.gaps.iter().any(|gap| self.holdings.definition.maps(gap))
+        self.holdings.gaps.iter().any(|gap| self.inputs.need(gap))
     }
 }
 

@@ -2,8 +2,8 @@
 
 use std::{sync::Arc, time::Duration};
 
-use async_stream::try_stream;
-use futures_util::{FutureExt, TryStreamExt};
+use bytes::Bytes;
+use futures_util::{FutureExt, TryStreamExt, stream::BoxStream};
 use serde_json::{Map, Value};
 use tokio::time::{Instant, sleep_until};
 
@@ -12,82 +12,158 @@ use crate::{
     chain::{Block, parse_line},
     model::BlockRef,
     source::{
-        BlockStream, Delivery, Failure, StreamRange,
+        Delivery, Failure, StreamError, StreamRange,
         http::{SILENCE, within},
     },
-    support::json::excerpt,
+    support::{json::excerpt, steps::Steps},
 };
 
 /// Small enough that the stages after it start early.
-const BATCH_BYTES: usize = 1 << 20;
+const DELIVERY_BYTES: usize = 1 << 20;
 /// A Portal holds a request above its head for seconds. One that does not is asked no faster than
 /// this.
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
 /// How often to ask for the finalized head, where responses do not name it.
 const FINALITY_INTERVAL: Duration = Duration::from_secs(10);
 
-pub fn stream(
+pub struct Cursor {
     transport: Arc<dyn Transport>,
-    body: Map<String, Value>,
-    mut range: StreamRange,
-) -> BlockStream {
-    Box::pin(try_stream! {
-        let mut asked_apart: Option<(Instant, Option<BlockRef>)> = None;
-        while !range.is_done() {
-            let (started, first) = (Instant::now(), range.from);
-            let answer = transport.query(with_range(&body, &range), range.finalized_only).await?;
-            let finalized = match (answer.finalized, &asked_apart) {
-                (Some(finalized), _) => Some(finalized),
-                (None, Some((at, finalized))) if started - *at < FINALITY_INTERVAL => finalized.clone(),
-                // Only blocks that are read after a finalized head are known to be on its chain.
-                _ => {
-                    let finalized = transport.head(true).await?;
-                    asked_apart = Some((Instant::now(), finalized));
-                    continue;
-                }
+    query: Map<String, Value>,
+    range: StreamRange,
+    head: Option<u64>,
+    finalized: Option<BlockRef>,
+    /// The finalized head as a request of its own found it, and when.
+    asked_apart: Option<(Instant, Option<BlockRef>)>,
+    next_request: Instant,
+    response: Option<Response>,
+}
+
+struct Response {
+    /// The block that it was asked from.
+    first: u64,
+    chunks: BoxStream<'static, Result<Bytes, Failure>>,
+    lines: Lines,
+    ending: Option<Result<(), Failure>>,
+}
+
+impl Steps for Cursor {
+    type Item = Delivery;
+    type Error = StreamError;
+
+    async fn next(&mut self) -> Result<Option<Delivery>, StreamError> {
+        loop {
+            let blocks = match self.response.take() {
+                Some(response) => self.read(response).await?,
+                None if self.range.is_done() => return Ok(None),
+                None => self.request().await?,
             };
-            let batch = |blocks| Delivery { blocks, head: answer.head, finalized: finalized.clone() };
-            let Some(mut chunks) = answer.body else {
-                yield batch(vec![]);
-                sleep_until(started + POLL_INTERVAL).await;
-                continue;
-            };
-            let (mut lines, mut blocks, mut bytes) = (Lines::default(), vec![], 0);
-            let ending = loop {
-                // Whatever has arrived goes on as soon as the next chunk would take a wait.
-                let ready = if bytes < BATCH_BYTES { chunks.try_next().now_or_never() } else { None };
-                if ready.is_none() && !blocks.is_empty() {
-                    yield batch(std::mem::take(&mut blocks));
-                    bytes = 0;
-                }
-                let next = match ready {
-                    Some(next) => next,
-                    None => within(SILENCE, chunks.try_next()).await,
-                };
-                let chunk = match next {
-                    Ok(Some(chunk)) => chunk,
-                    ending => break ending,
-                };
-                lines.push(&chunk, |line| {
-                    blocks.push(read_block(&mut range, first, line)?);
-                    bytes += line.len();
-                    Ok(())
-                })?;
-            };
-            if !blocks.is_empty() {
-                yield batch(blocks);
-            }
-            // A response may stop anywhere. It has failed only if it brought nothing.
-            if range.from == first {
-                ending?;
-                let all_skipped = range.query.dialect.skips_numbers && range.to.is_some() && lines.rest().is_empty();
-                if all_skipped {
-                    break;
-                }
-                Err(not_portal_data(&format!("it has no whole block: `{}`", excerpt(&String::from_utf8_lossy(lines.rest())))))?;
+            if let Some(blocks) = blocks {
+                return Ok(Some(Delivery {
+                    blocks,
+                    head: self.head,
+                    finalized: self.finalized.clone(),
+                }));
             }
         }
-    })
+    }
+}
+
+impl Cursor {
+    pub fn new(
+        transport: Arc<dyn Transport>,
+        query: Map<String, Value>,
+        range: StreamRange,
+    ) -> Self {
+        Self {
+            transport,
+            query,
+            range,
+            head: None,
+            finalized: None,
+            asked_apart: None,
+            next_request: Instant::now(),
+            response: None,
+        }
+    }
+
+    /// Starts a response, or gives no blocks as a sign of life.
+    async fn request(&mut self) -> Result<Option<Vec<Block>>, StreamError> {
+        if self.next_request > Instant::now() {
+            sleep_until(self.next_request).await;
+        }
+        let started = Instant::now();
+        let answer = self
+            .transport
+            .query(with_range(&self.query, &self.range), self.range.finalized_only)
+            .await?;
+        self.finalized = match (answer.finalized, &self.asked_apart) {
+            (Some(finalized), _) => Some(finalized),
+            (None, Some((at, finalized))) if started - *at < FINALITY_INTERVAL => finalized.clone(),
+            // Only blocks that are read after a finalized head are known to be on its chain.
+            _ => {
+                let finalized = self.transport.head(true).await?;
+                self.asked_apart = Some((Instant::now(), finalized));
+                return Ok(None);
+            }
+        };
+        self.head = answer.head;
+        let Some(chunks) = answer.body else {
+            self.next_request = started + POLL_INTERVAL;
+            return Ok(Some(vec![]));
+        };
+        self.response = Some(Response {
+            first: self.range.from,
+            chunks,
+            lines: Lines::default(),
+            ending: None,
+        });
+        Ok(None)
+    }
+
+    /// Whatever has arrived goes on as soon as the next chunk would take a wait.
+    async fn read(&mut self, mut response: Response) -> Result<Option<Vec<Block>>, Failure> {
+        let (mut blocks, mut bytes) = (vec![], 0);
+        while response.ending.is_none() && bytes < DELIVERY_BYTES {
+            let next = match response.chunks.try_next().now_or_never() {
+                Some(next) => next,
+                None if blocks.is_empty() => within(SILENCE, response.chunks.try_next()).await,
+                None => break,
+            };
+            match next {
+                Ok(Some(chunk)) => response.lines.push(&chunk, |line| {
+                    bytes += line.len();
+                    read_block(&mut self.range, response.first, line)
+                        .map(|block| blocks.push(block))
+                })?,
+                ending => response.ending = Some(ending.map(drop)),
+            }
+        }
+        if blocks.is_empty() {
+            return self.end(response).map(|()| None);
+        }
+        self.response = Some(response);
+        Ok(Some(blocks))
+    }
+
+    /// A response may stop anywhere. It has failed only if it brought nothing.
+    fn end(&mut self, Response { first, lines, ending, .. }: Response) -> Result<(), Failure> {
+        if self.range.from > first {
+            return Ok(());
+        }
+        ending.transpose()?;
+        match self
+            .range
+            .to
+            .filter(|_| self.range.query.dialect.skips_numbers && lines.rest().is_empty())
+        {
+            Some(all_skipped) => self.range.from = all_skipped + 1,
+            None => {
+                let start = excerpt(&String::from_utf8_lossy(lines.rest()));
+                return Err(not_portal_data(&format!("it has no whole block: `{start}`")));
+            }
+        }
+        Ok(())
+    }
 }
 
 fn with_range(body: &Map<String, Value>, range: &StreamRange) -> Map<String, Value> {

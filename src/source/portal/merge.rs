@@ -6,11 +6,12 @@ use std::{collections::VecDeque, sync::Arc};
 use async_stream::try_stream;
 use futures_util::{TryStreamExt, future::try_join_all};
 
-use super::{Transport, cursor, query::bodies};
+use super::{Transport, cursor::Cursor, query::bodies};
 use crate::{
     chain::Block,
     model::BlockRef,
     source::{BlockStream, Delivery, StreamError, StreamRange},
+    support::steps::Steps,
 };
 
 pub fn stream(transport: Arc<dyn Transport>, mut range: StreamRange) -> BlockStream {
@@ -26,13 +27,13 @@ pub fn stream(transport: Arc<dyn Transport>, mut range: StreamRange) -> BlockStr
                 }
             }
             let stretch = StreamRange { to: end.into_iter().chain(range.to).min(), ..range.clone() };
-            let open = |body| Part::new(cursor::stream(transport.clone(), body, stretch.clone()));
+            let open = |body| Part::new(Cursor::new(transport.clone(), body, stretch.clone()).into_stream());
             let mut parts: Vec<_> = bodies.into_iter().map(open).collect();
-            while let Some(batch) = next_batch(&mut parts).await? {
-                if let Some(last) = batch.blocks.last() {
+            while let Some(delivery) = next_delivery(&mut parts).await? {
+                if let Some(last) = delivery.blocks.last() {
                     range.advance_past(&last.id);
                 }
-                yield batch;
+                yield delivery;
             }
             let Some(end) = stretch.to else { break };
             range.from = end.saturating_add(1);
@@ -55,9 +56,9 @@ impl Part {
 
     async fn fill(&mut self) -> Result<(), StreamError> {
         match self.stream.try_next().await? {
-            Some(batch) => {
+            Some(delivery) => {
                 (self.blocks, self.head, self.finalized) =
-                    (batch.blocks.into(), batch.head, batch.finalized);
+                    (delivery.blocks.into(), delivery.head, delivery.finalized);
             }
             None => self.ended = true,
         }
@@ -66,7 +67,7 @@ impl Part {
 }
 
 /// The blocks that every part has got past.
-async fn next_batch(parts: &mut [Part]) -> Result<Option<Delivery>, StreamError> {
+async fn next_delivery(parts: &mut [Part]) -> Result<Option<Delivery>, StreamError> {
     try_join_all(
         parts.iter_mut().filter(|part| part.blocks.is_empty() && !part.ended).map(Part::fill),
     )

@@ -33,7 +33,7 @@ use crate::{
         Failure, MAX_REPLY_BYTES, Outlook,
         http::{LARGE_REPLY, Poster, Reply, within},
     },
-    support::json::excerpt,
+    support::{json::excerpt, reminder::Reminder},
 };
 
 /// Most providers take this many. The rest say so.
@@ -94,7 +94,7 @@ pub struct Client {
     slots: Semaphore,
     batch_limit: AtomicUsize,
     throttle: Mutex<Throttle>,
-    warned_at: Mutex<Option<Instant>>,
+    reminder: Mutex<Reminder>,
     counter: IntCounterVec,
 }
 
@@ -115,7 +115,7 @@ impl Client {
             slots: Semaphore::new(settings.capacity),
             batch_limit: FIRST_BATCH_LIMIT.into(),
             throttle: Mutex::new(Throttle::new(settings.rate_limit)),
-            warned_at: Mutex::default(),
+            reminder: Mutex::default(),
             counter,
         })
     }
@@ -165,12 +165,12 @@ impl Client {
     ) -> BoxFuture<'a, Result<Vec<Answer>, Failure>> {
         let size = most.min(self.batch_limit()).min(self.throttle().burst(Instant::now())).max(1);
         let batches =
-            calls.chunks(size).map(move |batch| self.settle(batch, options, since, retried));
+            calls.chunks(size).map(move |batch| self.send_and_mend(batch, options, since, retried));
         try_join_all(batches).map(|answers| Ok(answers?.into_iter().flatten().collect())).boxed()
     }
 
     /// Sends one batch, then again those of its calls that a second try may mend.
-    async fn settle(
+    async fn send_and_mend(
         &self,
         calls: &[Call],
         options: SendOptions,
@@ -231,9 +231,7 @@ impl Client {
     }
 
     fn warn_of_throttling(&self, error: &RpcError) {
-        let mut warned_at = self.warned_at.lock().unwrap_or_else(PoisonError::into_inner);
-        if warned_at.is_none_or(|at| at.elapsed() > LONGEST_THROTTLING) {
-            *warned_at = Some(Instant::now());
+        if self.reminder.lock().unwrap_or_else(PoisonError::into_inner).is_due(()) {
             warn!(
                 "source {} is rate limited, and is asked more slowly: {}",
                 self.name,

@@ -32,6 +32,7 @@ use self::{
     client::{Client, Json, SendOptions},
     errors::{Action, RpcError},
     limits::SharedLimits,
+    stream::NodeStream,
 };
 use super::{BlockStream, Failure, Network, Outlook, Reason, Source, StreamRange, ViewCall};
 use crate::{
@@ -40,7 +41,10 @@ use crate::{
         evm::node::{Preset, Rules, quantity},
     },
     model::BlockRef,
-    support::json::{Object, unquote},
+    support::{
+        json::{Object, unquote},
+        steps::Steps,
+    },
 };
 
 /// For a node with no `finalized` tag. Too deep costs only undo records; too shallow would stop the
@@ -94,7 +98,7 @@ impl Rpc {
     /// `first` is a block to try the checks on, if the chain has no preset.
     async fn rules(&self, first: u64) -> Result<Rules, Failure> {
         let chain_id = self.checked_chain_id().await?;
-        let settle = async || {
+        let choose = async || {
             let preset = Preset::by_id(chain_id);
             let checks = match preset {
                 Some(preset) => self.settings.overrides.apply(preset.checks),
@@ -107,7 +111,7 @@ impl Rpc {
                 .map_err(refuse)
                 .map(|()| Rules { preset, checks })
         };
-        self.rules.get_or_try_init(settle).await.copied()
+        self.rules.get_or_try_init(choose).await.copied()
     }
 
     async fn ask_header(&self, tag: &str) -> Result<Result<Json, RpcError>, Failure> {
@@ -198,12 +202,16 @@ impl Source for Rpc {
         calibrate::diagnose(self, block).await
     }
 
-    async fn view(&self, calls: &[ViewCall]) -> Option<Result<Vec<Option<String>>, Failure>> {
-        Some(view::call(self, calls).await)
+    fn can_call(&self) -> bool {
+        true
+    }
+
+    async fn call(&self, calls: &[ViewCall]) -> Result<Vec<Option<String>>, Failure> {
+        view::call(self, calls).await
     }
 
     fn stream(self: Arc<Self>, range: StreamRange) -> BlockStream {
-        stream::stream(self, range)
+        NodeStream::new(self, range).into_stream()
     }
 }
 

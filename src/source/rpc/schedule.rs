@@ -1,6 +1,6 @@
 //! Reads a range of blocks as pieces that are fetched side by side and delivered in order.
 
-use std::{collections::VecDeque, ops::RangeInclusive, sync::Arc, time::Duration};
+use std::{collections::VecDeque, ops::RangeInclusive, sync::Arc};
 
 use async_stream::try_stream;
 use async_trait::async_trait;
@@ -10,10 +10,8 @@ use tokio_util::task::AbortOnDropHandle;
 use crate::{
     chain::Block,
     source::{Failure, Outlook, Reason},
+    support::retry::QUICK_RETRIES,
 };
-
-/// Pauses before a piece is fetched again. They add up to less than half a second.
-const RETRIES: [Duration; 2] = [Duration::from_millis(50), Duration::from_millis(200)];
 
 #[async_trait]
 pub trait Reader: Send + Sync + 'static {
@@ -71,7 +69,7 @@ async fn read(
     reader: Arc<dyn Reader>,
     piece: RangeInclusive<u64>,
 ) -> Result<Option<Vec<Block>>, Failure> {
-    let mut pauses = RETRIES.into_iter();
+    let mut pauses = QUICK_RETRIES.into_iter();
     loop {
         match reader.read(piece.clone()).await {
             // A node behind a load balancer may lack a block that its neighbour has announced.

@@ -14,7 +14,6 @@ use crate::{
 };
 
 pub async fn call(rpc: &Rpc, calls: &[ViewCall]) -> Result<Vec<Option<String>>, Failure> {
-    rpc.checked_chain_id().await?;
     let request = |call: &ViewCall| {
         // By its hash, so that a node on another branch cannot answer for an unfinalized block.
         let block = if call.is_final {

@@ -6,6 +6,7 @@ use anyhow::{Context, Result, bail};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use sqlx::{ConnectOptions, PgConnection, postgres::PgConnectOptions};
+use tokio::sync::{Mutex, OnceCell};
 use tracing::warn;
 use url::Url;
 
@@ -60,7 +61,10 @@ impl Server {
 #[derive(Clone)]
 pub struct Database {
     pub isolation: Isolation,
+    /// The one connection on which the status of all its chains is read.
+    pub observer: Arc<Mutex<Option<PgConnection>>>,
     access: Arc<Access>,
+    is_no_pooler: Arc<OnceCell<()>>,
 }
 
 enum Access {
@@ -78,7 +82,12 @@ impl Database {
             }
             Server::Embedded(folder) => Access::Embedded(Embedded::new(folder)),
         };
-        Self { isolation: settings.isolation, access: access.into() }
+        Self {
+            isolation: settings.isolation,
+            observer: Arc::default(),
+            access: access.into(),
+            is_no_pooler: Arc::default(),
+        }
     }
 
     /// Where it is, without its password.
@@ -152,7 +161,7 @@ impl Database {
     pub async fn connect(&self) -> Result<PgConnection> {
         let mut connection = self.connect_plain().await?;
         if matches!(*self.access, Access::External(_)) {
-            self.refuse_pooler(&mut connection).await?;
+            self.is_no_pooler.get_or_try_init(|| self.refuse_pooler(&mut connection)).await?;
         }
         // The keepalives free a vanished machine's locks within 20 seconds.
         let settings = "set statement_timeout = 0; set lock_timeout = 0; set idle_session_timeout \

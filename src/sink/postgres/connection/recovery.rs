@@ -6,6 +6,10 @@ use anyhow::Result;
 use sqlx::{Executor, PgConnection, Row, raw_sql};
 
 use super::{sql, sql::run};
+use crate::support::retry::Backoff;
+
+pub const AFTER_CONFLICT: Backoff =
+    Backoff { first: Duration::from_millis(5), longest: Duration::from_millis(200) };
 
 /// Rolls back, unless no transaction is open: Postgres would warn of that.
 pub async fn end_transaction(connection: &mut PgConnection) -> sqlx::Result<()> {
@@ -27,7 +31,7 @@ pub async fn unless_deadlocked<T>(
     match outcome {
         Err(error) if sql::caused_by(&error, sql::is_conflict) => {
             end_transaction(connection).await?;
-            tokio::time::sleep(Duration::from_millis(fastrand::u64(..200))).await;
+            tokio::time::sleep(AFTER_CONFLICT.jittered(u32::MAX)).await;
             Ok(None)
         }
         outcome => outcome.map(Some),

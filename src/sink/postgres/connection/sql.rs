@@ -7,7 +7,7 @@ use sqlx::{
     query::Query,
 };
 
-use crate::model::table::MAX_NAME_BYTES;
+use crate::{model::table::MAX_NAME_BYTES, sink::SinkError};
 
 pub fn ident(name: &str) -> String {
     format!("\"{}\"", name.replace('"', "\"\""))
@@ -83,4 +83,11 @@ pub fn is_outage(error: &sqlx::Error) -> bool {
 
 pub fn caused_by(error: &anyhow::Error, kind: fn(&sqlx::Error) -> bool) -> bool {
     error.chain().filter_map(|cause| cause.downcast_ref()).any(kind)
+}
+
+pub fn classify(error: anyhow::Error) -> SinkError {
+    if caused_by(&error, is_outage) {
+        return SinkError::Unavailable(error);
+    }
+    error.downcast().unwrap_or_else(SinkError::Fatal)
 }

@@ -1,15 +1,7 @@
 //! Looks after a session from the outside: a connection can go silent without closing, and so can
 //! whoever blocks it.
 
-use std::{
-    collections::HashMap,
-    io,
-    sync::{
-        Arc,
-        atomic::{AtomicU64, Ordering::Relaxed},
-    },
-    time::Duration,
-};
+use std::{collections::HashMap, io, time::Duration};
 
 use anyhow::Result;
 use sqlx::{Connection, PgConnection, Row};
@@ -31,7 +23,6 @@ pub struct Watchdog {
     database: Database,
     pid: i32,
     writer_key: i64,
-    beats: Arc<AtomicU64>,
 }
 
 /// A session that is waiting for its client, with what would change if the client spoke.
@@ -44,30 +35,24 @@ impl Watchdog {
         schemas: &ChainSchemas,
     ) -> Result<Self> {
         let writer_key = Lock::Writer(&schemas.state_schema).key();
-        Ok(Self {
-            database: database.clone(),
-            pid: backend_pid(connection).await?,
-            writer_key,
-            beats: Arc::default(),
-        })
+        Ok(Self { database: database.clone(), pid: backend_pid(connection).await?, writer_key })
     }
 
-    /// To be raised whenever the session has done something. While it rises, the watchdog rests.
-    pub fn beats(&self) -> Arc<AtomicU64> {
-        self.beats.clone()
+    /// Does the session's work, and fails if the session is lost meanwhile.
+    pub async fn guard<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
+        tokio::select! {
+            biased;
+            outcome = work => outcome,
+            lost = self.watch() => Err(lost),
+        }
     }
 
     /// Ends the sessions of paused or vanished squids that hold this one back, and returns when
     /// this one is lost.
-    pub async fn watch(&self) -> anyhow::Error {
+    async fn watch(&self) -> anyhow::Error {
         let mut silent: HashMap<i32, (String, Instant)> = HashMap::new();
-        let mut seen = self.beats.load(Relaxed);
         loop {
             sleep(TICK).await;
-            if std::mem::replace(&mut seen, self.beats.load(Relaxed)) != seen {
-                silent.clear();
-                continue;
-            }
             let overdue = |(pid, (_, since)): (&i32, &(String, Instant))| {
                 (since.elapsed() > SILENCE).then_some(*pid)
             };

@@ -76,7 +76,7 @@ fn wanted(state: &State, reshaping: bool) -> Vec<(&Index, bool)> {
     let own = definition
         .indexes
         .iter()
-        .map(|index| (index, backfilled || definition.mentions(&index.table)));
+        .map(|index| (index, backfilled || state.inputs.stored.contains(&index.table)));
     own.chain(
         definition
             .entities

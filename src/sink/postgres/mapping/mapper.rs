@@ -4,13 +4,13 @@ use anyhow::{Result, anyhow, bail};
 use itertools::Itertools;
 use sqlx::{PgConnection, Row};
 
-use super::{blame::blame, routines};
+use super::{blame::blame, inputs::Inputs, routines};
 use crate::{
     model::{mapping::Statement, table::Table},
     sink::{
         Definition,
         postgres::{
-            ChainSchemas,
+            ChainSchemas, State,
             connection::{
                 sql,
                 sql::{ident, qualified, query, run},
@@ -43,23 +43,19 @@ const LEFTOVERS: &str = r"
 pub struct Mapper<'a> {
     pub schemas: &'a ChainSchemas,
     pub definition: &'a Definition,
+    pub inputs: &'a Inputs,
     /// Where the entities are: the data schema, or a rebuild's own.
     pub entity_schema: &'a str,
 }
 
 impl<'a> Mapper<'a> {
-    pub fn new(schemas: &'a ChainSchemas, definition: &'a Definition) -> Self {
-        Self { schemas, definition, entity_schema: &schemas.schema }
+    pub fn of(State { schemas, holdings, inputs, .. }: &'a State) -> Self {
+        Self { schemas, definition: &holdings.definition, inputs, entity_schema: &schemas.schema }
     }
 
     /// The tables whose batches the mappings read, with their places among all.
     pub fn batched(&self) -> Vec<(usize, &'a Table)> {
-        self.definition
-            .tables
-            .iter()
-            .enumerate()
-            .filter(|(_, table)| self.definition.batches(table))
-            .collect()
+        self.inputs.batched.iter().map(|&at| (at, &self.definition.tables[at])).collect()
     }
 
     /// Sets the session up for the mappings. Where a day begins must not depend on the server.

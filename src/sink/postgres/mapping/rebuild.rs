@@ -138,11 +138,7 @@ fn entities(states: &[State]) -> &[EntityTable] {
 }
 
 fn tuning(states: &[State], entity_schema: &str) -> String {
-    let mappers = states.iter().map(|state| Mapper {
-        schemas: &state.schemas,
-        definition: &state.holdings.definition,
-        entity_schema,
-    });
+    let mappers = states.iter().map(|state| Mapper { entity_schema, ..Mapper::of(state) });
     mappers.map(|mapper| mapper.tuning()).join("; ")
 }
 
@@ -203,7 +199,7 @@ impl<'a> Replay<'a> {
         });
         let views = views.join("; ");
         run(connection, format!("discard temp; {views}")).await?;
-        let mapper = Mapper { schemas, definition, entity_schema };
+        let mapper = Mapper { entity_schema, ..Mapper::of(state) };
         mapper.prepare(connection).await?;
         if entity_schema != schemas.schema {
             // A routine's arguments and result may be rows of an entity, which are another type

@@ -88,7 +88,7 @@ impl Draft<'_> {
         if !self.state.frozen {
             return;
         }
-        let awaits_rows = self.state.holdings.gaps.iter().any(|gap| self.wanted.maps(gap));
+        let awaits_rows = self.state.holdings.gaps.iter().any(|gap| self.inputs.need(gap));
         let when = match self.peers.iter().find(|peer| peer.awaits_rows()) {
             _ if awaits_rows => ", once those are fetched".into(),
             Some(peer) => format!(", once chain {} has fetched what it lacks", peer.schemas.chain),

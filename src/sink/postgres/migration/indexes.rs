@@ -9,7 +9,7 @@ use crate::sink::{
 };
 
 impl Draft<'_> {
-    /// The statements are for show: `rebuild_and_index` builds and drops indexes beside the
+    /// The statements are for show: a chore builds and drops indexes beside the
     /// writers.
     pub(super) fn compare_indexes(&mut self) {
         let all = |definition: &Definition| {
@@ -25,7 +25,7 @@ impl Draft<'_> {
         for index in new.iter().filter(|index| !old.contains(index)) {
             let waits = self.wanted.indexes.contains(index)
                 && !self.before.synced
-                && !self.wanted.mentions(&index.table);
+                && !self.inputs.stored.contains(&index.table);
             let when = if waits { ", once the backfill has ended" } else { "" };
             let words = format!("index {} ({}){when}", index.table, index.columns.join(", "));
             self.step(

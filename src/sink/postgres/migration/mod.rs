@@ -14,32 +14,19 @@ use super::{
     COMMIT, ChainSchemas, State,
     connection::{locks::Lock, recovery::unless_deadlocked, sql::run},
     ddl::{catalog, catalog::Catalog},
-    mapping::{mapper::Mapper, rebuild, routines},
+    mapping::{inputs::Inputs, mapper::Mapper, rebuild, routines},
     write::rewind,
 };
-use crate::{model::table::Table, sink::Definition};
-
-/// Who may take a step.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub enum Risk {
-    /// `squid process` takes it by itself.
-    Safe,
-    /// It needs `squid migrate`.
-    Deliberate,
-    /// It needs `--allow-data-loss` too.
-    Lossy,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Step {
-    pub words: String,
-    pub sql: Vec<String>,
-    pub risk: Risk,
-}
+use crate::{
+    model::table::Table,
+    sink::{Definition, Risk, Step},
+};
 
 /// A migration as it is worked out. Nothing is written until it is applied.
 struct Draft<'a> {
     wanted: &'a Definition,
+    /// Of the wanted mappings.
+    inputs: Inputs,
     /// As it is stored.
     before: State,
     /// As it will be.
@@ -83,18 +70,18 @@ pub async fn steps(
 }
 
 /// Takes all steps, or none if one is riskier than `allowed`. Rebuilding entities is left to
-/// `rebuild_and_index`.
+/// a chore.
 pub async fn migrate(
     connection: &mut PgConnection,
     schemas: &ChainSchemas,
     wanted: &Definition,
     allowed: Risk,
-) -> Result<Vec<Step>> {
+) -> Result<()> {
     let stored = State::load(connection, schemas).await?;
     let unchanged = stored.as_ref().is_some_and(|state| state.holdings.definition == *wanted);
     let first_look = Draft::new(connection, schemas, wanted, stored).await?;
     if unchanged && first_look.steps.is_empty() {
-        return Ok(vec![]);
+        return Ok(());
     }
     let lock = Lock::Migration(&schemas.schema);
     lock.take(connection, || tracing::debug!("waiting for another migration to end")).await?;
@@ -104,18 +91,14 @@ pub async fn migrate(
     if let Some(indexing) = indexing {
         indexing.take(connection, || info!("waiting for an index to be built")).await?;
     }
-    let steps = loop {
-        if let Some(steps) =
-            unless_deadlocked(transact(connection, schemas, wanted, allowed).await, connection)
-                .await?
-        {
-            break steps;
-        }
-    };
+    while unless_deadlocked(transact(connection, schemas, wanted, allowed).await, connection)
+        .await?
+        .is_none()
+    {}
     for held in indexing.into_iter().chain([lock]) {
         held.release(connection).await?;
     }
-    Ok(steps)
+    Ok(())
 }
 
 async fn transact(
@@ -123,7 +106,7 @@ async fn transact(
     schemas: &ChainSchemas,
     wanted: &Definition,
     allowed: Risk,
-) -> Result<Vec<Step>> {
+) -> Result<()> {
     let stored = State::load(connection, schemas).await?;
     // Only a rewind needs the journal, but a writer takes this lock before its state's, and so must
     // we.
@@ -135,9 +118,8 @@ async fn transact(
     };
     let draft = Draft::new(connection, schemas, wanted, stored).await?;
     draft.check_risk(allowed)?;
-    let steps = draft.apply(connection, allowed).await?;
-    run(connection, COMMIT).await?;
-    Ok(steps)
+    draft.apply(connection, allowed).await?;
+    Ok(run(connection, COMMIT).await?)
 }
 
 impl<'a> Draft<'a> {
@@ -171,6 +153,7 @@ impl<'a> Draft<'a> {
         let catalog = catalog::read(connection, &schemas.schema).await?;
         let (before, steps, emptied) = (state.clone(), vec![], vec![]);
         let mut draft = Self {
+            inputs: Inputs::of(connection, wanted).await?,
             wanted,
             before,
             state,
@@ -231,6 +214,10 @@ impl<'a> Draft<'a> {
         self.announce_rebuild();
     }
 
+    fn mapper(&self) -> Mapper<'_> {
+        Mapper { definition: self.wanted, inputs: &self.inputs, ..Mapper::of(&self.state) }
+    }
+
     async fn try_mappings(&self, connection: &mut PgConnection) -> Result<()> {
         routines::drop_outdated(
             connection,
@@ -242,7 +229,7 @@ impl<'a> Draft<'a> {
         if self.wanted.mappings.is_empty() {
             return Ok(());
         }
-        Mapper::new(&self.state.schemas, self.wanted).check(connection).await
+        self.mapper().check(connection).await
     }
 
     fn check_risk(&self, allowed: Risk) -> Result<()> {
@@ -271,7 +258,7 @@ impl<'a> Draft<'a> {
         )
     }
 
-    async fn apply(mut self, connection: &mut PgConnection, allowed: Risk) -> Result<Vec<Step>> {
+    async fn apply(mut self, connection: &mut PgConnection, allowed: Risk) -> Result<()> {
         if self.state.frozen {
             rebuild::check_privilege(connection).await?;
         }
@@ -292,7 +279,7 @@ impl<'a> Draft<'a> {
             run(connection, statement).await?;
         }
         self.try_mappings(connection).await?;
-        let tuning = Mapper::new(&self.state.schemas, self.wanted).tuning();
+        let tuning = self.mapper().tuning();
         run(connection, format!("set constraints all immediate; {tuning}")).await?;
         // Routines may take rows of the entities. If those change, the rebuild installs both.
         if !self.state.frozen || self.is_shaped() {
@@ -306,7 +293,7 @@ impl<'a> Draft<'a> {
         if allowed == Risk::Safe && self.before.revision > 0 {
             self.steps.iter().for_each(|step| info!("migrating: {}", step.words));
         }
-        Ok(self.steps)
+        Ok(())
     }
 
     async fn update_peers(&self, connection: &mut PgConnection) -> Result<()> {

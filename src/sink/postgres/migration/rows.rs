@@ -60,7 +60,7 @@ impl Draft<'_> {
             .wanted
             .coverage
             .iter()
-            .any(|part| part.table == excess.table && self.wanted.maps(part));
+            .any(|part| part.table == excess.table && self.inputs.need(part));
         self.rewinds = true;
     }
 
@@ -115,7 +115,7 @@ impl Draft<'_> {
             .unique()
             .collect();
         self.state.gap_height = None;
-        self.state.frozen |= self.state.holdings.gaps.iter().any(|gap| self.wanted.maps(gap));
+        self.state.frozen |= self.state.holdings.gaps.iter().any(|gap| self.inputs.need(gap));
         self.rewinds = true;
     }
 }

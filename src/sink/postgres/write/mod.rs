@@ -1,6 +1,9 @@
 //! Stores blocks, and takes them back.
 
+mod announced;
 pub mod copy;
 pub mod gaps;
+mod resume;
 pub mod rewind;
+mod transaction;
 pub mod writer;

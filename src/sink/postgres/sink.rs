@@ -1,0 +1,161 @@
+//! A chain's schemas as a sink.
+
+use std::{cell::Cell, time::Duration};
+
+use anyhow::Result;
+use async_trait::async_trait;
+use sqlx::Connection;
+use tokio::time::Instant;
+use tracing::info;
+
+use super::{
+    ChainSchemas, Database, State, chores,
+    connection::{
+        locks::{self, Leader},
+        sql,
+        watchdog::Watchdog,
+    },
+    migration,
+    write::{rewind, writer::ChainWriter},
+};
+use crate::{
+    model::BlockRange,
+    sink::{Abilities, Definition, Mandate, Risk, Sink, SinkError, Status, Step, Writer},
+};
+
+/// A database that was never reached is more likely a wrong address than an outage.
+const FIRST_CONTACT: Duration = Duration::from_secs(10);
+
+pub struct Postgres {
+    database: Database,
+    schemas: ChainSchemas,
+    /// Cleared once the server has answered.
+    unreached_since: Cell<Option<Instant>>,
+    /// Only a process's first spell as the writer migrates, so that it cannot undo a later
+    /// migration.
+    has_migrated: Cell<bool>,
+}
+
+impl Postgres {
+    pub fn new(database: Database, schemas: ChainSchemas) -> Self {
+        Self {
+            database,
+            schemas,
+            unreached_since: Some(Instant::now()).into(),
+            has_migrated: false.into(),
+        }
+    }
+
+    async fn stored_status(&self) -> Result<Status> {
+        let mut shared = self.database.observer.lock().await;
+        // Put back only once it has worked.
+        let mut connection = match shared.take() {
+            Some(connection) => connection,
+            None => self.database.connect_plain().await?,
+        };
+        // A pooler keeps a statement's parts together only inside a transaction.
+        let mut reading = connection.begin().await?;
+        let state = State::load(&mut reading, &self.schemas).await?;
+        let leader = Leader::find(&mut reading, &self.schemas).await?;
+        reading.commit().await?;
+        *shared = Some(connection);
+        let Some(state) = state else { return Ok(Status::default()) };
+        Ok(Status {
+            running: leader.is_some(),
+            missing: state
+                .gap_span()
+                .map(|(from, to)| BlockRange { from, to: Some(to) })
+                .into_iter()
+                .collect(),
+            height: state.height,
+            finalized_height: state.finalized_height,
+            // The head is reported only once a second.
+            head: state.head.map(|head| head.max(state.height.unwrap_or(0))),
+            source: state.source.filter(|source| !source.is_empty()),
+            trouble: leader.and_then(|leader| leader.trouble).or(state.trouble),
+            rebuild_pending: state.frozen,
+            rows: Some(state.rows_written),
+            ..Status::default()
+        })
+    }
+
+    async fn take_over(&self, mandate: &Mandate, standing_by: &dyn Fn()) -> Result<ChainWriter> {
+        let (mut connection, schemas) = (self.database.connect().await?, &self.schemas);
+        self.unreached_since.set(None);
+        let watchdog = Watchdog::new(&self.database, &mut connection, schemas).await?;
+        let waiting = || {
+            info!("another process writes chain {}: standing by as its replica", schemas.chain);
+            standing_by();
+        };
+        watchdog.guard(locks::lead(&mut connection, schemas, waiting)).await?;
+        if !self.has_migrated.get() {
+            watchdog
+                .guard(migration::migrate(
+                    &mut connection,
+                    schemas,
+                    &mandate.definition,
+                    Risk::Safe,
+                ))
+                .await?;
+            self.has_migrated.set(true);
+        }
+        Ok(ChainWriter::new(self.database.clone(), connection, watchdog, schemas, mandate))
+    }
+}
+
+#[async_trait(?Send)]
+impl Sink for Postgres {
+    fn abilities(&self) -> Abilities {
+        Abilities { unfinalized: true, gaps: true, shards: false, grace: Duration::ZERO }
+    }
+
+    fn server(&self) -> Option<String> {
+        Some(self.database.describe())
+    }
+
+    async fn status(&self, range: Result<BlockRange>) -> Result<Status> {
+        let stored =
+            if self.database.exists() { self.stored_status().await? } else { Status::default() };
+        let (chain, location) =
+            (self.schemas.chain.clone(), format!("schema {}", self.schemas.schema));
+        // A position is worth showing even where an ABI file or a variable of the plan is not at
+        // hand.
+        Ok(Status { chain, location, ..stored }.with_state(range.ok().and_then(|range| range.to)))
+    }
+
+    async fn migration(&self, wanted: &Definition) -> Result<Vec<Step>> {
+        migration::steps(&mut self.database.connect().await?, &self.schemas, wanted).await
+    }
+
+    async fn migrate(&self, wanted: &Definition, allowed: Risk) -> Result<()> {
+        migration::migrate(&mut self.database.connect().await?, &self.schemas, wanted, allowed)
+            .await
+    }
+
+    async fn do_chores(&self) -> Result<()> {
+        chores::run(self.database.clone(), self.schemas.schema.clone()).await
+    }
+
+    async fn drop_above(&self, block: u64) -> Result<()> {
+        rewind::roll_back_to(&mut self.database.connect().await?, &self.schemas, block).await
+    }
+
+    async fn lead(
+        &self,
+        mandate: &Mandate,
+        standing_by: &dyn Fn(),
+    ) -> Result<Box<dyn Writer>, SinkError> {
+        match self.take_over(mandate, standing_by).await {
+            Ok(writer) => Ok(Box::new(writer)),
+            Err(error)
+                if self
+                    .unreached_since
+                    .get()
+                    .is_some_and(|since| since.elapsed() >= FIRST_CONTACT) =>
+            {
+                Err(SinkError::Fatal(error))
+            }
+            Err(error) => Err(sql::classify(error)),
+        }
+    }
+}

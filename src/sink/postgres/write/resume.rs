@@ -1,0 +1,112 @@
+//! From a chain's stored state to the blocks that it needs next.
+
+use anyhow::{Context, Result, ensure};
+use sqlx::PgConnection;
+use tracing::{info, warn};
+
+use super::{announced, transaction::Committer};
+use crate::{
+    chain::plan_for_gaps,
+    model::BlockRange,
+    sink::{
+        Definition, Demand, Mandate, Resumption,
+        postgres::{State, connection::sql::run, mapping::mapper::Mapper},
+    },
+};
+
+const BATCH_BYTES: usize = 6 << 20;
+/// For where each batch has a high price: a mapping pays for each row that it changes, and each
+/// table for a `COPY`.
+const LARGE_BATCH_BYTES: usize = 24 << 20;
+const FEW_TABLES: usize = 12;
+/// For mappings that loop, and for gaps, because the tip waits while one is written.
+const SMALL_BATCH_BYTES: usize = 1 << 20;
+
+impl Committer {
+    pub async fn resume(&mut self, mandate: &Mandate) -> Result<Resumption> {
+        let gap = loop {
+            self.reload(&mandate.definition).await?;
+            match gap_demand(&mut self.connection, &self.state, mandate).await? {
+                None if !self.state.holdings.gaps.is_empty() => self.end_gaps().await?,
+                gap => break gap,
+            }
+        };
+        let state = &self.state;
+        let tip = tip_demand(&mut self.connection, state, mandate).await?;
+        let is_known = state.height.is_some() || state.identity.block.is_some();
+        Ok(Resumption {
+            position: state.position(),
+            identity: is_known.then(|| state.identity.clone()),
+            tip,
+            gap,
+        })
+    }
+
+    async fn reload(&mut self, definition: &Definition) -> Result<()> {
+        run(&mut self.connection, "discard temp").await?;
+        let state = State::load(&mut self.connection, &self.state.schemas).await?;
+        let state = state.context("the chain's state has been dropped: start squid again")?;
+        ensure!(
+            state.holdings.definition == *definition,
+            "chain {} has been migrated to another manifest, so this process stores nothing more: \
+             start it with the new one",
+            state.schemas.chain
+        );
+        Mapper::of(&state).prepare(&mut self.connection).await?;
+        self.state = state;
+        Ok(())
+    }
+}
+
+async fn tip_demand(
+    connection: &mut PgConnection,
+    state: &State,
+    Mandate { plan, definition, .. }: &Mandate,
+) -> Result<Option<Demand>> {
+    let (height, after_mark) = (state.height, state.finalized_height.map(|mark| mark + 1));
+    if let Some((height, to)) = height.zip(plan.range.to).filter(|(height, to)| height > to) {
+        warn!(
+            "blocks up to {height} are stored, past `range.to`: `squid rollback --to {to}` drops \
+             them"
+        );
+    }
+    if after_mark.is_some_and(|next| next > plan.range.last()) {
+        return Ok(None);
+    }
+    match height {
+        Some(height) => info!("resuming chain {} after block {height}", plan.chain),
+        None => info!("starting chain {} at block {}", plan.chain, plan.range.from),
+    }
+    let batch_bytes = match &**definition {
+        definition if definition.may_repeat_updates() => SMALL_BATCH_BYTES,
+        Definition { mappings, tables, .. }
+            if mappings.is_empty() && tables.len() <= FEW_TABLES =>
+        {
+            BATCH_BYTES
+        }
+        _ => LARGE_BATCH_BYTES,
+    };
+    Ok(Some(Demand {
+        range: BlockRange { from: after_mark.unwrap_or(plan.range.from), to: plan.range.to },
+        finalized: state.finalized.clone(),
+        unfinalized: state.unfinalized(connection).await?,
+        announcements: announced::load(connection, &state.schemas, plan, height, height).await?,
+        store_from: after_mark.unwrap_or(0),
+        unbatched: state.inputs.batched.clone(),
+        ..Demand::new(plan.clone(), batch_bytes)
+    }))
+}
+
+async fn gap_demand(
+    connection: &mut PgConnection,
+    state: &State,
+    mandate: &Mandate,
+) -> Result<Option<Demand>> {
+    let Some(plan) = plan_for_gaps(&mandate.plan, &state.open_gaps()) else { return Ok(None) };
+    let range = plan.range;
+    info!("fetching what the tables lack from block {} to {}", range.from, range.last());
+    let announcements =
+        announced::load(connection, &state.schemas, &plan, range.to, range.from.checked_sub(1))
+            .await?;
+    Ok(Some(Demand { announcements, ..Demand::new(plan.into(), SMALL_BATCH_BYTES) }))
+}
