@@ -19,6 +19,7 @@ use super::Options;
 use crate::{
     manifest::{Chain, Manifest},
     sink::{self, Sink, postgres::Database},
+    source,
     source::NamedSource,
 };
 
@@ -107,7 +108,7 @@ impl<'a> Invocation<'a> {
 }
 
 pub fn open_sources(chain: &Chain<'_>, calls: &IntCounterVec) -> Result<Vec<NamedSource>> {
-    chain.sources()?.into_iter().map(|settings| Ok(settings.open(calls)?)).collect()
+    Ok(source::open(chain.sources()?, calls)?)
 }
 
 /// A supervised process's stdin is a pipe from its parent, which closes even if that is killed.

@@ -86,7 +86,7 @@ fn render(Report { chain, sources, parity, .. }: &Report) -> String {
         .iter()
         .flat_map(|found| found.details.keys())
         .unique()
-        .filter(|label| *label != Overrides::PROPOSED)
+        .filter(|label| ![Overrides::PROPOSED, Overrides::FORECAST].contains(&label.as_str()))
     {
         // A list takes a line for each item, so that the columns stay narrow.
         let values = sources
@@ -130,13 +130,16 @@ fn render(Report { chain, sources, parity, .. }: &Report) -> String {
             found.name
         ))
     });
+    let forecasts = sources.iter().filter_map(|found| {
+        Some(format!("From {}, {}.\n", found.name, found.details.get(Overrides::FORECAST)?))
+    });
     let misfits =
         parity.misfits.iter().map(|(table, count)| format!("{count} for {table}")).join(", ");
     let misfits = (!misfits.is_empty())
         .then(|| format!("Items that do not fit their ABI or IDL: {misfits}.\n"));
     format!(
         "{table}\n\n{}Parity: {}.",
-        problems.chain(overrides).chain(misfits).format(""),
+        problems.chain(overrides).chain(forecasts).chain(misfits).format(""),
         verdict(parity)
     )
 }

@@ -1,7 +1,7 @@
 //! The data path through one source: from the delivered position, through forks, to the end of the
 //! range.
 
-use std::{mem, sync::Arc, time::Duration};
+use std::{cmp::max_by_key, mem, slice, sync::Arc, time::Duration};
 
 use futures_util::StreamExt;
 use tokio::time::sleep;
@@ -58,6 +58,8 @@ enum Phase {
     Reading(BlockStream),
     /// With any blocks of its chain that the source named.
     Forked(Vec<BlockRef>),
+    /// The source's chain ends at this block now.
+    Rewound(BlockRef),
     AwaitingFinality {
         has_asked: bool,
     },
@@ -78,7 +80,8 @@ impl Steps for Follower {
                 Phase::Starting => self.check_chain().await?,
                 Phase::Opening => self.open(),
                 Phase::Reading(stream) => self.read(stream).await?,
-                Phase::Forked(named) => self.roll_back(&named).await?,
+                Phase::Forked(named) => self.roll_back(&named, u64::MAX).await?,
+                Phase::Rewound(head) => self.roll_back(slice::from_ref(&head), head.number).await?,
                 Phase::AwaitingFinality { has_asked } => self.await_finality(has_asked).await?,
                 Phase::Finalizing => self.finalize().await?,
                 Phase::Done => return Ok(None),
@@ -93,6 +96,11 @@ impl Steps for Follower {
 impl Follower {
     pub fn new(source: Arc<dyn Source>, job: Job, branch: SharedBranch) -> Self {
         Self { all_final: job.finalized_only, source, job, branch, phase: Phase::Starting }
+    }
+
+    /// For a source whose head is on a shorter branch than the delivered one.
+    pub fn rewound_to(self, head: BlockRef) -> Self {
+        Self { phase: Phase::Rewound(head), ..self }
     }
 
     async fn check_chain(&mut self) -> Step {
@@ -111,11 +119,32 @@ impl Follower {
 
     async fn read(&mut self, mut stream: BlockStream) -> Step {
         let Some(next) = stream.next().await else { return Ok((None, self.after_last_block())) };
-        match next.and_then(|delivery| accept(&self.branch, delivery, self.all_final)) {
+        match next.and_then(|delivery| self.accept(delivery, self.all_final)) {
             Ok(event) => Ok((Some(event), Phase::Reading(stream))),
             Err(StreamError::Fork(named)) => Ok((None, Phase::Forked(named))),
+            Err(StreamError::Rewound(head)) => Ok((None, Phase::Rewound(head))),
             Err(StreamError::Failed(failure)) => Err(failure),
         }
+    }
+
+    fn accept(&self, delivery: Delivery, all_final: bool) -> Result<Event, StreamError> {
+        let Delivery { blocks, head, finalized: source_finalized } = delivery;
+        let mut branch = self.branch.get();
+        let vouched = blocks
+            .last()
+            .filter(|_| all_final)
+            .map(|block| &block.id)
+            .or(source_finalized.as_ref());
+        let finalized = branch.extend(&blocks, vouched)?;
+        let identity = &mut branch.identity;
+        if let Some(first) = blocks.first().map(|block| &block.id) {
+            let is_final = finalized.as_ref().is_some_and(|mark| first.number <= mark.number);
+            identity.block = identity.block.take().or_else(|| source_finalized.clone());
+            identity.origin = identity.origin.take().or_else(|| is_final.then(|| first.clone()));
+            identity.checks =
+                max_by_key(mem::take(&mut identity.checks), self.source.checks_held(), Vec::len);
+        }
+        Ok(Event::Blocks { blocks, finalized, head, source_finalized, identity: identity.clone() })
     }
 
     fn after_last_block(&self) -> Phase {
@@ -129,8 +158,8 @@ impl Follower {
         }
     }
 
-    async fn roll_back(&mut self, named: &[BlockRef]) -> Step {
-        let ancestor = common_ancestor(&*self.source, &self.branch, named).await?;
+    async fn roll_back(&mut self, named: &[BlockRef], top: u64) -> Step {
+        let ancestor = common_ancestor(&*self.source, &self.branch, named, top).await?;
         self.branch.get().roll_back(ancestor.as_ref().map(|block| block.number));
         Ok((Some(Event::Rollback(ancestor)), Phase::Opening))
     }
@@ -147,7 +176,8 @@ impl Follower {
             info!("waiting for block {to} to be final");
         }
         let head = self.source.head().await?.map(|head| head.number);
-        let event = accept(&self.branch, Delivery { blocks: vec![], head, finalized }, false)
+        let event = self
+            .accept(Delivery { blocks: vec![], head, finalized }, false)
             .map_err(|_| unsteady())?;
         Ok((Some(event), Phase::AwaitingFinality { has_asked: true }))
     }
@@ -194,26 +224,4 @@ impl Job {
             finalized_only: self.finalized_only,
         }
     }
-}
-
-fn accept(
-    branch: &SharedBranch,
-    delivery: Delivery,
-    all_final: bool,
-) -> Result<Event, StreamError> {
-    let Delivery { blocks, head, finalized: source_finalized } = delivery;
-    let mut branch = branch.get();
-    let vouched =
-        blocks.last().filter(|_| all_final).map(|block| &block.id).or(source_finalized.as_ref());
-    let finalized = branch.extend(&blocks, vouched)?;
-    if branch.identity.block.is_none() && !blocks.is_empty() {
-        branch.identity.block.clone_from(&source_finalized);
-    }
-    Ok(Event::Blocks {
-        blocks,
-        finalized,
-        head,
-        source_finalized,
-        identity: branch.identity.clone(),
-    })
 }

@@ -18,11 +18,11 @@ use crate::{
 const STRAGGLER: Duration = Duration::from_secs(1);
 const PATIENCE: Duration = Duration::from_secs(10);
 
-/// Compares one finalized hash across the sources that answer. A lone source names the chain in its
-/// first batch.
-pub async fn agree(sources: &[NamedSource]) -> anyhow::Result<Identity> {
+/// The chain id and one finalized block, compared across the sources that answer. A lone source
+/// names the chain in its first batch.
+pub async fn agree(sources: &[NamedSource]) -> anyhow::Result<(Option<u64>, Option<BlockRef>)> {
     if sources.len() < 2 {
-        return Ok(Identity::default());
+        return Ok((None, None));
     }
     let mut asked: FuturesUnordered<_> = sources.iter().map(ask).collect();
     let (mut answers, mut deadline) = (vec![], Instant::now() + PATIENCE);
@@ -33,7 +33,7 @@ pub async fn agree(sources: &[NamedSource]) -> anyhow::Result<Identity> {
         }
     }
     let Some(number) = answers.iter().map(|(.., finalized)| finalized.number).min() else {
-        return Ok(Identity::default());
+        return Ok((None, None));
     };
     let hashes = answers.iter().map(async |&(named, network, ref finalized)| {
         let known = (finalized.number == number).then(|| finalized.hash.clone());
@@ -68,7 +68,7 @@ pub async fn agree(sources: &[NamedSource]) -> anyhow::Result<Identity> {
         .iter()
         .filter(|(.., theirs)| theirs == hash)
         .find_map(|(_, network, _)| network.chain_id);
-    Ok(Identity { chain_id, block: Some(BlockRef { number, hash: hash.clone() }) })
+    Ok((chain_id, Some(BlockRef { number, hash: hash.clone() })))
 }
 
 async fn ask(named: &NamedSource) -> Option<(&NamedSource, Network, BlockRef)> {
@@ -97,6 +97,12 @@ pub async fn verify(
             Ok(_) => return Err(contradiction(block)),
             Err(failure) => outcome = Err(failure),
         }
+    }
+    // An equal origin proves little, since forks share it.
+    if let Some(origin) = identity.origin.as_ref().filter(|_| outcome.is_err())
+        && source.hash_at(origin.number).await?.as_ref() != Some(&origin.hash)
+    {
+        return Err(contradiction(origin));
     }
     outcome
 }

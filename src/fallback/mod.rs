@@ -3,6 +3,7 @@
 
 mod branch;
 mod calls;
+mod checks;
 mod follower;
 mod identity;
 mod judge;

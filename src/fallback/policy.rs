@@ -11,6 +11,11 @@ pub struct Policy {
     /// How far the active source may trail another, once it has delivered all it has. 10 by
     /// default; `null` for any.
     pub max_lag_blocks: Option<u64>,
+    /// A source that trails by `maxLagBlocks` is still kept while that is less than this much
+    /// time, or twice that under a rate limit. 5000 by default.
+    pub max_lag_ms: u32,
+    /// How long a backfill waits for a failing source before it takes the next. 20000 by default.
+    pub backfill_patience_ms: u32,
     /// How long a batch may be outstanding while another source is ahead. 180000 by default;
     /// `null` for ever.
     pub max_staleness_ms: Option<u32>,
@@ -28,7 +33,8 @@ pub struct Policy {
     pub freshness_tick_ms: u32,
     /// The age at which a source's head is polled again. 5000 by default.
     pub head_ttl_ms: u32,
-    /// The time allowed for a head poll. 500 by default; `null` for any.
+    /// The least time allowed for a head poll: a source that usually takes longer gets more. 500
+    /// by default; `null` for any.
     pub head_poll_timeout_ms: Option<u32>,
     /// A probe runs the real query this many blocks past the stored position. 16 by default.
     pub capability_lookahead: u64,
@@ -48,6 +54,8 @@ impl Default for Policy {
         Self {
             prefer_primary: PreferPrimary::Eager,
             max_lag_blocks: Some(10),
+            max_lag_ms: 5000,
+            backfill_patience_ms: 20_000,
             max_staleness_ms: Some(180_000),
             cooldown_ms: 30_000,
             all_down_timeout_ms: None,

@@ -38,10 +38,12 @@ impl SharedBranch {
 
 /// The last delivered block that is on the source's chain. `named` holds blocks of that chain, with
 /// none left out.
+/// `top` is its head, where that is known to be lower than ours.
 pub async fn common_ancestor(
     source: &dyn Source,
     branch: &SharedBranch,
     named: &[BlockRef],
+    top: u64,
 ) -> Result<Option<BlockRef>, Failure> {
     let (ours, mark) = {
         let branch = branch.get();
@@ -57,6 +59,7 @@ pub async fn common_ancestor(
         let block = &ours[at];
         let is_shared = match covered.contains(&block.number) {
             true => named.contains(block),
+            false if block.number > top => false,
             false => source.hash_at(block.number).await?.as_ref() == Some(&block.hash),
         };
         if is_shared {

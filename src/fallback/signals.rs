@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::source::Failure;
+use crate::{model::BlockRef, source::Failure};
 
 /// Time since the supervisor started.
 pub type Time = Duration;
@@ -23,9 +23,9 @@ pub enum Input {
 }
 
 /// What a head poll saw.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Debug)]
 pub struct Sighting {
-    pub head: Option<u64>,
+    pub head: Option<BlockRef>,
     /// Whether the source has shown that it is on our chain.
     pub verified: bool,
     pub standing: Standing,
@@ -45,6 +45,9 @@ pub enum Standing {
 pub enum Action {
     /// Drop any stream, and read from this source.
     Open(usize),
+    /// Drop the stream, go back to where the shorter branch that ends at this head parts from ours,
+    /// and read on.
+    Rewind(usize, BlockRef),
     Close,
     Poll {
         source: usize,
@@ -61,9 +64,14 @@ pub enum Action {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Notice {
     Health(usize, Health),
-    Switched { from: usize, to: usize },
+    Switched {
+        from: usize,
+        to: usize,
+    },
     Retrying(usize, Failure),
     Stalled(bool),
+    /// Whether every source's head is below the stored position.
+    Regressed(bool),
 }
 
 /// Why to stop: what holds for every source.

@@ -7,7 +7,10 @@ use super::{
     judge::Judge,
     signals::{Action, Input, Sighting, Standing, Time, Verdict},
 };
-use crate::source::{Failure, Outlook, Reason};
+use crate::{
+    model::BlockRef,
+    source::{Failure, Outlook, Reason},
+};
 
 const STEP: Duration = Duration::from_millis(10);
 const BLOCK_TIME_MS: u64 = 500;
@@ -83,7 +86,7 @@ impl World {
     fn tell(&mut self, input: Input) {
         for action in self.judge.step(self.now, input) {
             match action {
-                Action::Open(source) => {
+                Action::Open(source) | Action::Rewind(source, _) => {
                     assert!(self.busy_until.is_none(), "a switch in the middle of a batch");
                     self.reading = Some(source);
                 }
@@ -129,7 +132,7 @@ impl World {
                 self.polls.extract_if(.., |(_, ends)| *ends <= now).collect::<Vec<_>>()
             {
                 let seen = |head| Sighting {
-                    head: Some(head),
+                    head: Some(BlockRef { number: head, hash: String::new() }),
                     verified: true,
                     standing: Standing::Compatible,
                 };
@@ -201,7 +204,7 @@ fn a_backfill_waits_out_throttling_and_leaves_a_hang() {
     world.faults[0] = Fault::None;
     world.run(5);
     world.faults[0] = Fault::Hang;
-    assert!(world.run(30) <= seconds(15.0));
+    assert!(world.run(40) <= seconds(22.0));
 }
 
 #[test]

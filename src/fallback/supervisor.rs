@@ -15,19 +15,17 @@ use tracing::{debug, info, warn};
 use super::{
     Branch, Event, FallbackMetrics, Job, Policy,
     calls::{Benched, Caller},
+    checks,
     follower::Follower,
     judge::Judge,
     shared_branch::SharedBranch,
-    signals::{Action, Health, Input, Notice, Sighting, Standing, Verdict},
+    signals::{Action, Health, Input, Notice, Verdict},
 };
 use crate::{
     chain::Block,
-    source::{Failure, NamedSource, Reason, Source, StreamError, StreamRange, http::within},
+    source::{Failure, Latency, NamedSource, Reason},
     support::{queue, reminder::Reminder, steps::Steps},
 };
-
-/// For a probe, and for checking a source's chain.
-const CHECK_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// What the rest of the process sees of the sources.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -51,6 +49,8 @@ pub struct Supervisor {
     judge: Judge,
     start: Instant,
     poll_timeout: Duration,
+    /// Of each source's head polls.
+    latencies: Vec<Arc<Latency>>,
     stream: Option<BoxStream<'static, Result<Event, Failure>>>,
     checks: JoinSet<Input>,
     reminders: Vec<Reminder<(Reason, Option<i64>)>>,
@@ -82,12 +82,14 @@ impl Supervisor {
         watchers: Option<Watchers>,
     ) -> Self {
         let position = branch.position().map(|block| block.number);
+        sources.iter().for_each(|named| named.source.recall_checks(&branch.identity.checks));
         Self {
             poll_timeout: policy
                 .head_poll_timeout_ms
                 .map_or(Duration::MAX, |ms| Duration::from_millis(ms.into())),
             judge: Judge::new(policy, sources.len(), job.range.from, position),
             start: Instant::now(),
+            latencies: sources.iter().map(|_| Arc::default()).collect(),
             reminders: vec![Reminder::default(); sources.len()],
             benched: watch::Sender::new(vec![None; sources.len()]),
             branch: SharedBranch::new(branch),
@@ -133,6 +135,9 @@ impl Supervisor {
     }
 
     fn step(&mut self, input: Input) -> Result<()> {
+        for (watched, named) in self.judge.sources.iter_mut().zip(&self.sources) {
+            watched.is_throttled = named.source.is_throttled();
+        }
         let actions = self.judge.step(self.start.elapsed(), input);
         let has_news = actions.iter().any(|action| matches!(action, Action::Report(_)));
         actions.into_iter().try_for_each(|action| self.perform(action))?;
@@ -157,25 +162,33 @@ impl Supervisor {
 
     fn perform(&mut self, action: Action) -> Result<()> {
         let source = |at: usize| self.sources[at].source.clone();
+        let follower = |at: usize| Follower::new(source(at), self.job.clone(), self.branch.clone());
         match action {
-            Action::Open(at) => {
-                self.stream = Some(
-                    Follower::new(source(at), self.job.clone(), self.branch.clone()).into_stream(),
-                )
+            Action::Open(at) => self.stream = Some(follower(at).into_stream()),
+            Action::Rewind(at, head) => {
+                self.stream = Some(follower(at).rewound_to(head).into_stream())
             }
             Action::Close => self.stream = None,
+            // Its stream tells its head, and needs the whole allowance.
+            Action::Poll { source: at, .. }
+                if at == self.judge.active
+                    && self.stream.is_some()
+                    && source(at).is_throttled() =>
+            {
+                self.checks.spawn(async move { Input::Polled(at, Err(Failure::throttled())) });
+            }
             Action::Poll { source: at, verify } => {
-                let polled = poll(
-                    source(at),
-                    self.branch.clone(),
-                    self.job.finalized_only,
-                    self.poll_timeout,
-                    verify,
-                );
+                let poll = checks::Poll {
+                    source: source(at),
+                    latency: self.latencies[at].clone(),
+                    least_time: self.poll_timeout,
+                    finalized: self.job.finalized_only,
+                };
+                let polled = poll.run(self.branch.clone(), verify);
                 self.checks.spawn(async move { Input::Polled(at, polled.await) });
             }
             Action::Probe { source: at, block } => {
-                let probed = probe(source(at), self.job.clone(), block);
+                let probed = checks::probe(source(at), self.job.clone(), block);
                 self.checks.spawn(async move { Input::Probed(at, probed.await) });
             }
             Action::Report(notice) => self.log(notice),
@@ -219,8 +232,21 @@ impl Supervisor {
             Notice::Stalled(true) => {
                 warn!("no source has had a new block for {} s", self.judge.staleness().as_secs())
             }
+            Notice::Regressed(true) => warn!("{}", self.regression()),
+            Notice::Regressed(false) => info!("a source has the stored blocks again"),
             Notice::Stalled(false) => info!("the chain has new blocks again"),
         }
+    }
+
+    fn regression(&self) -> String {
+        let (head, stored) = (
+            self.judge.best_head().unwrap_or(0),
+            self.branch.position().map_or(0, |block| block.number),
+        );
+        format!(
+            "block {stored} is stored, and no source is past block {head}: wait for them to catch \
+             up or, if a development node has started over, run `squid rollback --to 0`"
+        )
     }
 
     fn causes(&self) -> Option<Vec<(&str, &Failure)>> {
@@ -270,44 +296,10 @@ impl Supervisor {
             .map(|causes| causes.iter().map(|(name, cause)| format!("{name}: {cause}")).join("; "));
         status.send_modify(|status| {
             status.source.clone_from(&self.sources[self.judge.active].name);
-            status.trouble =
-                down.or_else(|| self.judge.stalled.then(|| "no source has a new block".into()));
+            let regression = self.judge.regressed.then(|| self.regression());
+            status.trouble = regression
+                .or(down)
+                .or_else(|| self.judge.stalled.then(|| "no source has a new block".into()));
         });
     }
-}
-
-async fn poll(
-    source: Arc<dyn Source>,
-    branch: SharedBranch,
-    finalized: bool,
-    limit: Duration,
-    verify: bool,
-) -> Result<Sighting, Failure> {
-    let head =
-        within(limit, if finalized { source.finalized_head() } else { source.head() }).await?;
-    let verified = verify
-        && match within(CHECK_TIMEOUT, branch.verify(&*source)).await {
-            Err(failure) if failure.reason == Reason::Fork => return Err(failure),
-            // A source that lacks the blocks to compare is alive, and is asked again next time.
-            checked => checked.is_ok(),
-        };
-    let branch = branch.get();
-    let standing = match &head {
-        Some(head) if branch.has_orphaned(head) => Standing::Orphaned,
-        Some(head) if branch.conflicts_with(head) => Standing::Rival,
-        _ => Standing::Compatible,
-    };
-    Ok(Sighting { head: head.map(|head| head.number), verified, standing })
-}
-
-async fn probe(source: Arc<dyn Source>, job: Job, block: u64) -> Result<(), Failure> {
-    let mut stream = source
-        .stream(StreamRange::single(job.query, block.max(job.range.from).min(job.range.last())));
-    within(CHECK_TIMEOUT, async {
-        match stream.next().await {
-            Some(Err(StreamError::Failed(failure))) => Err(failure),
-            _ => Ok(()),
-        }
-    })
-    .await
 }

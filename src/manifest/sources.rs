@@ -14,8 +14,7 @@ use crate::{
     source::{Access, SourceSettings, http::Endpoint, rpc::RpcSettings},
 };
 
-const EVM_NODE_KEYS: [&str; 7] =
-    ["network", "ws", "backfill", "capacity", "rateLimit", "rpc", "method"];
+const EVM_NODE_KEYS: [&str; 6] = ["network", "ws", "backfill", "capacity", "rpc", "method"];
 const DEFAULT_CAPACITY: u8 = 10;
 
 impl Chain<'_> {
@@ -73,7 +72,7 @@ impl Chain<'_> {
 }
 
 fn custom(command: Vec<String>, place: &Place<'_>) -> Result<Access> {
-    place.forbid(&["url", "headers"], "a custom source takes only a `command`")?;
+    place.forbid(&["url", "headers", "rateLimit"], "a custom source takes only a `command`")?;
     let Some((program, arguments)) = command.split_first() else {
         return Err(place
             .key("command")
@@ -100,7 +99,16 @@ fn endpoint(spec: &SourceSpec, place: &Place<'_>) -> Result<Endpoint> {
         value.set_sensitive(true);
         headers.insert(name, value);
     }
-    Ok(Endpoint { url: url(spec.url.as_deref(), "http", &place.key("url"))?, headers })
+    if spec.rate_limit.is_some_and(|rate| rate < 0.01) {
+        return Err(place
+            .key("rateLimit")
+            .error("this is too low to get anywhere: raise it, or remove it for no limit"));
+    }
+    Ok(Endpoint {
+        url: url(spec.url.as_deref(), "http", &place.key("url"))?,
+        headers,
+        rate_limit: spec.rate_limit,
+    })
 }
 
 /// The error never quotes the URL, which may hold a key.
@@ -134,11 +142,6 @@ fn evm_node(spec: SourceSpec, place: &Place<'_>, name: &str) -> Result<RpcSettin
     if spec.capacity == Some(0) {
         return Err(place.key("capacity").error("this cannot be 0: use 1 or more"));
     }
-    if spec.rate_limit.is_some_and(|rate| rate < 0.01) {
-        return Err(place
-            .key("rateLimit")
-            .error("this is too low to get anywhere: raise it, or remove it for no limit"));
-    }
     Ok(RpcSettings {
         name: name.into(),
         endpoint: endpoint(&spec, place)?,
@@ -146,7 +149,6 @@ fn evm_node(spec: SourceSpec, place: &Place<'_>, name: &str) -> Result<RpcSettin
         chain_id,
         backfill: spec.backfill.unwrap_or_default(),
         capacity: spec.capacity.unwrap_or(DEFAULT_CAPACITY).into(),
-        rate_limit: spec.rate_limit,
         overrides: spec.rpc,
         methods: spec.method,
     })

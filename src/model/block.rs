@@ -45,4 +45,9 @@ pub struct Identity {
     pub chain_id: Option<u64>,
     /// A finalized block that the sources agreed on.
     pub block: Option<BlockRef>,
+    /// The first finalized block that was delivered. Even a chain that has started over soon has
+    /// one of that number.
+    pub origin: Option<BlockRef>,
+    /// The names of the checks that have held on it, where it has no preset.
+    pub checks: Vec<String>,
 }

@@ -128,13 +128,12 @@ impl Driver<'_> {
 
     /// Starts the feeds of the tip and of the gap, where the sink wants them.
     async fn resume(&self, writer: &mut dyn Writer) -> Result<[Option<Feed>; 2], SinkError> {
-        let Resumption { position, identity, tip, gap } = writer.resume().await?;
+        let Resumption { position, mut identity, is_fresh, tip, gap } = writer.resume().await?;
         let range = self.mandate.shard.unwrap_or(self.mandate.plan.range);
         self.pipeline.monitor.start(range, position);
-        let identity = match identity {
-            None if tip.is_some() => agree(&self.pipeline.sources).await?,
-            known => known.unwrap_or_default(),
-        };
+        if is_fresh && tip.is_some() {
+            (identity.chain_id, identity.block) = agree(&self.pipeline.sources).await?;
+        }
         Ok([(Lane::Tip, tip), (Lane::Gap, gap)]
             .map(|(lane, demand)| Some(self.pipeline.feed(lane, demand?, identity.clone()))))
     }

@@ -111,11 +111,14 @@ async fn diagnose(named: &NamedSource, plan: &Plan, query: &Arc<Query>) -> Diagn
     };
     (found.serves_start, found.serves_tip) =
         (serves(plan.range.from).await, serves(near_tip).await);
-    found.details = tokio::time::timeout(QUERY_TIME, source.diagnose(query, near_tip))
-        .await
-        .unwrap_or_default()
-        .into_iter()
-        .collect();
+    found.details = tokio::time::timeout(
+        QUERY_TIME,
+        source.diagnose(query, BlockRange { from: plan.range.from, to: Some(near_tip) }),
+    )
+    .await
+    .unwrap_or_default()
+    .into_iter()
+    .collect();
     found
 }
 
@@ -134,7 +137,9 @@ fn stream(
     named.source.clone().stream(range).map(|next| match next {
         Ok(batch) => Ok(batch.blocks),
         Err(StreamError::Failed(failure)) => Err(failure),
-        Err(StreamError::Fork(_)) => Err(Failure::invalid("its blocks do not link to one another")),
+        Err(StreamError::Fork(_) | StreamError::Rewound(_)) => {
+            Err(Failure::invalid("its blocks do not link to one another"))
+        }
     })
 }
 

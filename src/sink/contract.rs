@@ -118,8 +118,9 @@ pub enum Lane {
 
 pub struct Resumption {
     pub position: Position,
-    /// `None` where nothing is stored that tells the chain, so that the sources must agree on it.
-    pub identity: Option<Identity>,
+    pub identity: Identity,
+    /// Whether nothing is stored that tells the chain, so that the sources must agree on it.
+    pub is_fresh: bool,
     pub tip: Option<Demand>,
     pub gap: Option<Demand>,
 }

@@ -23,10 +23,10 @@ pub trait Stored: Serialize + DeserializeOwned {
 /// Declares a stored struct as `key: stored type = live field`, or a stored enum as `key = live
 /// variant`.
 macro_rules! stored {
-    ($(struct $name:ident for $live:path { $($key:ident: $ty:ty = $field:ident,)* })*) => {$(
+    ($(struct $name:ident for $live:path { $($(#[$note:meta])* $key:ident: $ty:ty = $field:ident,)* })*) => {$(
         #[derive(Clone, PartialEq, Serialize, Deserialize)]
         #[serde(rename_all = "camelCase")]
-        pub struct $name { $($key: $ty),* }
+        pub struct $name { $($(#[$note])* $key: $ty),* }
 
         impl Stored for $name {
             type Live = $live;
@@ -138,6 +138,8 @@ stored! {
     struct Identity for model::Identity {
         chain_id: Option<u64> = chain_id,
         block: Option<BlockRef> = block,
+        origin: Option<BlockRef> = origin,
+        #[serde(default)] checks: Vec<String> = checks,
     }
     struct BlockRef for model::BlockRef {
         number: u64 = number,

@@ -71,6 +71,20 @@ impl Failure {
         Self { outlook, ..self }
     }
 
+    pub fn throttled() -> Self {
+        Self::new(Reason::Http, "it is rate limited")
+            .with_outlook(Outlook::Wait { pause: Duration::ZERO, throttled: true })
+    }
+
+    pub fn is_throttling(&self) -> bool {
+        matches!(self.outlook, Outlook::Wait { throttled: true, .. })
+    }
+
+    /// With what else the operator should know.
+    pub fn advised(self, advice: &str) -> Self {
+        Self { message: format!("{}. {advice}", self.message), ..self }
+    }
+
     /// What the operator can do about it.
     pub fn remedy(&self) -> &'static str {
         match (self.reason, self.code) {
@@ -78,9 +92,7 @@ impl Failure {
                 "check the key in the source's `url` or `headers`, and its plan"
             }
             (Reason::Http, Some(404)) => "check the source's `url`",
-            _ if matches!(self.outlook, Outlook::Wait { throttled: true, .. }) => {
-                "lower `rateLimit`, or raise the plan"
-            }
+            _ if self.is_throttling() => "lower `rateLimit`, or raise the plan",
             _ if self.outlook == Outlook::Refused => {
                 "change the source or what the manifest asks of it"
             }

@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 use super::{
     BlockStream, Delivery, Failure, MAX_REPLY_BYTES, Reason, Source, StreamRange, http,
     http::{Endpoint, Poster, Reply, SILENCE, within},
+    limiter::{Limiter, Urgency},
 };
 use crate::{
     chain::{
@@ -24,16 +25,26 @@ use crate::{
 const REQUESTS_IN_FLIGHT: usize = 10;
 const POLL_INTERVAL: Duration = Duration::from_millis(250);
 
-pub struct FuelNode(Poster);
+pub struct FuelNode {
+    http: Poster,
+    limiter: Limiter,
+}
 
 impl FuelNode {
-    pub fn new(endpoint: &Endpoint) -> Result<Self, Failure> {
-        Ok(Self(Poster::new(endpoint)?))
+    pub fn new(name: &str, endpoint: &Endpoint) -> Result<Self, Failure> {
+        Ok(Self {
+            http: Poster::new(endpoint)?,
+            limiter: Limiter::new(name, REQUESTS_IN_FLIGHT, endpoint.rate_limit),
+        })
     }
 
-    async fn ask(&self, request: Value) -> Result<Value, Failure> {
+    async fn ask(&self, urgency: Urgency, request: Value) -> Result<Value, Failure> {
+        self.limiter.send(urgency, || self.post(&request)).await
+    }
+
+    async fn post(&self, request: &Value) -> Result<Value, Failure> {
         let Reply { status, pause, body } =
-            within(SILENCE, self.0.post(&request, MAX_REPLY_BYTES)).await?;
+            within(SILENCE, self.http.post(request, MAX_REPLY_BYTES)).await?;
         let body = body.ok_or_else(|| {
             Failure::invalid(format!(
                 "its reply is larger than the limit of {} MB",
@@ -57,7 +68,9 @@ impl FuelNode {
     }
 
     async fn block(&self, query: &Query, height: u64) -> Result<Block, Failure> {
-        let sent = self.ask(node::block_request(query, height)).await?["block"].take();
+        let sent =
+            self.ask(Urgency::Tip(height), node::block_request(query, height)).await?["block"]
+                .take();
         if sent.is_null() {
             return Err(Failure::lacks_block(height));
         }
@@ -72,7 +85,7 @@ impl FuelNode {
     }
 
     async fn latest(&self) -> Result<BlockRef, Failure> {
-        node::read_head(&self.ask(json!({"query": node::HEAD_QUERY})).await?)
+        node::read_head(&self.ask(Urgency::Poll, json!({"query": node::HEAD_QUERY})).await?)
             .ok_or_else(|| Failure::invalid("its reply names no latest block"))
     }
 }
@@ -89,6 +102,10 @@ impl Source for FuelNode {
 
     async fn hash_at(&self, number: u64) -> Result<Option<String>, Failure> {
         Ok(Some(self.block(&Query::new(&FUEL), number).await?.id.hash))
+    }
+
+    fn is_throttled(&self) -> bool {
+        self.limiter.is_limiting()
     }
 
     fn stream(self: Arc<Self>, mut range: StreamRange) -> BlockStream {

@@ -3,7 +3,7 @@
 use std::{error::Error, time::Duration};
 
 use reqwest::{
-    Client, Response, StatusCode,
+    Client, ClientBuilder, Response, StatusCode,
     header::{CONTENT_TYPE, HeaderMap, RETRY_AFTER},
     redirect,
 };
@@ -27,11 +27,13 @@ pub const LARGE_REPLY: usize = 32 << 20;
 pub struct Endpoint {
     pub url: Url,
     pub headers: HeaderMap,
+    /// Calls a second.
+    pub rate_limit: Option<f64>,
 }
 
 impl Endpoint {
     /// Also marks the endpoint's keys as secret.
-    pub fn client(&self) -> Result<Client, Failure> {
+    pub fn client(&self) -> ClientBuilder {
         secrets::hide_url(&self.url);
         for value in self.headers.values().filter_map(|value| value.to_str().ok()) {
             value.split_whitespace().last().into_iter().for_each(secrets::hide);
@@ -48,7 +50,7 @@ impl Endpoint {
             // Loading the system's certificates takes longer than the rest of start-up.
             client = client.tls_certs_only([]);
         }
-        client.build().map_err(transport)
+        client
     }
 }
 
@@ -85,7 +87,7 @@ pub struct Poster {
 impl Poster {
     pub fn new(endpoint: &Endpoint) -> Result<Self, Failure> {
         Ok(Self {
-            client: endpoint.client()?,
+            client: endpoint.client().build().map_err(transport)?,
             url: endpoint.url.clone(),
             large_turn: Mutex::default(),
         })
@@ -135,9 +137,9 @@ pub fn retry_after(headers: &HeaderMap) -> Option<Duration> {
 /// A reply with a status that the protocol gives no meaning.
 pub fn bad_status(status: StatusCode, pause: Option<Duration>, body: &[u8]) -> Failure {
     let outlook = match (status.as_u16(), pause) {
-        (429 | 529, Some(pause)) => Outlook::Wait { pause, throttled: true },
+        (429 | 529, _) => Outlook::Wait { pause: pause.unwrap_or_default(), throttled: true },
         (_, Some(pause)) => Outlook::Wait { pause, throttled: false },
-        (408 | 429, _) => Outlook::Passing,
+        (408, _) => Outlook::Passing,
         (300..500, _) => Outlook::Refused,
         _ => Outlook::Passing,
     };

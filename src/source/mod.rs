@@ -4,6 +4,8 @@
 mod failure;
 mod fuel;
 pub mod http;
+mod latency;
+mod limiter;
 mod portal;
 pub mod rpc;
 mod settings;
@@ -15,11 +17,13 @@ use futures_util::stream::BoxStream;
 
 pub use self::{
     failure::{Failure, Outlook, Reason},
-    settings::{Access, SourceSettings},
+    latency::Latency,
+    limiter::LONGEST_FLOW_CONTROL,
+    settings::{Access, SourceSettings, open},
 };
 use crate::{
     chain::{Block, Query},
-    model::BlockRef,
+    model::{BlockRange, BlockRef},
 };
 
 /// Large enough for the heaviest real block, with its traces.
@@ -41,8 +45,22 @@ pub trait Source: Send + Sync {
         Ok(Network::default())
     }
 
-    /// What a person should know about this source, as labels and values.
-    async fn diagnose(&self, _query: &Arc<Query>, _block: u64) -> Vec<(String, String)> {
+    /// Whether a rate limit holds it back now.
+    fn is_throttled(&self) -> bool {
+        false
+    }
+
+    /// The names of the checks that are known to hold on a chain with no preset.
+    fn checks_held(&self) -> Vec<String> {
+        vec![]
+    }
+
+    /// Takes in what [`Self::checks_held`] gave in an earlier run.
+    fn recall_checks(&self, _names: &[String]) {}
+
+    /// What a person should know about this source, as labels and values. `history` ends at a block
+    /// that it has.
+    async fn diagnose(&self, _query: &Arc<Query>, _history: BlockRange) -> Vec<(String, String)> {
         vec![]
     }
 
@@ -117,6 +135,8 @@ pub enum StreamError {
     /// The next block does not descend from the last. Holds any blocks of the source's chain that
     /// it named.
     Fork(Vec<BlockRef>),
+    /// The chain has been cut back, and ends at this block now.
+    Rewound(BlockRef),
     Failed(Failure),
 }
 

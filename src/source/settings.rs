@@ -26,19 +26,24 @@ pub enum Access {
     Custom { program: PathBuf, arguments: Vec<String>, folder: PathBuf },
 }
 
-impl SourceSettings {
-    /// Makes no request yet. `calls` has the labels `source` and `method`.
-    pub fn open(self, calls: &IntCounterVec) -> Result<NamedSource, Failure> {
-        let source: Arc<dyn Source> = match self.access {
+/// The sources of one chain. Makes no request yet. `calls` has the labels `source` and `method`.
+pub fn open(
+    sources: Vec<SourceSettings>,
+    calls: &IntCounterVec,
+) -> Result<Vec<NamedSource>, Failure> {
+    let calibration = Arc::default();
+    let open_one = |SourceSettings { name, dialect, access }| {
+        let source: Arc<dyn Source> = match access {
             Access::Portal(endpoint) => {
-                Arc::new(Portal::new(Remote::new(&endpoint)?, self.dialect))
+                Arc::new(Portal::new(Remote::new(&name, &endpoint)?, dialect))
             }
-            Access::EvmNode(settings) => Arc::new(Rpc::new(*settings, calls.clone())?),
-            Access::FuelNode(endpoint) => Arc::new(FuelNode::new(&endpoint)?),
+            Access::EvmNode(settings) => Rpc::open(*settings, calls.clone(), &calibration)?,
+            Access::FuelNode(endpoint) => Arc::new(FuelNode::new(&name, &endpoint)?),
             Access::Custom { program, arguments, folder } => {
-                Arc::new(Portal::new(Command::new(program, arguments, folder), self.dialect))
+                Arc::new(Portal::new(Command::new(program, arguments, folder), dialect))
             }
         };
-        Ok(NamedSource { name: self.name, source })
-    }
+        Ok(NamedSource { name, source })
+    };
+    sources.into_iter().map(open_one).collect()
 }

@@ -25,7 +25,7 @@ pub const BALANCES: &str = "mappings: [balances.sql]";
 /// `sources` with a Portal and a node, and a policy that does not keep a test waiting.
 pub const STANDBY: &str = "
 sources: [{type: portal, name: portal, url: '${PORTAL_URL}'}, {type: rpc, name: node, url: '${RPC_URL}'}]
-policy: {cooldownMs: 300, freshnessTickMs: 50, headTtlMs: 100, allDownPollMs: 50, maxLagBlocks: 3, headPollTimeoutMs: 2000}
+policy: {cooldownMs: 300, freshnessTickMs: 50, headTtlMs: 100, allDownPollMs: 50, maxLagBlocks: 3, maxLagMs: 100, backfillPatienceMs: 300, headPollTimeoutMs: 2000}
 ";
 
 /// A manifest with one chain, `eth`, made of these unindented parts. Without `sources` it reads

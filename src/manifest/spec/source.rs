@@ -28,7 +28,7 @@ pub struct SourceSpec {
     pub backfill: Option<Backfill>,
     /// Requests in flight. 10 by default.
     pub capacity: Option<u8>,
-    /// Calls a second. No limit by default.
+    /// A node's calls, or a Portal's requests, a second. By default it is learned from refusals.
     pub rate_limit: Option<f64>,
     /// Overrides the network's checks and finality.
     #[serde(default)]

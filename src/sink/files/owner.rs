@@ -3,7 +3,7 @@
 
 use anyhow::{Context, Result, bail};
 use itertools::Itertools;
-use object_store::PutMode;
+use object_store::{ObjectStoreExt, PutMode};
 use serde::{Deserialize, Serialize};
 
 use super::{FileFormat, Folder};
@@ -15,6 +15,8 @@ use crate::{
 
 /// Spark, Trino and Hive skip names that start with an underscore.
 const OWNER: &str = "_squid/owner.json";
+/// The checks that have held on a chain with no preset, by name.
+const CHECKS: &str = "_squid/checks.json";
 const FORMAT: u32 = 1;
 
 #[derive(Serialize, Deserialize)]
@@ -94,6 +96,15 @@ impl Folder {
             );
         }
         Ok(())
+    }
+
+    pub async fn checks(&self) -> Result<Vec<String>> {
+        Ok(self.read(CHECKS).await?.unwrap_or_default())
+    }
+
+    pub async fn write_checks(&self, names: &[String]) -> Result<()> {
+        let written = self.store.put(&CHECKS.into(), serde_json::to_vec(names)?.into()).await;
+        written.map(drop).with_context(|| format!("cannot write to {}", self.location))
     }
 
     pub async fn check_chain(&self, chain: &str) -> Result<()> {

@@ -37,6 +37,8 @@ pub struct ChunkWriter {
     /// The first range that the folder lacks.
     filling: Option<BlockRange>,
     open: Option<Open>,
+    /// As the folder has them.
+    checks: Vec<String>,
 }
 
 struct Open {
@@ -75,6 +77,7 @@ impl ChunkWriter {
             report,
             filling: None,
             open: None,
+            checks: vec![],
         })
     }
 
@@ -165,12 +168,18 @@ impl Writer for ChunkWriter {
         } else {
             self.write_status(last.as_ref()).await?;
         }
-        let identity = last.map(|block| Identity { block: Some(block), ..Identity::default() });
-        Ok(Resumption { position: self.position(), identity, tip, gap: None })
+        self.checks = self.folder.checks().await?;
+        let (is_fresh, checks) = (last.is_none(), self.checks.clone());
+        let identity = Identity { block: last, checks, ..Identity::default() };
+        Ok(Resumption { position: self.position(), identity, is_fresh, tip, gap: None })
     }
 
     async fn apply(&mut self, _: Lane, batch: &[&BlockRows]) -> Result<Position, SinkError> {
         for rows in batch {
+            if rows.identity.checks.len() > self.checks.len() {
+                self.checks.clone_from(&rows.identity.checks);
+                self.folder.write_checks(&self.checks).await?;
+            }
             let open = self.open.as_mut().context("no range is being filled")?;
             block_in_place(|| open.chunk.add(rows))?;
             self.turn_over_if_due().await?;

@@ -70,7 +70,9 @@ impl Postgres {
             height: state.height,
             finalized_height: state.finalized_height,
             // The head is reported only once a second.
-            head: state.head.map(|head| head.max(state.height.unwrap_or(0))),
+            head: state.head.map(|head| {
+                head.max(state.height.filter(|_| state.trouble.is_none()).unwrap_or(0))
+            }),
             source: state.source.filter(|source| !source.is_empty()),
             trouble: leader.and_then(|leader| leader.trouble).or(state.trouble),
             rebuild_pending: state.frozen,

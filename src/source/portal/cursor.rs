@@ -7,12 +7,18 @@ use futures_util::{FutureExt, TryStreamExt, stream::BoxStream};
 use serde_json::{Map, Value};
 use tokio::time::{Instant, sleep_until};
 
-use super::{Transport, lines::Lines, not_portal_data};
+use super::{
+    Answer, Transport,
+    ahead::{Ahead, Size},
+    lines::Lines,
+    not_portal_data,
+    query::bodies,
+};
 use crate::{
-    chain::{Block, parse_line},
-    model::BlockRef,
+    chain::{Block, Query, parse_line},
+    model::{BlockRange, BlockRef},
     source::{
-        Delivery, Failure, StreamError, StreamRange,
+        BlockStream, Delivery, Failure, StreamError, StreamRange,
         http::{SILENCE, within},
     },
     support::{json::excerpt, steps::Steps},
@@ -36,11 +42,16 @@ pub struct Cursor {
     asked_apart: Option<(Instant, Option<BlockRef>)>,
     next_request: Instant,
     response: Option<Response>,
+    ahead: Ahead,
 }
 
 struct Response {
-    /// The block that it was asked from.
-    first: u64,
+    /// The blocks that were asked for.
+    asked: BlockRange,
+    /// How long it took to start, and when that was.
+    wait: Duration,
+    started: Instant,
+    bytes: usize,
     chunks: BoxStream<'static, Result<Bytes, Failure>>,
     lines: Lines,
     ending: Option<Result<(), Failure>>,
@@ -69,12 +80,12 @@ impl Steps for Cursor {
 }
 
 impl Cursor {
-    pub fn new(
+    pub fn stream(
         transport: Arc<dyn Transport>,
         query: Map<String, Value>,
         range: StreamRange,
-    ) -> Self {
-        Self {
+    ) -> BlockStream {
+        let cursor = Self {
             transport,
             query,
             range,
@@ -83,7 +94,9 @@ impl Cursor {
             asked_apart: None,
             next_request: Instant::now(),
             response: None,
-        }
+            ahead: Ahead::default(),
+        };
+        cursor.into_stream()
     }
 
     /// Starts a response, or gives no blocks as a sign of life.
@@ -92,10 +105,7 @@ impl Cursor {
             sleep_until(self.next_request).await;
         }
         let started = Instant::now();
-        let answer = self
-            .transport
-            .query(with_range(&self.query, &self.range), self.range.finalized_only)
-            .await?;
+        let (asked, answer) = self.next_answer().await?;
         self.finalized = match (answer.finalized, &self.asked_apart) {
             (Some(finalized), _) => Some(finalized),
             (None, Some((at, finalized))) if started - *at < FINALITY_INTERVAL => finalized.clone(),
@@ -111,17 +121,48 @@ impl Cursor {
             self.next_request = started + POLL_INTERVAL;
             return Ok(Some(vec![]));
         };
+        let (wait, lines) = (started.elapsed(), Lines::default());
         self.response = Some(Response {
-            first: self.range.from,
+            asked,
+            wait,
+            started: Instant::now(),
+            bytes: 0,
             chunks,
-            lines: Lines::default(),
+            lines,
             ending: None,
         });
         Ok(None)
     }
 
+    async fn next_answer(&mut self) -> Result<(BlockRange, Answer), StreamError> {
+        let (from, only_final) = (self.range.from, self.range.finalized_only);
+        // Before its own is taken, so that the last request still says where the next one starts.
+        if let Some(mark) = self.finalized.as_ref().filter(|_| self.transport.limiter().is_some()) {
+            self.ahead.extend(from, mark.number.min(self.range.to.unwrap_or(u64::MAX)), |blocks| {
+                let (from, to) = blocks.into_inner();
+                let (transport, query) = (
+                    self.transport.clone(),
+                    with_range(&self.query, BlockRange { from, to: Some(to) }, None),
+                );
+                async move { transport.query(query, only_final).await }
+            });
+        }
+        if let Some((last, asked)) = self.ahead.take(from) {
+            let answer =
+                asked.await.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()));
+            return Ok((BlockRange { from, to: Some(last) }, answer?));
+        }
+        let asked = BlockRange { from, to: self.ahead.bound().or(self.range.to) };
+        let parent = self
+            .range
+            .parent_hash
+            .as_deref()
+            .filter(|_| self.range.query.dialect.has_parent_hashes());
+        Ok((asked, self.transport.query(with_range(&self.query, asked, parent), only_final).await?))
+    }
+
     /// Whatever has arrived goes on as soon as the next chunk would take a wait.
-    async fn read(&mut self, mut response: Response) -> Result<Option<Vec<Block>>, Failure> {
+    async fn read(&mut self, mut response: Response) -> Result<Option<Vec<Block>>, StreamError> {
         let (mut blocks, mut bytes) = (vec![], 0);
         while response.ending.is_none() && bytes < DELIVERY_BYTES {
             let next = match response.chunks.try_next().now_or_never() {
@@ -132,56 +173,93 @@ impl Cursor {
             match next {
                 Ok(Some(chunk)) => response.lines.push(&chunk, |line| {
                     bytes += line.len();
-                    read_block(&mut self.range, response.first, line)
+                    read_block(&mut self.range, response.asked, line)
                         .map(|block| blocks.push(block))
                 })?,
                 ending => response.ending = Some(ending.map(drop)),
             }
         }
         if blocks.is_empty() {
-            return self.end(response).map(|()| None);
+            return self.end(response).await.map(|()| None);
         }
+        response.bytes += bytes;
         self.response = Some(response);
         Ok(Some(blocks))
     }
 
     /// A response may stop anywhere. It has failed only if it brought nothing.
-    fn end(&mut self, Response { first, lines, ending, .. }: Response) -> Result<(), Failure> {
-        if self.range.from > first {
-            return Ok(());
-        }
-        ending.transpose()?;
-        match self
-            .range
-            .to
-            .filter(|_| self.range.query.dialect.skips_numbers && lines.rest().is_empty())
-        {
-            Some(all_skipped) => self.range.from = all_skipped + 1,
-            None => {
-                let start = excerpt(&String::from_utf8_lossy(lines.rest()));
-                return Err(not_portal_data(&format!("it has no whole block: `{start}`")));
+    async fn end(&mut self, response: Response) -> Result<(), StreamError> {
+        let Response { asked, wait, started, bytes, lines, ending, .. } = response;
+        let size = Size { blocks: self.range.from - asked.from, bytes };
+        if size.blocks == 0 {
+            ending.transpose()?;
+            if let Some(last) = asked
+                .to
+                .filter(|_| self.range.query.dialect.skips_numbers && lines.rest().is_empty())
+            {
+                return self.skip_to(last).await;
             }
+            let start = excerpt(&String::from_utf8_lossy(lines.rest()));
+            Err(not_portal_data(&format!("it has no whole block: `{start}`")))?;
         }
+        // The last few numbers of a range may have no block.
+        let end = asked.last().saturating_sub(if self.range.query.dialect.skips_numbers {
+            size.blocks / 16
+        } else {
+            0
+        });
+        if self.range.from > end {
+            self.ahead.note_whole(size);
+        } else if self.finalized.as_ref().is_some_and(|mark| self.range.from < mark.number) {
+            self.ahead.note_cut(size, wait, started.elapsed());
+        }
+        Ok(())
+    }
+
+    /// An empty response may just be broken, so the numbers count as skipped only if the next
+    /// block's parent says so.
+    async fn skip_to(&mut self, last: u64) -> Result<(), StreamError> {
+        let headers = Arc::new(Query::new(self.range.query.dialect));
+        let range = StreamRange {
+            query: headers.clone(),
+            from: last + 1,
+            parent_hash: None,
+            to: None,
+            ..self.range
+        };
+        let mut after =
+            Self::stream(self.transport.clone(), bodies(&headers).swap_remove(0), range);
+        let next = after.try_next().await?.and_then(|delivery| delivery.blocks.into_iter().next());
+        if next.and_then(|next| next.parent).is_none_or(|parent| parent.number >= self.range.from) {
+            Err(Failure::invalid(format!(
+                "it sent no block from {} to {last}, and cannot show that there is none",
+                self.range.from
+            )))?;
+        }
+        self.range.from = last + 1;
         Ok(())
     }
 }
 
-fn with_range(body: &Map<String, Value>, range: &StreamRange) -> Map<String, Value> {
-    let mut body = body.clone();
-    body.insert("fromBlock".into(), range.from.into());
-    body.extend(range.to.map(|to| ("toBlock".into(), to.into())));
-    let parent = range.parent_hash.as_deref().filter(|_| range.query.dialect.has_parent_hashes());
-    body.extend(parent.map(|hash| ("parentBlockHash".into(), hash.into())));
-    body
+fn with_range(
+    query: &Map<String, Value>,
+    blocks: BlockRange,
+    parent: Option<&str>,
+) -> Map<String, Value> {
+    let mut query = query.clone();
+    query.insert("fromBlock".into(), blocks.from.into());
+    query.extend(blocks.to.map(|to| ("toBlock".into(), to.into())));
+    query.extend(parent.map(|hash| ("parentBlockHash".into(), hash.into())));
+    query
 }
 
 /// Parses a line, holds it to the Portal's promises, and moves the range past it.
-fn read_block(range: &mut StreamRange, first: u64, line: &[u8]) -> Result<Block, Failure> {
+fn read_block(range: &mut StreamRange, asked: BlockRange, line: &[u8]) -> Result<Block, Failure> {
     let block = parse_line(&range.query, line).map_err(|why| not_portal_data(&why))?;
     let number = block.id.number;
     let skipped_the_first =
-        range.from == first && number != first && !range.query.dialect.skips_numbers;
-    if number < range.from || range.to.is_some_and(|to| number > to) || skipped_the_first {
+        range.from == asked.from && number != asked.from && !range.query.dialect.skips_numbers;
+    if number < range.from || number > asked.last() || skipped_the_first {
         return Err(Failure::invalid(format!(
             "it sent block {number} where block {} was due",
             range.from

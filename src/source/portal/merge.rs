@@ -11,7 +11,6 @@ use crate::{
     chain::Block,
     model::BlockRef,
     source::{BlockStream, Delivery, StreamError, StreamRange},
-    support::steps::Steps,
 };
 
 pub fn stream(transport: Arc<dyn Transport>, mut range: StreamRange) -> BlockStream {
@@ -27,7 +26,7 @@ pub fn stream(transport: Arc<dyn Transport>, mut range: StreamRange) -> BlockStr
                 }
             }
             let stretch = StreamRange { to: end.into_iter().chain(range.to).min(), ..range.clone() };
-            let open = |body| Part::new(Cursor::new(transport.clone(), body, stretch.clone()).into_stream());
+            let open = |body| Part::new(Cursor::stream(transport.clone(), body, stretch.clone()));
             let mut parts: Vec<_> = bodies.into_iter().map(open).collect();
             while let Some(delivery) = next_delivery(&mut parts).await? {
                 if let Some(last) = delivery.blocks.last() {

@@ -1,5 +1,6 @@
 //! The Portal's protocol, spoken to an SQD Portal over HTTP or to a custom program over pipes.
 
+mod ahead;
 mod command;
 mod cursor;
 mod lines;
@@ -15,7 +16,7 @@ use futures_util::{StreamExt, stream::BoxStream};
 use serde_json::{Map, Value};
 
 pub use self::{command::Command, remote::Remote};
-use super::{BlockStream, Failure, Source, StreamError, StreamRange};
+use super::{BlockStream, Failure, Source, StreamError, StreamRange, limiter::Limiter};
 use crate::{
     chain::{Dialect, Query},
     model::BlockRef,
@@ -30,6 +31,11 @@ pub trait Transport: Send + Sync + 'static {
         query: Map<String, Value>,
         finalized: bool,
     ) -> Result<Answer, StreamError>;
+
+    /// Only a transport over the network has one.
+    fn limiter(&self) -> Option<&Limiter> {
+        None
+    }
 }
 
 pub struct Answer {
@@ -76,6 +82,10 @@ impl Source for Portal {
                 block.map(|block| Some(block.id.hash)).ok_or_else(|| Failure::lacks_block(number))
             }
         }
+    }
+
+    fn is_throttled(&self) -> bool {
+        self.transport.limiter().is_some_and(Limiter::is_limiting)
     }
 
     fn stream(self: Arc<Self>, range: StreamRange) -> BlockStream {

@@ -13,7 +13,8 @@ use tracing::info;
 
 use super::{
     Rpc,
-    client::{Call, Json, SendOptions},
+    answers::Json,
+    client::{Call, SendOptions},
     errors::Action,
     hex, invalid,
 };
@@ -77,6 +78,32 @@ pub fn block_call(number: u64, with_transactions: bool) -> Call {
     Call { method: "eth_getBlockByNumber", params: json!([hex(number), with_transactions]) }
 }
 
+/// The latest block, and its body if that is block `number`. One round trip, where asking for the
+/// head first takes two.
+pub async fn latest(
+    rpc: &Rpc,
+    number: u64,
+    with_receipts: bool,
+) -> Result<(Json, Option<Body>), Failure> {
+    let block = Call { method: "eth_getBlockByNumber", params: json!(["latest", true]) };
+    let calls =
+        [block].into_iter().chain(with_receipts.then(|| receipts_call(number))).collect_vec();
+    let mut answers = rpc.client.send(&calls, SendOptions::POLL).await?;
+    let block = answers.remove(0)?;
+    let receipts: Vec<_> =
+        answers.into_iter().flatten().filter(|receipts| receipts.get().is_some()).collect();
+    let is_whole = !with_receipts || !receipts.is_empty();
+    let receipts = with_receipts.then_some(receipts);
+    Ok((
+        block.clone(),
+        is_whole.then(|| Body { number, block, receipts, repair: cronos::Repair::default() }),
+    ))
+}
+
+fn receipts_call(number: u64) -> Call {
+    Call { method: "eth_getBlockReceipts", params: json!([hex(number)]) }
+}
+
 pub async fn fetch(
     rpc: &Rpc,
     rules: &Rules,
@@ -87,12 +114,11 @@ pub async fn fetch(
     let needs_repair = |number| rules.family() == Family::Cronos && number < cronos::MENDED_AT;
     let with_receipts = with_receipts || numbers.iter().copied().any(needs_repair);
     let by_block = with_receipts && rpc.block_receipts.are_served();
-    let receipts_call = |number| {
-        by_block.then(|| Call { method: "eth_getBlockReceipts", params: json!([hex(number)]) })
-    };
     let calls = numbers
         .iter()
-        .flat_map(|&number| [Some(block_call(number, true)), receipts_call(number)])
+        .flat_map(|&number| {
+            [Some(block_call(number, true)), by_block.then(|| receipts_call(number))]
+        })
         .flatten();
     let answers = rpc.client.send(&calls.collect_vec(), options).await?;
     // A proxy may refuse the whole batch for the sake of one method.

@@ -1,49 +1,34 @@
-//! JSON-RPC over HTTP: batches, their limits, and rate limits.
+//! JSON-RPC over HTTP: calls go out in batches that fit the endpoint and its limiter.
 
 use std::{
-    ops::Range,
-    sync::{
-        Arc, Mutex, MutexGuard, PoisonError,
-        atomic::{AtomicUsize, Ordering::Relaxed},
-    },
+    collections::BTreeSet,
+    sync::atomic::{AtomicUsize, Ordering::Relaxed},
     time::Duration,
 };
 
-use futures_util::{
-    FutureExt,
-    future::{BoxFuture, try_join_all},
-};
+use futures_util::{StreamExt, stream::FuturesUnordered};
+use itertools::Itertools;
 use prometheus::IntCounterVec;
-use serde::Deserialize;
-use serde_json::{Value, json, value::RawValue};
-use tokio::{
-    sync::Semaphore,
-    time::{Instant, sleep_until},
-};
-use tracing::warn;
+use serde_json::{Value, json};
 
 use super::{
     RpcSettings,
+    answers::{Answer, Json, read_answers},
     errors::{Action, RpcError},
     offload,
-    throttle::Throttle,
 };
-use crate::{
-    source::{
-        Failure, MAX_REPLY_BYTES, Outlook,
-        http::{LARGE_REPLY, Poster, Reply, within},
-    },
-    support::{json::excerpt, reminder::Reminder},
+use crate::source::{
+    Failure, Latency, MAX_REPLY_BYTES, Outlook,
+    http::{LARGE_REPLY, Poster, Reply, within},
+    limiter::{Limiter, Turn, Urgency},
 };
 
 /// Most providers take this many. The rest say so.
 const FIRST_BATCH_LIMIT: usize = 100;
 const DEADLINE: Duration = Duration::from_secs(60);
 const TRACE_DEADLINE: Duration = Duration::from_secs(600);
-/// How long history waits out a rate limit before it counts as a failure.
-const LONGEST_THROTTLING: Duration = Duration::from_secs(60);
-/// A longer Retry-After is an outage, not flow control.
-const LONGEST_PAUSE: Duration = Duration::from_secs(10);
+/// A poll gets this long, or more where the node usually takes more.
+const POLL_DEADLINE: Duration = Duration::from_secs(3);
 /// A reply smaller than this is parsed where it arrives.
 const SMALL_REPLY: usize = 64 << 10;
 
@@ -53,58 +38,43 @@ pub struct Call {
     pub params: Value,
 }
 
-/// A call's result: a slice of the reply's text.
-#[derive(Clone)]
-pub struct Json {
-    body: Arc<String>,
-    span: Range<usize>,
-}
-
-impl Json {
-    /// `None` for a null result.
-    pub fn get(&self) -> Option<&str> {
-        Some(&self.body[self.span.clone()]).filter(|text| !text.is_empty())
-    }
-
-    pub fn len(&self) -> usize {
-        self.span.len()
-    }
-}
-
-pub type Answer = Result<Json, RpcError>;
-
 #[derive(Clone, Copy, Debug)]
 pub struct SendOptions {
-    /// Whether to wait out a rate limit. At the tip another source should take over instead.
-    pub patient: bool,
-    /// Whether it counts against `capacity`. A head poll does not queue behind data.
-    pub queued: bool,
+    pub urgency: Urgency,
     pub reply_limit: usize,
 }
 
 impl SendOptions {
-    pub const HISTORY: Self = Self { patient: true, queued: true, reply_limit: MAX_REPLY_BYTES };
-    pub const TIP: Self = Self { patient: false, ..Self::HISTORY };
-    pub const POLL: Self = Self { queued: false, reply_limit: LARGE_REPLY, ..Self::TIP };
+    pub const POLL: Self = Self { urgency: Urgency::Poll, reply_limit: LARGE_REPLY };
+
+    pub fn tip(block: u64) -> Self {
+        Self { urgency: Urgency::Tip(block), reply_limit: MAX_REPLY_BYTES }
+    }
+
+    pub fn history(block: u64) -> Self {
+        Self { urgency: Urgency::History(block), reply_limit: MAX_REPLY_BYTES }
+    }
 }
 
 pub struct Client {
     name: String,
     http: Poster,
-    slots: Semaphore,
+    pub limiter: Limiter,
+    /// Of polls.
+    pub latency: Latency,
     batch_limit: AtomicUsize,
-    throttle: Mutex<Throttle>,
-    reminder: Mutex<Reminder>,
     counter: IntCounterVec,
 }
 
-#[derive(Deserialize)]
-struct Envelope<'a> {
-    #[serde(default)]
-    id: Value,
-    #[serde(borrow)]
-    result: Option<&'a RawValue>,
-    error: Option<Value>,
+/// The calls of one `send`, by their places.
+struct Sending<'a> {
+    calls: &'a [Call],
+    answers: Vec<Option<Answer>>,
+    unsent: BTreeSet<usize>,
+    /// Those that have had their one repeat.
+    repeated: BTreeSet<usize>,
+    /// The most calls in a batch, where these calls' replies have been too large.
+    most: usize,
 }
 
 impl Client {
@@ -112,24 +82,11 @@ impl Client {
         Ok(Self {
             name: settings.name.clone(),
             http: Poster::new(&settings.endpoint)?,
-            slots: Semaphore::new(settings.capacity),
+            limiter: Limiter::new(&settings.name, settings.capacity, settings.endpoint.rate_limit),
+            latency: Latency::default(),
             batch_limit: FIRST_BATCH_LIMIT.into(),
-            throttle: Mutex::new(Throttle::new(settings.rate_limit)),
-            reminder: Mutex::default(),
             counter,
         })
-    }
-
-    fn throttle(&self) -> MutexGuard<'_, Throttle> {
-        self.throttle.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    /// For a loop of polls, which do not wait by themselves.
-    pub async fn await_turn(&self) {
-        let turn = self.throttle().book(Instant::now(), 0);
-        if turn > Instant::now() {
-            sleep_until(turn).await;
-        }
     }
 
     pub fn batch_limit(&self) -> usize {
@@ -150,117 +107,85 @@ impl Client {
         self.send(calls, options).await?.into_iter().map(|answer| Ok(answer?)).collect()
     }
 
-    /// One answer for each call, in order.
+    /// One answer for each call, in order. Each batch is cut when its turn comes.
     pub async fn send(&self, calls: &[Call], options: SendOptions) -> Result<Vec<Answer>, Failure> {
-        self.send_in_batches(calls, usize::MAX, options, Instant::now(), false).await
-    }
-
-    fn send_in_batches<'a>(
-        &'a self,
-        calls: &'a [Call],
-        most: usize,
-        options: SendOptions,
-        since: Instant,
-        retried: bool,
-    ) -> BoxFuture<'a, Result<Vec<Answer>, Failure>> {
-        let size = most.min(self.batch_limit()).min(self.throttle().burst(Instant::now())).max(1);
-        let batches =
-            calls.chunks(size).map(move |batch| self.send_and_mend(batch, options, since, retried));
-        try_join_all(batches).map(|answers| Ok(answers?.into_iter().flatten().collect())).boxed()
-    }
-
-    /// Sends one batch, then again those of its calls that a second try may mend.
-    async fn send_and_mend(
-        &self,
-        calls: &[Call],
-        options: SendOptions,
-        since: Instant,
-        retried: bool,
-    ) -> Result<Vec<Answer>, Failure> {
-        let half = calls.len().div_ceil(2);
-        let mut answers = match self.post(calls, options).await {
-            Ok(answers) => answers,
-            // Some nodes refuse a large batch by hanging up.
-            Err(failure) if failure.outlook == Outlook::Passing && !retried => {
-                return self.send_in_batches(calls, half, options, since, true).await;
+        let (answers, unsent) = (vec![None; calls.len()], (0..calls.len()).collect());
+        let mut sending =
+            Sending { calls, answers, unsent, repeated: BTreeSet::new(), most: usize::MAX };
+        let mut in_flight = FuturesUnordered::new();
+        loop {
+            let wanted = sending.unsent.len().min(sending.most).min(self.batch_limit());
+            tokio::select! {
+                turn = self.limiter.admit(options.urgency, wanted), if wanted > 0 => {
+                    let batch = (0..turn.calls).filter_map(|_| sending.unsent.pop_first()).collect_vec();
+                    in_flight.push(async move {
+                        let answers = self.post(&batch.iter().map(|&at| &calls[at]).collect_vec(), options).await;
+                        (turn, batch, answers)
+                    });
+                }
+                Some((turn, batch, answers)) = in_flight.next() => match answers {
+                    Ok(answers) => self.sort_out(&mut sending, &turn, &batch, answers),
+                    Err(failure) => sending.repeat_in_halves(&batch, failure)?,
+                },
+                else => return Ok(sending.answers.into_iter().flatten().collect()),
             }
-            Err(failure) => return Err(failure),
-        };
-        let (mut again, mut most, mut spent) = (vec![], usize::MAX, retried);
-        for (at, error) in
-            answers.iter().enumerate().filter_map(|(at, answer)| Some((at, answer.as_ref().err()?)))
-        {
-            let too_large = error.action == Action::ShrinkBatch
-                || (error.action == Action::ShrinkRange
-                    && error.says("response")
-                    && calls[at].method != "eth_getLogs");
-            match error.action {
-                _ if too_large && calls.len() > 1 && !error.says("addresses") => {
-                    most = half;
+        }
+    }
+
+    /// Keeps a batch's answers, and queues again the calls that a second try may mend.
+    fn sort_out(
+        &self,
+        sending: &mut Sending<'_>,
+        turn: &Turn<'_>,
+        batch: &[usize],
+        answers: Vec<Answer>,
+    ) {
+        let errors = answers.iter().filter_map(|answer| answer.as_ref().err());
+        let throttled = errors.filter(|error| error.action == Action::BackOff).collect_vec();
+        let waits =
+            throttled.first().is_some_and(|error| turn.refused(throttled.len(), &error.failure));
+        if throttled.is_empty() {
+            turn.passed();
+        }
+        for (&at, answer) in batch.iter().zip(answers) {
+            let goes_again = answer.as_ref().is_err_and(|error| match error.action {
+                _ if batch.len() > 1 && is_batch_too_large(error, &sending.calls[at]) => {
+                    let half = batch.len().div_ceil(2);
+                    sending.most = sending.most.min(half);
                     if !error.says("response") {
                         self.batch_limit.fetch_min(
-                            if calls.len() <= 10 { calls.len() - 1 } else { half },
+                            if batch.len() <= 10 { batch.len() - 1 } else { half },
                             Relaxed,
                         );
                     }
+                    true
                 }
-                Action::BackOff => {
-                    let short = error.retry_after.is_none_or(|pause| pause <= LONGEST_PAUSE);
-                    self.throttle().complain(
-                        Instant::now(),
-                        error.retry_after.filter(|_| short && options.patient),
-                    );
-                    if !(options.patient && short && since.elapsed() < LONGEST_THROTTLING) {
-                        continue;
-                    }
-                    self.warn_of_throttling(error);
-                }
-                Action::Retry if !retried && error.retry_after.is_none() => spent = true,
-                _ => continue,
-            }
-            again.push(at);
-        }
-        let repeated: Vec<_> = again.iter().map(|&at| calls[at].clone()).collect();
-        for (at, answer) in again
-            .into_iter()
-            .zip(self.send_in_batches(&repeated, most, options, since, spent).await?)
-        {
-            answers[at] = answer;
-        }
-        Ok(answers)
-    }
-
-    fn warn_of_throttling(&self, error: &RpcError) {
-        if self.reminder.lock().unwrap_or_else(PoisonError::into_inner).is_due(()) {
-            warn!(
-                "source {} is rate limited, and is asked more slowly: {}",
-                self.name,
-                Failure::from(error.clone())
-            );
+                Action::BackOff => waits,
+                Action::Retry => error.retry_after.is_none() && sending.repeated.insert(at),
+                _ => false,
+            });
+            sending.unsent.extend(goes_again.then_some(at));
+            sending.answers[at] = Some(answer);
         }
     }
 
-    async fn post(&self, calls: &[Call], options: SendOptions) -> Result<Vec<Answer>, Failure> {
-        let _slot = if options.queued { self.slots.acquire().await.ok() } else { None };
-        let turn = self.throttle().book(Instant::now(), calls.len());
-        if options.queued && turn > Instant::now() {
-            sleep_until(turn).await;
-        }
+    async fn post(&self, calls: &[&Call], options: SendOptions) -> Result<Vec<Answer>, Failure> {
         let mut requests = calls.iter().enumerate().map(|(id, call)| {
             self.counter.with_label_values(&[&self.name, call.method]).inc();
             json!({"jsonrpc": "2.0", "id": id, "method": call.method, "params": call.params})
         });
         let body =
             if calls.len() == 1 { requests.next().unwrap_or_default() } else { requests.collect() };
-        let deadline = if calls.iter().any(|call| call.method.contains("trace")) {
-            TRACE_DEADLINE
-        } else {
-            DEADLINE
+        let methods = calls.iter().map(|call| call.method).collect_vec();
+        let posted = self.http.post(&body, options.reply_limit);
+        let Reply { status, pause, body } = match options.urgency {
+            Urgency::Poll => self.latency.within(POLL_DEADLINE, posted).await?,
+            _ if methods.iter().any(|method| method.contains("trace")) => {
+                within(TRACE_DEADLINE, posted).await?
+            }
+            _ => within(DEADLINE, posted).await?,
         };
-        let Reply { status, pause, body } =
-            within(deadline, self.http.post(&body, options.reply_limit)).await?;
         let status = status.as_u16();
-        let methods: Vec<_> = calls.iter().map(|call| call.method).collect();
         match body {
             None => {
                 let words =
@@ -269,10 +194,9 @@ impl Client {
                 if options.reply_limit >= LARGE_REPLY {
                     return Err(Failure::invalid(words).with_outlook(Outlook::Lasting));
                 }
-                let error = json!(words);
                 Ok(methods
                     .iter()
-                    .map(|method| Err(RpcError::new(method, 200, &error, None)))
+                    .map(|method| Err(RpcError::new(method, 200, &json!(words), None)))
                     .collect())
             }
             Some(body) if body.len() < SMALL_REPLY => read_answers(&methods, status, pause, body),
@@ -281,62 +205,24 @@ impl Client {
     }
 }
 
-/// Matches replies to calls by id. An error that answers no single call answers all that are left.
-fn read_answers(
-    methods: &[&str],
-    status: u16,
-    pause: Option<Duration>,
-    body: Vec<u8>,
-) -> Result<Vec<Answer>, Failure> {
-    let body = Arc::new(
-        String::from_utf8(body)
-            .unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned()),
-    );
-    let parsed: Result<Vec<Envelope<'_>>, _> = match body.trim_start().starts_with('[') {
-        true => serde_json::from_str(&body),
-        false => serde_json::from_str(&body).map(|one| vec![one]),
-    };
-    let envelopes = match parsed {
-        Ok(envelopes) => envelopes,
-        Err(_) if status != 200 => vec![],
-        Err(_) => {
-            return Err(Failure::invalid(format!(
-                "the reply is not JSON-RPC: `{}`",
-                excerpt(&body)
-            )));
+impl Sending<'_> {
+    /// Some nodes refuse a large batch by hanging up.
+    fn repeat_in_halves(&mut self, batch: &[usize], failure: Failure) -> Result<(), Failure> {
+        if failure.outlook != Outlook::Passing || batch.iter().any(|at| self.repeated.contains(at))
+        {
+            return Err(failure);
         }
-    };
-    let mut answers: Vec<Option<Answer>> = vec![None; methods.len()];
-    let mut general = (status != 200).then(|| json!(excerpt(&body)));
-    let is_lone = envelopes.len() == 1;
-    for Envelope { id, result, error } in envelopes {
-        let at = id
-            .as_u64()
-            .or_else(|| id.as_str()?.parse().ok())
-            .map(|id| id as usize)
-            .filter(|&id| id < methods.len());
-        match (at, error) {
-            (Some(at), Some(error)) if !is_lone => {
-                answers[at] = Some(Err(RpcError::new(methods[at], status, &error, pause)));
-            }
-            (_, Some(error)) => general = Some(error),
-            (Some(at), None) if status == 200 => {
-                let text = result.map_or(&body[..0], RawValue::get);
-                let start = text.as_ptr().addr() - body.as_ptr().addr();
-                answers[at] =
-                    Some(Ok(Json { body: body.clone(), span: start..start + text.len() }));
-            }
-            _ => {}
-        }
+        self.most = self.most.min(batch.len().div_ceil(2));
+        self.repeated.extend(batch);
+        self.unsent.extend(batch);
+        Ok(())
     }
-    let general = general.unwrap_or_else(|| {
-        json!("the node was unable to complete the call: its reply leaves it out")
-    });
-    Ok(answers
-        .into_iter()
-        .zip(methods)
-        .map(|(answer, method)| {
-            answer.unwrap_or_else(|| Err(RpcError::new(method, status, &general, pause)))
-        })
-        .collect())
+}
+
+fn is_batch_too_large(error: &RpcError, call: &Call) -> bool {
+    match error.action {
+        Action::ShrinkBatch => !error.says("addresses"),
+        Action::ShrinkRange => error.says("response") && call.method != "eth_getLogs",
+        _ => false,
+    }
 }

@@ -27,13 +27,18 @@ pub enum Action {
     Unknown,
 }
 
-/// The first that matches wins.
+/// A spent quota looks like a rate limit, but no wait mends it.
+const QUOTA: &str = "monthly";
+
+/// The first that matches wins. A rate limit comes early, as it often goes on to offer a key.
 const WORDS: &[(&str, Action)] = &[
     ("errupstreamsexhausted|errfailsafe", Action::Retry),
+    (QUOTA, Action::Fatal),
     (
-        "monthly|must be authenticated|unauthorized|api key|invalid block range params",
-        Action::Fatal,
+        r"rate.?limit|request rate|\brps\b|per (second|minute)|/sec|too many requests",
+        Action::BackOff,
     ),
+    ("must be authenticated|unauthorized|api key|invalid block range params", Action::Fatal),
     (
         "prun(ed|ing)|failed to get logs for block|data before txnum|missing trie node|historical \
          state",
@@ -43,10 +48,7 @@ const WORDS: &[(&str, Action)] = &[
         "batch|addresses|request (is too big|body too large)|^response too large",
         Action::ShrinkBatch,
     ),
-    (
-        r"rate.limit|request rate|\brps\b|per second|/sec|too many requests|over capacity|is busy|request count",
-        Action::BackOff,
-    ),
+    ("over capacity|is busy|request count", Action::BackOff),
     (
         "finalized block|safe block|\"finalized\"|specify an address|^limit exceeded",
         Action::Unsupported,
@@ -112,7 +114,7 @@ pub struct RpcError {
     pub action: Action,
     /// The message and the data, in lower case.
     words: String,
-    failure: Failure,
+    pub failure: Failure,
     pub retry_after: Option<Duration>,
 }
 
@@ -140,9 +142,10 @@ impl RpcError {
                 Action::Reverted
             }
             (_, Some(-39001), _) => Action::Unsupported,
+            (_, Some(429), _) | (.., 429 | 529) if !words.contains(QUOTA) => Action::BackOff,
             (Some(action), ..) => action,
             (_, Some(4444), _) => Action::Pruned,
-            (_, Some(429 | -32007 | -32012 | -32016), _) | (.., 429 | 529) => Action::BackOff,
+            (_, Some(-32007 | -32012 | -32016), _) => Action::BackOff,
             (_, Some(-32601), _) => Action::Unsupported,
             (.., 300..=399 | 401..=405) => Action::Fatal,
             (.., 413) => Action::ShrinkBatch,
@@ -166,7 +169,10 @@ impl RpcError {
         };
         let outlook = match (action, retry_after) {
             (Action::Unsupported | Action::Pruned | Action::Fatal, _) => Outlook::Refused,
-            (_, Some(pause)) => Outlook::Wait { pause, throttled: action == Action::BackOff },
+            (Action::BackOff, pause) => {
+                Outlook::Wait { pause: pause.unwrap_or_default(), throttled: true }
+            }
+            (_, Some(pause)) => Outlook::Wait { pause, throttled: false },
             _ => Outlook::Passing,
         };
         let mut failure = Failure::new(
@@ -176,12 +182,6 @@ impl RpcError {
         .with_outlook(outlook);
         failure.code = code;
         Self { action, words, failure, retry_after }
-    }
-
-    pub fn advised(self, advice: &str) -> Failure {
-        let mut advised = Failure::new(self.failure.reason, format!("{}. {advice}", self.failure));
-        (advised.code, advised.outlook) = (self.failure.code, self.failure.outlook);
-        advised
     }
 
     pub fn says(&self, word: &str) -> bool {
@@ -256,6 +256,8 @@ mod tests {
             (200, -32005, "Rate limit reached", BackOff, None),
             (200, -32012, "calls are limited to 50/sec", BackOff, None),
             (429, 0, "", BackOff, None),
+            (200, -32005, "Rate limit reached: get an API key", BackOff, None),
+            (429, -32000, "Slow down, or send a smaller batch", BackOff, None),
             (429, -32005, "Your monthly quota is spent", Fatal, None),
             (200, -32602, "the block range is beyond my head", Retry, None),
             (522, 0, "", Retry, None),

@@ -2,7 +2,7 @@
 
 use std::{
     sync::{
-        Arc,
+        Arc, Mutex, PoisonError,
         atomic::{AtomicBool, Ordering::Relaxed},
     },
     time::Duration,
@@ -39,6 +39,7 @@ const RECONNECT: Duration = Duration::from_secs(5);
 struct Signal {
     announced: Notify,
     live: AtomicBool,
+    header: Mutex<Option<Value>>,
 }
 
 pub struct Heads {
@@ -68,10 +69,12 @@ impl Heads {
         Self { signal, _task: AbortOnDropHandle::new(task) }
     }
 
-    /// Returns when a block is announced, or after `poll` while the subscription does not work.
-    pub async fn wait(&self, poll: Duration) {
+    /// Returns with the header that is announced, or with none after `poll` while the subscription
+    /// does not work.
+    pub async fn wait(&self, poll: Duration) -> Option<Value> {
         let limit = if self.signal.live.load(Relaxed) { SAFETY_POLL } else { poll };
         let _ = timeout(limit, self.signal.announced.notified()).await;
+        self.signal.header.lock().unwrap_or_else(PoisonError::into_inner).take()
     }
 }
 
@@ -95,13 +98,15 @@ async fn listen(
         };
         pinged = false;
         let message = message.context("the node closed it")??;
-        let said: Value = serde_json::from_slice(&message.into_data()).unwrap_or_default();
+        let mut said: Value = serde_json::from_slice(&message.into_data()).unwrap_or_default();
         ensure!(
             said["error"].is_null(),
             "eth_subscribe gave {}",
             excerpt(&secrets::scrub_foreign(&said["error"].to_string()))
         );
         if said["method"] == "eth_subscription" {
+            let header = said.pointer_mut("/params/result").map(Value::take);
+            *signal.header.lock().unwrap_or_else(PoisonError::into_inner) = header;
             signal.live.store(true, Relaxed);
             signal.announced.notify_one();
         }

@@ -1,9 +1,13 @@
 //! An EVM node as a source, over JSON-RPC.
 
+mod answers;
+mod audit;
 mod bodies;
 mod calibrate;
 mod client;
+mod diagnose;
 mod errors;
+mod forecast;
 mod heads;
 mod limits;
 mod pace;
@@ -11,13 +15,14 @@ mod ranged;
 mod schedule;
 mod settings;
 mod stream;
-mod throttle;
+mod tip;
 mod traces;
 mod verified;
 mod view;
+mod watch;
 
 use std::sync::{
-    Arc, LazyLock, Mutex, PoisonError,
+    Arc, LazyLock, Mutex, Once, PoisonError,
     atomic::{AtomicBool, Ordering::Relaxed},
 };
 
@@ -29,7 +34,9 @@ use tracing::warn;
 
 pub use self::settings::{Backfill, Methods, Overrides, RpcSettings};
 use self::{
-    client::{Client, Json, SendOptions},
+    answers::Json,
+    calibrate::Calibration,
+    client::{Client, SendOptions},
     errors::{Action, RpcError},
     limits::SharedLimits,
     stream::NodeStream,
@@ -38,9 +45,9 @@ use super::{BlockStream, Failure, Network, Outlook, Reason, Source, StreamRange,
 use crate::{
     chain::{
         Query,
-        evm::node::{Preset, Rules, quantity},
+        evm::node::{Check, Checks, Preset, Rules, quantity},
     },
-    model::BlockRef,
+    model::{BlockRange, BlockRef},
     support::{
         json::{Object, unquote},
         steps::Steps,
@@ -51,30 +58,44 @@ use crate::{
 /// run.
 const FALLBACK_CONFIRMATIONS: u64 = 1000;
 
+/// Anvil's and Hardhat's, and that of Ganache and `geth --dev`.
+const DEVELOPMENT_CHAINS: [u64; 2] = [31_337, 1337];
+
 pub struct Rpc {
     settings: RpcSettings,
     client: Client,
     chain_id: OnceCell<u64>,
+    /// With the checks of its preset, or those that passed on it.
     rules: OnceCell<Rules>,
+    calibration: Arc<Calibration>,
     limits: SharedLimits,
     block_receipts: bodies::BlockReceipts,
     last_tagged: Mutex<Option<BlockRef>>,
     has_finalized_tag: AtomicBool,
+    forecast_told: Once,
 }
 
 impl Rpc {
     /// `counter` has the labels `source` and `method`.
-    pub fn new(settings: RpcSettings, counter: IntCounterVec) -> Result<Self, Failure> {
-        Ok(Self {
+    pub fn open(
+        settings: RpcSettings,
+        counter: IntCounterVec,
+        calibration: &Arc<Calibration>,
+    ) -> Result<Arc<Self>, Failure> {
+        let rpc = Arc::new(Self {
             client: Client::new(&settings, counter)?,
             chain_id: OnceCell::new_with(settings.chain_id),
             rules: OnceCell::new(),
+            calibration: calibration.clone(),
             limits: SharedLimits::default(),
             block_receipts: Default::default(),
             last_tagged: Mutex::default(),
             has_finalized_tag: true.into(),
+            forecast_told: Once::new(),
             settings,
-        })
+        });
+        calibration.join(Arc::downgrade(&rpc));
+        Ok(rpc)
     }
 
     /// Asks each time, because an endpoint may come back from an outage as another chain.
@@ -98,20 +119,31 @@ impl Rpc {
     /// `first` is a block to try the checks on, if the chain has no preset.
     async fn rules(&self, first: u64) -> Result<Rules, Failure> {
         let chain_id = self.checked_chain_id().await?;
-        let choose = async || {
-            let preset = Preset::by_id(chain_id);
-            let checks = match preset {
-                Some(preset) => self.settings.overrides.apply(preset.checks),
-                None => calibrate::checks_that_hold(self, chain_id, first).await?,
-            };
-            let refuse = |why| Failure::invalid(why).with_outlook(Outlook::Refused);
-            self.settings
-                .overrides
-                .check_frame_validation(checks)
-                .map_err(refuse)
-                .map(|()| Rules { preset, checks })
+        let choose = async || match Preset::by_id(chain_id) {
+            preset @ Some(known) => Ok(Rules { preset, checks: known.checks }),
+            None => self
+                .calibration
+                .calibrate(self, chain_id, first)
+                .await
+                .map(|checks| Rules { preset: None, checks }),
         };
-        self.rules.get_or_try_init(choose).await.copied()
+        let rules = self.in_force(*self.rules.get_or_try_init(choose).await?);
+        let refuse = |why| Failure::invalid(why).with_outlook(Outlook::Refused);
+        self.settings.overrides.check_frame_validation(rules.checks).map_err(refuse).map(|()| rules)
+    }
+
+    /// With the checks that have held on any node by now. The manifest's own settings win.
+    fn in_force(&self, rules: Rules) -> Rules {
+        let held = if rules.preset.is_none() { self.calibration.held() } else { Checks::default() };
+        Rules {
+            checks: self.settings.overrides.apply(calibrate::union(rules.checks, held)),
+            ..rules
+        }
+    }
+
+    /// Only there does a head that moves backwards mean a revert, and not a lagging backend.
+    fn is_for_development(&self) -> bool {
+        self.chain_id.get().is_some_and(|id| DEVELOPMENT_CHAINS.contains(id))
     }
 
     async fn ask_header(&self, tag: &str) -> Result<Result<Json, RpcError>, Failure> {
@@ -198,8 +230,25 @@ impl Source for Rpc {
         })
     }
 
-    async fn diagnose(&self, _query: &Arc<Query>, block: u64) -> Vec<(String, String)> {
-        calibrate::diagnose(self, block).await
+    fn is_throttled(&self) -> bool {
+        self.client.limiter.is_limiting()
+    }
+
+    fn checks_held(&self) -> Vec<String> {
+        self.calibration.held().iter().map(|check| check.setting().into()).collect()
+    }
+
+    fn recall_checks(&self, names: &[String]) {
+        let is_named = |check: Check| names.iter().any(|name| name == check.setting());
+        self.calibration.note_held(
+            Check::ALL
+                .into_iter()
+                .fold(Checks::default(), |held, check| held.with(check, is_named(check))),
+        );
+    }
+
+    async fn diagnose(&self, query: &Arc<Query>, history: BlockRange) -> Vec<(String, String)> {
+        diagnose::diagnose(self, query, history).await
     }
 
     fn can_call(&self) -> bool {

@@ -3,6 +3,7 @@
 
 use std::{collections::VecDeque, time::Duration};
 
+use itertools::Itertools;
 use tokio::time::Instant;
 
 const REMEMBERED: usize = 16;
@@ -11,6 +12,9 @@ const POLLS_WHEN_DUE: u32 = 6;
 const SHORTEST: Duration = Duration::from_millis(10);
 const UNPRACTISED: Duration = Duration::from_millis(50);
 const LONGEST: Duration = Duration::from_secs(3);
+
+/// A node that answers sooner than this is better polled often, for its head alone.
+const NEAR: Duration = Duration::from_millis(30);
 
 #[derive(Default)]
 pub struct Pace {
@@ -26,16 +30,30 @@ impl Pace {
         }
     }
 
+    /// For a steady chain on a distant node, where one poll outlasts the time in which a block is
+    /// due: how long to wait for the one poll that should find it. Each comes a little earlier
+    /// than the last, and one that is too early is repeated at once.
+    pub fn aim(&self, now: Instant, round_trip: Duration) -> Option<Duration> {
+        let ([early, usual, late], waited) = (self.spread()?, now - self.last_seen?);
+        let mean =
+            (self.gaps.iter().sum::<Duration>() / self.gaps.len() as u32).min(usual + round_trip);
+        let is_steady = late - early < 2 * round_trip && waited < mean + 2 * round_trip;
+        (round_trip > NEAR && is_steady)
+            .then(|| mean.saturating_sub(round_trip / 5).saturating_sub(waited))
+    }
+
+    /// The short, the usual and the long gaps between blocks.
+    fn spread(&self) -> Option<[Duration; 3]> {
+        let (gaps, count) = (self.gaps.iter().copied().sorted().collect_vec(), self.gaps.len());
+        (count >= 3).then(|| [count / 8, count / 2, count - 1 - count / 4].map(|at| gaps[at]))
+    }
+
     /// How long to wait before the next poll.
     pub fn wait(&mut self, now: Instant) -> Duration {
         let waited = now - *self.last_seen.get_or_insert(now);
-        let mut gaps = Vec::from(self.gaps.clone());
-        gaps.sort();
-        if gaps.len() < 3 {
+        let Some([early, usual, late]) = self.spread() else {
             return (waited / 4).clamp(UNPRACTISED, LONGEST / 3);
-        }
-        let [early, usual, late] =
-            [gaps.len() / 8, gaps.len() / 2, gaps.len() - 1 - gaps.len() / 4].map(|at| gaps[at]);
+        };
         let step =
             ((late - early) / POLLS_WHEN_DUE).max((usual / 25).min(10 * SHORTEST)).max(SHORTEST);
         // The last block was itself seen late, and a pace that quickens must be noticed.
@@ -69,6 +87,26 @@ mod tests {
         }
         delays.sort();
         (delays[150], polls / 300)
+    }
+
+    #[test]
+    fn a_distant_node_is_polled_little_more_than_once_a_block() {
+        let (round_trip, gap) = (Duration::from_millis(150), Duration::from_secs(1));
+        let (mut pace, start, mut delays, mut polls) = (Pace::default(), Instant::now(), vec![], 0);
+        let mut now = start;
+        for mined in (1..=300).map(|number| start + gap * number) {
+            let sent = loop {
+                let sent = now + pace.aim(now, round_trip).unwrap_or_else(|| pace.wait(now));
+                (now, polls) = (sent + round_trip, polls + 1);
+                if sent + round_trip / 2 >= mined {
+                    break sent;
+                }
+            };
+            pace.saw_blocks(sent, 1);
+            delays.push((now - mined).as_millis());
+        }
+        delays.sort();
+        assert!(delays[150] <= 200 && polls <= 450, "{} ms, {polls} polls", delays[150]);
     }
 
     #[test]

@@ -1,4 +1,4 @@
-//! Reads finalized history with filtered `eth_getLogs`, taking the node's word for the logs.
+//! Reads finalized history with filtered `eth_getLogs`, and audits a sample of what the node says.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
@@ -12,8 +12,10 @@ use serde_json::{Value, json};
 
 use super::{
     Rpc,
+    answers::Json,
+    audit::Audit,
     bodies::block_call,
-    client::{Call, Json, SendOptions},
+    client::{Call, SendOptions},
     errors::{Action, RpcError},
     hex, invalid,
     limits::MAX_WHOLE_BLOCKS,
@@ -50,6 +52,7 @@ pub struct Ranged {
     rpc: Arc<Rpc>,
     query: Arc<Query>,
     verified: Verified,
+    audit: Audit,
     filters: Vec<Filter>,
     /// Whether logs are not enough, so that the blocks that have them are read whole.
     needs_whole_blocks: bool,
@@ -57,15 +60,19 @@ pub struct Ranged {
 }
 
 impl Ranged {
-    /// `None` for a query that wants more than the blocks with matching logs.
-    pub fn new(rpc: Arc<Rpc>, rules: Rules, query: Query) -> Option<Self> {
-        if !query.all_blocks.is_empty() || query.requests.iter().any(|request| request.kind != LOGS)
-        {
-            return None;
-        }
+    /// Not a query that wants more than the blocks with matching logs.
+    pub fn can_read(query: &Query) -> bool {
+        query.all_blocks.is_empty() && query.requests.iter().all(|request| request.kind == LOGS)
+    }
+
+    pub fn new(rpc: Arc<Rpc>, rules: Rules, query: Query) -> Self {
         // On these chains indexes are put right from the whole block.
         let renumbers = matches!(rules.family(), Family::Stable | Family::Cronos);
-        Some(Self {
+        let (verified, query) = (
+            Verified::new(rpc.clone(), rules, query.clone(), SendOptions::history),
+            Arc::new(query),
+        );
+        Self {
             needs_whole_blocks: renumbers
                 || query.requests.iter().any(|request| !request.relations.is_empty()),
             needs_headers: !query
@@ -73,10 +80,11 @@ impl Ranged {
                 .without(EVM.header().named("number hash timestamp"))
                 .is_empty(),
             filters: filters(&query),
-            verified: Verified::new(rpc.clone(), rules, query.clone(), SendOptions::HISTORY),
-            query: Arc::new(query),
+            audit: Audit::new(rpc.clone(), rules, query.clone(), verified.clone()),
+            verified,
+            query,
             rpc,
-        })
+        }
     }
 
     fn calls(&self, piece: &RangeInclusive<u64>, most_addresses: usize) -> Vec<Call> {
@@ -176,20 +184,16 @@ impl Reader for Ranged {
         // The last header comes first: an older node answers a range past its head with what it
         // has.
         let calls = [vec![block_call(last, false)], self.calls(&piece, most_addresses)].concat();
-        let reply_limit =
-            if asked > 1 { MAX_PIECE_BYTES } else { SendOptions::HISTORY.reply_limit };
-        let mut answers = match self
-            .rpc
-            .client
-            .send(&calls, SendOptions { reply_limit, ..SendOptions::HISTORY })
-            .await
-        {
-            Err(failure) if failure.reason == Reason::Timeout && asked > 1 => {
-                self.rpc.limits.get().shrink(asked, None);
-                return Err(failure);
-            }
-            answers => answers?,
-        };
+        let options = SendOptions::history(*piece.start());
+        let reply_limit = if asked > 1 { MAX_PIECE_BYTES } else { options.reply_limit };
+        let mut answers =
+            match self.rpc.client.send(&calls, SendOptions { reply_limit, ..options }).await {
+                Err(failure) if failure.reason == Reason::Timeout && asked > 1 => {
+                    self.rpc.limits.get().shrink(asked, None);
+                    return Err(failure);
+                }
+                answers => answers?,
+            };
         let replies: Vec<Json> = match answers.split_off(1).into_iter().collect() {
             Ok(replies) => replies,
             Err(error) => return self.refused(piece, error, most_addresses).await,
@@ -219,6 +223,7 @@ impl Reader for Ranged {
             return Ok(None);
         }
         let mut blocks = found.blocks;
+        self.audit.check(&piece, &blocks, self.needs_whole_blocks).await?;
         let better = match () {
             () if self.needs_whole_blocks => self.verified.whole(&matching).await?.0,
             () if self.needs_headers || !found.has_timestamps => self
@@ -227,7 +232,7 @@ impl Reader for Ranged {
                 .await?
                 .0
                 .into_iter()
-                .map(|(header, _)| header)
+                .map(|header| header.block)
                 .collect(),
             () => vec![],
         };

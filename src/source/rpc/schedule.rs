@@ -2,9 +2,7 @@
 
 use std::{collections::VecDeque, ops::RangeInclusive, sync::Arc};
 
-use async_stream::try_stream;
 use async_trait::async_trait;
-use futures_util::stream::BoxStream;
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::{
@@ -28,39 +26,60 @@ struct Piece {
     task: Option<AbortOnDropHandle<Result<Option<Vec<Block>>, Failure>>>,
 }
 
-pub fn in_order(
+pub struct InOrder {
     reader: Arc<dyn Reader>,
-    range: RangeInclusive<u64>,
-) -> BoxStream<'static, Result<Vec<Block>, Failure>> {
-    Box::pin(try_stream! {
-        let mut pieces = VecDeque::from([Piece { range, task: None }]);
-        loop {
-            start(&reader, &mut pieces);
-            let Some(Piece { range, task: Some(task) }) = pieces.pop_front() else { break };
-            match task.await.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))? {
-                Some(blocks) => yield blocks,
-                None => pieces.push_front(Piece { range, task: None }),
-            }
-        }
-    })
+    pieces: VecDeque<Piece>,
 }
 
-/// Cuts and starts the first pieces.
-fn start(reader: &Arc<dyn Reader>, pieces: &mut VecDeque<Piece>) {
-    let (stride, parallel) = reader.stride();
-    for at in 0..parallel {
-        let Some(piece) = pieces.get_mut(at) else { break };
-        if piece.task.is_some() {
-            continue;
+impl InOrder {
+    pub fn new(reader: Arc<dyn Reader>) -> Self {
+        Self { reader, pieces: VecDeque::new() }
+    }
+
+    /// Adds the blocks that follow those it has.
+    pub fn push(&mut self, range: RangeInclusive<u64>) {
+        let waiting = self.pieces.pop_back_if(|last| last.task.is_none());
+        let first = waiting.map_or(*range.start(), |waiting| *waiting.range.start());
+        self.pieces.push_back(Piece { range: first..=*range.end(), task: None });
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.pieces.is_empty()
+    }
+
+    /// `None` once all that was pushed is delivered. Safe to cancel.
+    pub async fn next(&mut self) -> Result<Option<Vec<Block>>, Failure> {
+        loop {
+            self.start();
+            let Some(Piece { task: Some(task), .. }) = self.pieces.front_mut() else {
+                return Ok(None);
+            };
+            let read = task.await;
+            self.pieces[0].task = None;
+            if let Some(blocks) =
+                read.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))?
+            {
+                self.pieces.pop_front();
+                return Ok(Some(blocks));
+            }
         }
-        let (first, last) = piece.range.clone().into_inner();
-        let end = last.min(first.saturating_add(stride - 1));
-        *piece = Piece {
-            range: first..=end,
-            task: Some(AbortOnDropHandle::new(tokio::spawn(read(reader.clone(), first..=end)))),
-        };
-        if end < last {
-            pieces.insert(at + 1, Piece { range: end + 1..=last, task: None });
+    }
+
+    /// Cuts and starts the first pieces.
+    fn start(&mut self) {
+        let (stride, parallel) = self.reader.stride();
+        for at in 0..parallel {
+            let Some(piece) = self.pieces.get_mut(at) else { break };
+            if piece.task.is_some() {
+                continue;
+            }
+            let (first, last) = piece.range.clone().into_inner();
+            let end = last.min(first.saturating_add(stride - 1));
+            let task = AbortOnDropHandle::new(tokio::spawn(read(self.reader.clone(), first..=end)));
+            *piece = Piece { range: first..=end, task: Some(task) };
+            if end < last {
+                self.pieces.insert(at + 1, Piece { range: end + 1..=last, task: None });
+            }
         }
     }
 }

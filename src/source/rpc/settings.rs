@@ -19,8 +19,6 @@ pub struct RpcSettings {
     pub backfill: Backfill,
     /// Requests in flight.
     pub capacity: usize,
-    /// Calls a second.
-    pub rate_limit: Option<f64>,
     pub overrides: Overrides,
     pub methods: Methods,
 }
@@ -61,6 +59,8 @@ pub struct Overrides {
 impl Overrides {
     /// The label of the settings that a diagnosis proposes.
     pub const PROPOSED: &str = "overrides to paste";
+    /// The label of what a verified backfill would cost.
+    pub const FORECAST: &str = "backfill";
 
     pub fn get(&self, check: Check) -> Option<bool> {
         match check {

@@ -2,29 +2,30 @@
 
 use std::{mem, sync::Arc, time::Duration};
 
-use futures_util::{TryStreamExt, stream::BoxStream};
 use tokio::time::{Instant, sleep};
+use tracing::warn;
 
 use super::{
     Backfill, Rpc,
     client::SendOptions,
-    heads::Heads,
+    forecast,
     pace::Pace,
     ranged::Ranged,
-    schedule::{Reader, in_order},
+    schedule::{InOrder, Reader},
+    tip::{News, Tip},
     verified::Verified,
 };
 use crate::{
     chain::{Block, Query, evm::node::Rules},
-    model::BlockRef,
+    model::{BlockRange, BlockRef},
     source::{Delivery, Failure, Source, StreamError, StreamRange},
     support::steps::Steps,
 };
 
-/// At the tip the finalized head is asked for after a block, but no more often than this.
-const FINALITY_INTERVAL: Duration = Duration::from_secs(1);
-/// Without a block, it is asked for after this long.
-const IDLE_INTERVAL: Duration = Duration::from_secs(5);
+/// After reading history for this long, much of what was unfinalized is not any more.
+const OUTDATED: Duration = Duration::from_secs(5);
+/// A tip that has fallen this far below the finalized head is history again.
+const FAR_BEHIND: u64 = 1000;
 
 pub struct NodeStream {
     rpc: Arc<Rpc>,
@@ -33,24 +34,22 @@ pub struct NodeStream {
     /// Blocks are read after the finalized head that they are delivered with, and so are on its
     /// chain.
     finalized: Option<BlockRef>,
-    finalized_at: Instant,
-    head: Option<BlockRef>,
-    /// Whether blocks were delivered since the last poll.
-    has_advanced: bool,
-    /// With the last block that its part of the query applies to.
-    tip_reader: Option<(Option<u64>, Arc<dyn Reader>)>,
+    /// A later finalized head, and the first block that is surely read after it.
+    newly_finalized: Option<(BlockRef, u64)>,
+    head: Option<u64>,
+    looked_at: Instant,
+    /// Of finalized blocks, where only those are read.
     pace: Pace,
-    heads: Option<Heads>,
 }
 
 enum Phase {
-    Starting,
+    Looking(Option<Rules>),
     Choosing(Rules),
-    Reading(Rules, BoxStream<'static, Result<Vec<Block>, Failure>>),
-    Polling(Rules),
+    History(Rules, InOrder),
+    Tip(Rules, Box<Tip>),
 }
 
-type Step = Result<(Option<Vec<Block>>, Phase), StreamError>;
+type Step = Result<(Option<Delivery>, Phase), StreamError>;
 
 impl Steps for NodeStream {
     type Item = Delivery;
@@ -58,16 +57,15 @@ impl Steps for NodeStream {
 
     async fn next(&mut self) -> Result<Option<Delivery>, StreamError> {
         while !self.range.is_done() {
-            let blocks;
-            (blocks, self.phase) = match mem::replace(&mut self.phase, Phase::Starting) {
-                Phase::Starting => self.start().await?,
+            let delivery;
+            (delivery, self.phase) = match mem::replace(&mut self.phase, Phase::Looking(None)) {
+                Phase::Looking(rules) => self.look(rules).await?,
                 Phase::Choosing(rules) => self.choose(rules).await?,
-                Phase::Reading(rules, pieces) => self.read(rules, pieces).await?,
-                Phase::Polling(rules) => self.poll(rules).await?,
+                Phase::History(rules, pieces) => self.read_history(rules, pieces).await?,
+                Phase::Tip(rules, tip) => self.follow_tip(rules, tip).await?,
             };
-            if let Some(blocks) = blocks {
-                let head = self.top().map(|top| top.number);
-                return Ok(Some(Delivery { blocks, head, finalized: self.finalized.clone() }));
+            if delivery.is_some() {
+                return Ok(delivery);
             }
         }
         Ok(None)
@@ -76,96 +74,129 @@ impl Steps for NodeStream {
 
 impl NodeStream {
     pub fn new(rpc: Arc<Rpc>, range: StreamRange) -> Self {
+        let (phase, looked_at, pace) = (Phase::Looking(None), Instant::now(), Pace::default());
         Self {
             rpc,
             range,
-            phase: Phase::Starting,
+            phase,
             finalized: None,
-            finalized_at: Instant::now(),
+            newly_finalized: None,
             head: None,
-            has_advanced: false,
-            tip_reader: None,
-            pace: Pace::default(),
-            heads: None,
+            looked_at,
+            pace,
         }
     }
 
-    /// The highest block that may be read.
-    fn top(&self) -> Option<&BlockRef> {
-        if self.range.finalized_only { self.finalized.as_ref() } else { self.head.as_ref() }
-    }
-
-    async fn start(&mut self) -> Step {
-        let rpc = &self.rpc;
-        let rules;
-        (rules, self.finalized, self.head) =
-            tokio::try_join!(rpc.rules(self.range.from), rpc.finalized_head(), rpc.head())?;
-        Ok((None, Phase::Choosing(rules)))
+    /// Asks how far the chain reaches, and the first time also by which rules to read it.
+    async fn look(&mut self, known: Option<Rules>) -> Step {
+        let (rpc, only_final) = (&self.rpc, self.range.finalized_only);
+        let rules = async {
+            if let Some(rules) = known { Ok(rules) } else { rpc.rules(self.range.from).await }
+        };
+        let head = async { if only_final { Ok(None) } else { rpc.head().await } };
+        let (rules, finalized, head) = tokio::try_join!(rules, rpc.finalized_head(), head)?;
+        self.head = head.iter().chain(&finalized).map(|block| block.number).max();
+        (self.finalized, self.newly_finalized, self.looked_at) = (finalized, None, Instant::now());
+        Ok((known.map(|_| self.without_blocks(self.finalized.clone())), Phase::Choosing(rules)))
     }
 
     /// Picks the next stretch of blocks, and the way to read it.
     async fn choose(&mut self, rules: Rules) -> Step {
-        let from = self.range.from;
-        let Some(top) = self.top().map(|top| top.number).filter(|&top| top >= from) else {
-            return self.end_round(rules).await;
-        };
-        let (query, end) = self.range.query.at(from);
-        let history = self.finalized.as_ref().map(|mark| mark.number).filter(|&mark| mark >= from);
-        let last = [self.range.to, end, history].into_iter().flatten().fold(top, u64::min);
-        let reader = match history {
-            Some(_) => self.history_reader(rules, query).await?,
-            None => self.tip_reader(rules, query, end),
-        };
-        Ok((None, Phase::Reading(rules, in_order(reader, from..=last))))
+        let (from, (query, end)) = (self.range.from, self.range.query.at(self.range.from));
+        let last = self.range.to.into_iter().chain(end).min().unwrap_or(u64::MAX);
+        if let Some(mark) =
+            self.finalized.as_ref().map(|mark| mark.number).filter(|&mark| mark >= from)
+        {
+            self.pace.saw_blocks(Instant::now(), mark + 1 - from);
+            let history = BlockRange { from, to: Some(last.min(mark)) };
+            let mut pieces = InOrder::new(self.history_reader(rules, query, history).await?);
+            pieces.push(from..=history.last());
+            return Ok((None, Phase::History(rules, pieces)));
+        }
+        if self.range.finalized_only {
+            sleep(self.pace.wait(Instant::now())).await;
+            return Ok((None, Phase::Looking(Some(rules))));
+        }
+        let reader = Verified::new(self.rpc.clone(), rules, query, SendOptions::tip);
+        Ok((
+            None,
+            Phase::Tip(rules, Tip::new(self.rpc.clone(), reader, self.head, from, last).into()),
+        ))
     }
 
     async fn history_reader(
         &mut self,
         rules: Rules,
         query: Query,
+        history: BlockRange,
     ) -> Result<Arc<dyn Reader>, StreamError> {
-        let is_ranged = self.rpc.settings.backfill == Backfill::Ranged || query.requests.is_empty();
-        let Some(ranged) =
-            is_ranged.then(|| Ranged::new(self.rpc.clone(), rules, query.clone())).flatten()
-        else {
-            return Ok(Arc::new(Verified::new(
-                self.rpc.clone(),
-                rules,
-                query,
-                SendOptions::HISTORY,
-            )));
-        };
+        let rpc = self.rpc.clone();
+        let is_ranged = rpc.settings.backfill == Backfill::Ranged || query.requests.is_empty();
+        if !is_ranged || !Ranged::can_read(&query) {
+            if let Some(forecast) = forecast::of_verified(&rpc, &query, history) {
+                rpc.forecast_told
+                    .call_once(|| warn!("from source {}, {forecast}", rpc.settings.name));
+            }
+            return Ok(Arc::new(Verified::new(rpc, rules, query, SendOptions::history)));
+        }
         // Logs do not name their block's parent.
         if let Some(parent) = &self.range.parent_hash
-            && self.rpc.header(self.range.from).await?.1 != *parent
+            && rpc.header(history.from).await?.1 != *parent
         {
             return Err(StreamError::Fork(vec![]));
         }
-        Ok(Arc::new(ranged))
+        Ok(Arc::new(Ranged::new(rpc, rules, query)))
     }
 
-    fn tip_reader(&mut self, rules: Rules, query: Query, end: Option<u64>) -> Arc<dyn Reader> {
-        self.tip_reader.take_if(|(until, _)| *until != end);
-        let new = || {
-            (end, Arc::new(Verified::new(self.rpc.clone(), rules, query, SendOptions::TIP)) as _)
+    async fn read_history(&mut self, rules: Rules, mut pieces: InOrder) -> Step {
+        Ok(match pieces.next().await? {
+            Some(blocks) => (Some(self.deliver(blocks)?), Phase::History(rules, pieces)),
+            None if self.looked_at.elapsed() > OUTDATED => (None, Phase::Looking(Some(rules))),
+            None => (None, Phase::Choosing(rules)),
+        })
+    }
+
+    async fn follow_tip(&mut self, rules: Rules, mut tip: Box<Tip>) -> Step {
+        let news = tip.next().await?;
+        self.head = tip.head;
+        let delivery = match news {
+            News::Blocks(blocks) => Some(self.deliver(blocks)?),
+            News::OldHead(head) => self.check_old_head(head).map(|()| None)?,
+            News::Finalized(Some(mark))
+                if mark.number > self.range.from.saturating_add(FAR_BEHIND) =>
+            {
+                return Ok((None, Phase::Looking(Some(rules))));
+            }
+            News::Finalized(mark) => {
+                // The poll that is under way may bring block `next`.
+                self.newly_finalized =
+                    self.newly_finalized.take().or(mark.clone().map(|mark| (mark, tip.next + 1)));
+                Some(self.without_blocks(mark))
+            }
         };
-        self.tip_reader.get_or_insert_with(new).1.clone()
-    }
-
-    async fn read(
-        &mut self,
-        rules: Rules,
-        mut pieces: BoxStream<'static, Result<Vec<Block>, Failure>>,
-    ) -> Step {
-        let Some(blocks) = pieces.try_next().await? else {
-            // After a long read, much of what was unfinalized is not any more.
-            let is_outdated = self.finalized_at.elapsed() > IDLE_INTERVAL;
-            return if is_outdated {
-                self.end_round(rules).await
+        Ok((
+            delivery,
+            if self.range.from > tip.last {
+                Phase::Choosing(rules)
             } else {
-                Ok((None, Phase::Choosing(rules)))
-            };
-        };
+                Phase::Tip(rules, tip)
+            },
+        ))
+    }
+
+    fn check_old_head(&self, head: BlockRef) -> Result<(), StreamError> {
+        match &self.range.parent_hash {
+            Some(ours) if head.number + 1 == self.range.from && head.hash != *ours => {
+                Err(StreamError::Fork(vec![head]))
+            }
+            Some(_) if head.number + 1 < self.range.from && self.rpc.is_for_development() => {
+                Err(StreamError::Rewound(head))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    fn deliver(&mut self, blocks: Vec<Block>) -> Result<Delivery, StreamError> {
         let range = &mut self.range;
         let parent = blocks
             .first()
@@ -177,55 +208,14 @@ impl NodeStream {
         {
             return Err(StreamError::Fork(vec![]));
         }
+        if let Some((mark, _)) = self.newly_finalized.take_if(|(_, first)| range.from >= *first) {
+            self.finalized = Some(mark);
+        }
         range.advance_past(&blocks.last().ok_or_else(|| Failure::lacks_block(range.from))?.id);
-        self.has_advanced = true;
-        Ok((Some(blocks), Phase::Reading(rules, pieces)))
+        Ok(Delivery { blocks, head: self.head, finalized: self.finalized.clone() })
     }
 
-    /// Notices a replaced last block, and asks for the finalized head if that is due.
-    async fn end_round(&mut self, rules: Rules) -> Step {
-        let has_advanced = mem::take(&mut self.has_advanced);
-        let last = self.top().filter(|top| !has_advanced && top.number + 1 == self.range.from);
-        if let Some((top, _)) =
-            last.zip(self.range.parent_hash.as_ref()).filter(|(top, ours)| top.hash != **ours)
-        {
-            return Err(StreamError::Fork(vec![top.clone()]));
-        }
-        let is_due = self.finalized_at.elapsed()
-            >= if has_advanced { FINALITY_INTERVAL } else { IDLE_INTERVAL };
-        if is_due {
-            self.refresh_finality().await?;
-        }
-        Ok((is_due.then(Vec::new), Phase::Polling(rules)))
-    }
-
-    async fn refresh_finality(&mut self) -> Result<(), Failure> {
-        (self.finalized, self.finalized_at) = (self.rpc.finalized_head().await?, Instant::now());
-        Ok(())
-    }
-
-    async fn poll(&mut self, rules: Rules) -> Step {
-        if self.top().is_none_or(|top| top.number < self.range.from) {
-            self.await_block().await;
-        }
-        self.rpc.client.await_turn().await;
-        match self.range.finalized_only {
-            true => self.refresh_finality().await?,
-            false => self.head = self.rpc.head().await?,
-        }
-        if let Some(more) = self.top().and_then(|top| top.number.checked_sub(self.range.from)) {
-            self.pace.saw_blocks(Instant::now(), more + 1);
-        }
-        Ok((None, Phase::Choosing(rules)))
-    }
-
-    async fn await_block(&mut self) {
-        let (wait, settings) = (self.pace.wait(Instant::now()), &self.rpc.settings);
-        let Some(url) = settings.ws.clone().filter(|_| !self.range.finalized_only) else {
-            return sleep(wait).await;
-        };
-        let subscribe =
-            || Heads::subscribe(settings.name.clone(), url, settings.endpoint.headers.clone());
-        self.heads.get_or_insert_with(subscribe).wait(wait).await;
+    fn without_blocks(&self, finalized: Option<BlockRef>) -> Delivery {
+        Delivery { blocks: vec![], head: self.head, finalized }
     }
 }

@@ -7,8 +7,9 @@ use tracing::warn;
 
 use super::{
     Rpc,
+    answers::Json,
     bodies::block_call,
-    client::{Call, Json, SendOptions},
+    client::{Call, SendOptions},
     errors::{Action, RpcError},
     hex, invalid, offload,
 };
@@ -51,9 +52,8 @@ impl Method {
             Self::Header => return error.into(),
         };
         match error.action {
-            Action::Unsupported => {
-                error.advised(&format!("If the node has the other API, set `method: {{{other}}}`"))
-            }
+            Action::Unsupported => Failure::from(error)
+                .advised(&format!("If the node has the other API, set `method: {{{other}}}`")),
             _ => error.into(),
         }
     }

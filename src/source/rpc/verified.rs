@@ -12,16 +12,18 @@ use async_trait::async_trait;
 use itertools::Itertools;
 
 use super::{
-    Rpc, bodies, bodies::Body, client::SendOptions, invalid, offload, schedule::Reader, traces,
+    Rpc, answers::Json, bodies, bodies::Body, calibrate, client::SendOptions, invalid, offload,
+    read_header, schedule::Reader, traces,
 };
 use crate::{
     chain::{
         Block, BlockBuilder, Query,
         evm::{
-            EVM, TRANSACTIONS, node,
-            node::{BloomFilter, Check, Rules, Sent},
+            EVM, LOGS, node,
+            node::{BloomFilter, Check, Checks, Family, Rules, Sent},
         },
     },
+    model::BlockRef,
     source::Failure,
     support::json::Object,
 };
@@ -33,6 +35,13 @@ const LONGEST_PIECE: u64 = 100;
 /// fetched.
 const OVERWEIGHT: usize = 4;
 
+/// A block without its items, and what its bloom says of those.
+pub struct Header {
+    pub block: Block,
+    pub may_match: bool,
+    pub has_logs: bool,
+}
+
 #[derive(Clone)]
 pub struct Verified(Arc<Shared>);
 
@@ -41,7 +50,10 @@ struct Shared {
     rules: Rules,
     query: Query,
     bloom: Option<BloomFilter>,
-    options: SendOptions,
+    /// For a piece that starts at a block.
+    options: fn(u64) -> SendOptions,
+    /// Whether rows come of transactions, so that their proofs matter.
+    uses_transactions: bool,
     stride: AtomicU64,
     /// What a whole block has weighed lately.
     block_bytes: AtomicUsize,
@@ -50,55 +62,53 @@ struct Shared {
 }
 
 impl Verified {
-    pub fn new(rpc: Arc<Rpc>, mut rules: Rules, query: Query, options: SendOptions) -> Self {
-        // Recovering senders costs more than all other checks together, and no log depends on them.
-        if query
-            .requests
-            .iter()
-            .flat_map(|request| request.kinds(&EVM))
-            .all(|kind| kind < TRANSACTIONS || kind == crate::chain::evm::LOGS)
-        {
-            rules.checks = rules.checks.with(Check::TxSender, false);
-        }
+    pub fn new(rpc: Arc<Rpc>, rules: Rules, query: Query, options: fn(u64) -> SendOptions) -> Self {
+        let mut kinds = query.requests.iter().flat_map(|request| request.kinds(&EVM));
+        let uses_transactions = kinds.any(|kind| kind != LOGS);
+        drop(kinds);
         Self(Arc::new(Shared {
             rpc,
             rules,
             bloom: BloomFilter::new(&query),
             query,
             options,
+            uses_transactions,
             stride: 2.into(),
             block_bytes: (PIECE_BYTES / OVERWEIGHT).into(),
             dense: false.into(),
         }))
     }
 
-    /// The headers alone, in the order of `numbers`, each with whether its block can have a match.
-    pub async fn headers(&self, numbers: &[u64]) -> Result<(Vec<(Block, bool)>, usize), Failure> {
+    /// In the order of `numbers`, with the bytes that they took.
+    pub async fn headers(&self, numbers: &[u64]) -> Result<(Vec<Header>, usize), Failure> {
         let replies = self
             .0
             .rpc
             .client
             .all(
                 &numbers.iter().map(|&number| bodies::block_call(number, false)).collect_vec(),
-                self.0.options,
+                self.0.options(numbers),
             )
             .await?;
         let (shared, numbers, bytes) =
             (self.0.clone(), numbers.to_vec(), replies.iter().map(|reply| reply.len()).sum());
-        let read = move |(reply, number): (&super::client::Json, u64)| {
+        let read = move |(reply, number): (&Json, u64)| {
             let text = reply.get().ok_or_else(|| Failure::lacks_block(number))?;
             let built = Object::parse(text).and_then(|header| {
-                node::verify_header(
-                    shared.rules.family(),
-                    &header,
-                    shared.rules.checks_at(number),
-                )?;
+                node::verify_header(shared.rules.family(), &header, shared.checks_at(number))?;
                 let mut block = BlockBuilder::new(&EVM, 256);
                 node::write_header(&mut block, &shared.query, &header)?;
-                Ok((block.finish(&shared.query.fields)?, shared.may_match(number, &header)))
+                let has_logs = header
+                    .plain("logsBloom")
+                    .is_some_and(|bloom| bloom.bytes().any(|digit| !b"0x".contains(&digit)));
+                Ok(Header {
+                    block: block.finish(&shared.query.fields)?,
+                    may_match: shared.may_match(number, &header),
+                    has_logs,
+                })
             });
-            let (block, may_match) = built.map_err(invalid(number))?;
-            Ok((expect_number(block, number)?, may_match))
+            let header = built.map_err(invalid(number))?;
+            Ok(Header { block: expect_number(header.block, number)?, ..header })
         };
         Ok((
             offload(move || replies.iter().zip(numbers).map(read).collect::<Result<_, Failure>>())
@@ -109,10 +119,24 @@ impl Verified {
 
     /// Whole blocks, in the order of `numbers`, and the bytes that they took.
     pub async fn whole(&self, numbers: &[u64]) -> Result<(Vec<Block>, usize), Failure> {
-        let Shared { rpc, rules, query, options, .. } = &*self.0;
-        let bodies =
-            bodies::fetch(rpc, rules, numbers, node::needs_receipts(query), *options).await?;
+        let Shared { rpc, rules, query, .. } = &*self.0;
+        self.finish(
+            bodies::fetch(
+                rpc,
+                rules,
+                numbers,
+                node::needs_receipts(query),
+                self.0.options(numbers),
+            )
+            .await?,
+        )
+        .await
+    }
+
+    async fn finish(&self, bodies: Vec<Body>) -> Result<(Vec<Block>, usize), Failure> {
+        let Shared { rpc, rules, query, .. } = &*self.0;
         let (shared, bytes) = (self.0.clone(), bodies.iter().map(Body::len).sum::<usize>());
+        let options = self.0.options(&bodies.iter().map(|body| body.number).collect_vec());
         let built: Vec<_> =
             offload(move || bodies.iter().map(|body| shared.build(body)).collect::<Result<_, _>>())
                 .await?;
@@ -120,20 +144,57 @@ impl Verified {
             built.iter().filter(|(.., may_match)| *may_match).count() * 3 > built.len() * 2,
             Relaxed,
         );
-        let (blocks, traced) = traces::add(
-            rpc,
-            rules,
-            query,
-            built.into_iter().map(|(block, sent, _)| (block, sent)).collect(),
-            *options,
-        )
-        .await?;
-        self.0.block_bytes.store((bytes + traced) / numbers.len().max(1), Relaxed);
+        let built = built.into_iter().map(|(block, sent, _)| (block, sent)).collect();
+        let (blocks, traced) = traces::add(rpc, rules, query, built, options).await?;
+        self.0.block_bytes.store((bytes + traced) / blocks.len().max(1), Relaxed);
         Ok((blocks, bytes + traced))
+    }
+
+    /// The header of the block that is read next shows whether to ask for all of it at once.
+    pub fn expect(&self, number: u64, header: &str) {
+        let may_match = Object::parse(header).is_ok_and(|header| self.0.may_match(number, &header));
+        self.0.dense.store(may_match, Relaxed);
+    }
+
+    /// Whether [`Self::latest`] is likely to be worth its calls.
+    pub fn wants_whole(&self, number: u64) -> bool {
+        let Shared { rpc, rules, dense, .. } = &*self.0;
+        // A block of Cronos may need repairs.
+        (dense.load(Relaxed) || !self.0.can_skip(number))
+            && rpc.block_receipts.are_served()
+            && rules.family() != Family::Cronos
+    }
+
+    /// The node's head, and that block read whole if it is block `number`.
+    pub async fn latest(&self, number: u64) -> Result<Option<(BlockRef, Option<Block>)>, Failure> {
+        let (reply, body) =
+            bodies::latest(&self.0.rpc, number, node::needs_receipts(&self.0.query)).await?;
+        let Some((head, _)) = read_header(&reply)? else { return Ok(None) };
+        // A batch is no snapshot, so a block that fails here is simply read again.
+        let read = match body.filter(|_| head.number == number) {
+            Some(body) => self.finish(vec![body]).await.ok(),
+            None => None,
+        };
+        Ok(Some((head, read.and_then(|(mut blocks, _)| blocks.pop()))))
     }
 }
 
 impl Shared {
+    fn options(&self, numbers: &[u64]) -> SendOptions {
+        (self.options)(numbers.first().copied().unwrap_or_default())
+    }
+
+    fn checks_at(&self, number: u64) -> Checks {
+        let checks = self.rpc.in_force(self.rules).checks_at(number);
+        // Recovering senders costs more than all other checks together, and no log depends on them.
+        checks.with(Check::TxSender, checks.has(Check::TxSender) && self.uses_transactions)
+    }
+
+    /// Whether a header can show that its block has no match.
+    fn can_skip(&self, number: u64) -> bool {
+        self.query.requests.is_empty() || (self.bloom.is_some() && self.rules.trusts_bloom(number))
+    }
+
     /// Where a quiet range turns busy, the pieces under way are far too long. Shortens the stride
     /// if so.
     fn is_too_heavy(&self, piece: usize, whole_blocks: usize) -> bool {
@@ -152,7 +213,11 @@ impl Shared {
 
     fn build(&self, body: &Body) -> Result<(Block, Vec<Sent>, bool), Failure> {
         let built = body.parse(self.rules.family()).and_then(|parsed| {
-            node::verify(&parsed, self.rules.checks_at(body.number))?;
+            let checks = self.checks_at(body.number);
+            node::verify(&parsed, checks)?;
+            if self.rules.preset.is_none() && calibrate::is_telling(&parsed) {
+                self.rpc.calibration.note_held(checks);
+            }
             let mut block = BlockBuilder::new(&EVM, body.len() / 3);
             let sent = node::write_block(&mut block, &self.query, &parsed)?;
             Ok((
@@ -182,15 +247,14 @@ impl Reader for Verified {
 
     async fn read(&self, piece: RangeInclusive<u64>) -> Result<Option<Vec<Block>>, Failure> {
         let shared = &self.0;
-        let can_skip = shared.query.requests.is_empty()
-            || (shared.bloom.is_some() && shared.rules.trusts_bloom(*piece.start()));
+        let can_skip = shared.can_skip(*piece.start());
         let numbers = piece.collect_vec();
         let (blocks, bytes) = if can_skip && !shared.dense.load(Relaxed) {
             let (headers, header_bytes) = self.headers(&numbers).await?;
             let matching = headers
                 .iter()
-                .filter(|(_, may_match)| *may_match)
-                .map(|(block, _)| block.id.number)
+                .filter(|header| header.may_match)
+                .map(|header| header.block.id.number)
                 .collect_vec();
             if shared.is_too_heavy(numbers.len(), matching.len()) {
                 return Ok(None);
@@ -199,10 +263,9 @@ impl Reader for Verified {
                 if matching.is_empty() { (vec![], 0) } else { self.whole(&matching).await? };
             shared.dense.store(matching.len() * 3 > numbers.len() * 2, Relaxed);
             let mut whole = whole.into_iter();
-            let blocks =
-                headers.into_iter().filter_map(
-                    |(header, may_match)| if may_match { whole.next() } else { Some(header) },
-                );
+            let blocks = headers.into_iter().filter_map(|header| {
+                if header.may_match { whole.next() } else { Some(header.block) }
+            });
             (blocks.collect_vec(), header_bytes + bytes)
         } else if shared.is_too_heavy(numbers.len(), numbers.len()) {
             return Ok(None);

@@ -4,7 +4,8 @@ use serde_json::json;
 
 use super::{
     Rpc,
-    client::{Answer, Call, SendOptions},
+    answers::Answer,
+    client::{Call, SendOptions},
     errors::Action,
     hex,
 };
@@ -24,7 +25,10 @@ pub async fn call(rpc: &Rpc, calls: &[ViewCall]) -> Result<Vec<Option<String>>, 
         Call { method: "eth_call", params: json!([{"to": call.to, "data": call.data}, block]) }
     };
     rpc.client
-        .send(&calls.iter().map(request).collect::<Vec<_>>(), SendOptions::HISTORY)
+        .send(
+            &calls.iter().map(request).collect::<Vec<_>>(),
+            SendOptions::history(calls.first().map_or(0, |call| call.block.number)),
+        )
         .await?
         .into_iter()
         .map(result)

@@ -33,10 +33,11 @@ impl Committer {
         };
         let state = &self.state;
         let tip = tip_demand(&mut self.connection, state, mandate).await?;
-        let is_known = state.height.is_some() || state.identity.block.is_some();
+        let is_fresh = state.height.is_none() && state.identity.block.is_none();
         Ok(Resumption {
             position: state.position(),
-            identity: is_known.then(|| state.identity.clone()),
+            identity: state.identity.clone(),
+            is_fresh,
             tip,
             gap,
         })

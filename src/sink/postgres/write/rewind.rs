@@ -123,6 +123,7 @@ async fn finalized(connection: &mut PgConnection, state: &mut State, block: u64)
     }
     state.gap_height = state.gap_height.map(|height| height.min(block));
     state.identity.block.take_if(|known| known.number > block);
+    state.identity.origin = None;
     state.frozen |= !holdings.definition.mappings.is_empty();
     Ok(())
 }

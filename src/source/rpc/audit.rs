@@ -1,0 +1,147 @@
+//! Spot checks of what `eth_getLogs` said of a range, made before any of it is delivered.
+
+use std::{
+    ops::RangeInclusive,
+    sync::{
+        Arc, Once,
+        atomic::{AtomicU32, Ordering::Relaxed},
+    },
+};
+
+use itertools::Itertools;
+use serde_json::json;
+use tracing::warn;
+
+use super::{
+    Rpc,
+    client::SendOptions,
+    hex,
+    verified::{Header, Verified},
+};
+use crate::{
+    chain::{
+        Block, Query,
+        evm::{EVM, LOGS, node::Rules},
+    },
+    source::{Failure, Outlook},
+};
+
+/// The headers tested among the blocks with no log: one for so many of them, up to a limit.
+const QUIET_SAMPLE: (usize, usize) = (20, 6);
+/// A bloom often matches by chance, and each such block costs its receipts.
+const MOST_SUSPECTS: usize = 2;
+/// Where a proof takes a call for each transaction, one range in so many is audited.
+const SPARING: u32 = 16;
+
+pub struct Audit {
+    rpc: Arc<Rpc>,
+    rules: Rules,
+    query: Arc<Query>,
+    verified: Verified,
+    passed: AtomicU32,
+    impossible: Once,
+}
+
+impl Audit {
+    pub fn new(rpc: Arc<Rpc>, rules: Rules, query: Arc<Query>, verified: Verified) -> Self {
+        Self { rpc, rules, query, verified, passed: 0.into(), impossible: Once::new() }
+    }
+
+    /// `found` has the range's blocks with logs. With `are_proven`, those are about to be read
+    /// whole anyway.
+    pub async fn check(
+        &self,
+        range: &RangeInclusive<u64>,
+        found: &[Block],
+        are_proven: bool,
+    ) -> Result<(), Failure> {
+        let is_due = self.rpc.block_receipts.are_served()
+            || self.passed.load(Relaxed).is_multiple_of(SPARING);
+        if is_due && !self.query.requests.is_empty() {
+            match self.sample(range, found, are_proven).await {
+                Err(failure) if failure.outlook == Outlook::Refused => {
+                    self.impossible.call_once(|| {
+                        warn!(
+                            "the logs of source {} cannot be audited, and are taken on trust: \
+                             {failure}",
+                            self.rpc.settings.name
+                        );
+                    })
+                }
+                outcome => outcome?,
+            }
+        }
+        self.passed.fetch_add(1, Relaxed);
+        Ok(())
+    }
+
+    async fn sample(
+        &self,
+        range: &RangeInclusive<u64>,
+        found: &[Block],
+        are_proven: bool,
+    ) -> Result<(), Failure> {
+        let with_logs = found
+            .iter()
+            .filter(|block| block.items(LOGS).len() > 0)
+            .map(|block| block.id.number)
+            .collect_vec();
+        // The genesis block follows no rule.
+        let quiet = range
+            .clone()
+            .filter(|number| *number > 0 && with_logs.binary_search(number).is_err())
+            .collect_vec();
+        let quiet = fastrand::choose_multiple(
+            &quiet,
+            quiet.len().div_ceil(QUIET_SAMPLE.0).min(QUIET_SAMPLE.1),
+        );
+        let quiet = quiet.into_iter().copied().sorted().collect_vec();
+        let (headers, _) = self.verified.headers(&quiet).await?;
+        let suspects =
+            headers.iter().filter(|header| header.may_match).map(|header| header.block.id.number);
+        let chosen = fastrand::choice(&with_logs).copied().filter(|_| !are_proven);
+        let numbers = suspects.take(MOST_SUSPECTS).chain(chosen).sorted().collect_vec();
+        for proven in self.verified.whole(&numbers).await?.0 {
+            let number = proven.id.number;
+            let claimed = found
+                .iter()
+                .filter(|block| block.id.number == number)
+                .flat_map(|block| self.matches(block));
+            if !claimed.eq(self.matches(&proven)) {
+                return Err(Failure::invalid(format!(
+                    "its eth_getLogs differs from the receipts of block {number}"
+                )));
+            }
+        }
+        if with_logs.is_empty() { self.check_for_any_log(&headers).await } else { Ok(()) }
+    }
+
+    fn matches<'a>(&'a self, block: &'a Block) -> impl Iterator<Item = Vec<Option<&'a str>>> {
+        let (logs, fields) = (&EVM.kinds[LOGS], self.query.fields[LOGS]);
+        // Some nodes number logs in one way here, and in another there.
+        let content = fields.without(logs.position());
+        let matching = block
+            .items(LOGS)
+            .filter(|&log| self.query.requests.iter().any(|request| request.matches(logs, log)));
+        matching.map(move |log| content.iter().map(|field| log.get(field)).collect())
+    }
+
+    /// A sample seldom meets a rare event, but a node whose index is gone finds no log of any kind.
+    async fn check_for_any_log(&self, headers: &[Header]) -> Result<(), Failure> {
+        let mut busy =
+            headers.iter().filter(|header| header.has_logs).map(|header| header.block.id.number);
+        let Some(number) = busy.find(|&number| self.rules.trusts_bloom(number)) else {
+            return Ok(());
+        };
+        let filter = json!([{"fromBlock": hex(number), "toBlock": hex(number)}]);
+        // Some providers refuse a filter with no address, which says nothing.
+        let answer =
+            self.rpc.client.call("eth_getLogs", filter, SendOptions::history(number)).await?;
+        if answer.is_ok_and(|logs| logs.get() == Some("[]")) {
+            return Err(Failure::invalid(format!(
+                "its eth_getLogs finds no log at all in block {number}, whose bloom has some"
+            )));
+        }
+        Ok(())
+    }
+}
