@@ -1,5 +1,5 @@
 //! Real blocks, against the answers of the Portal's own engine and of Anchor's own coder. They are
-//! not in the repository, so these tests run only where `../shared/corpus` is there.
+//! not in the repository, so these tests are ignored unless `../shared/corpus` is there.
 
 use std::{
     collections::HashMap,
@@ -108,8 +108,9 @@ fn recorded_node(case: &Path, about: Value) -> (String, Task) {
 }
 
 #[test]
+#[cfg_attr(not(shared), ignore = "needs ../shared")]
 fn evm_nodes_give_every_field_as_the_portal_does() {
-    let Some(cases) = shared("corpus/evm") else { return };
+    let cases = shared("corpus/evm").unwrap();
     for case in entries(&cases) {
         let about = read(case.join("case.json")).remove(0);
         let debug_diffs = about["derivedFrom"]["all"].to_string().contains("prestateTracer");
@@ -122,8 +123,9 @@ fn evm_nodes_give_every_field_as_the_portal_does() {
 }
 
 #[test]
+#[cfg_attr(not(shared), ignore = "needs ../shared")]
 fn a_fuel_node_gives_every_field_as_the_portal_does() {
-    let Some(case) = shared("corpus/fuel/mainnet-62724775") else { return };
+    let case = shared("corpus/fuel/mainnet-62724775").unwrap();
     let (mut sent, mut line) =
         (read(case.join("graphql/62724775/block.json")), read(case.join("portal/all.jsonl")));
     // The excerpt keeps the first and the last of 97 transactions.
@@ -135,8 +137,9 @@ fn a_fuel_node_gives_every_field_as_the_portal_does() {
 }
 
 #[test]
+#[cfg_attr(not(shared), ignore = "needs ../shared")]
 fn anchor_programs_decode_as_the_official_coder_decodes_them() {
-    let Some(case) = shared("corpus/solana/mainnet-361774429") else { return };
+    let case = shared("corpus/solana/mainnet-361774429").unwrap();
     let portal = LinePortal::new(read(case.join("portal/all.jsonl")));
     for name in ["jupiter", "raydium-clmm"] {
         let (idl, about) =

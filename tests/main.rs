@@ -22,6 +22,7 @@ mod portal;
 mod replicas;
 mod rpc;
 mod run;
+mod signed;
 mod sim;
 mod soak;
 mod solana;

@@ -1,4 +1,4 @@
-//! What unit tests share.
+//! What unit tests, tests of the binary and benchmarks share.
 
 use std::path::{Path, PathBuf};
 
@@ -12,15 +12,8 @@ pub fn seeded() -> Config {
     Config { rng_seed, failure_persistence: None, ..config }
 }
 
-/// A file of the shared material beside the checkout, which is optional.
+/// A file of the optional material beside the checkout, or `None` if there is no such material. A
+/// test that needs it is marked `#[cfg_attr(not(shared), ignore = "needs ../shared")]`.
 pub fn shared(path: &str) -> Option<PathBuf> {
-    let found = Path::new(env!("CARGO_MANIFEST_DIR")).join("../shared").join(path);
-    if !found.exists() {
-        // Past the test harness, which would hide a passing test's output.
-        let _ = std::io::Write::write_all(
-            &mut std::io::stderr(),
-            format!("skipped: no ../shared/{path}\n").as_bytes(),
-        );
-    }
-    found.exists().then_some(found)
+    cfg!(shared).then(|| Path::new(env!("CARGO_MANIFEST_DIR")).join("../shared").join(path))
 }

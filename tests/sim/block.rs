@@ -1,4 +1,4 @@
-//! Blocks with real hashes, roots and blooms. Their transactions are not signed.
+//! Blocks with real hashes, roots and blooms. Their transactions are signed on request.
 
 use std::sync::OnceLock;
 
@@ -7,6 +7,8 @@ use alloy_primitives::{Address, B64, B256, Bloom, BloomInput, Bytes, b256, kecca
 use alloy_rlp::{Encodable, Header};
 use alloy_trie::{EMPTY_ROOT_HASH, root::ordered_trie_root_encoded};
 use serde_json::{Value, json};
+
+use super::signing::{Signed, sign, signer};
 
 const NO_UNCLES: B256 = b256!("1dcc4de8dec75d7aab85b567b6ccd41ad312451b948a7413f0a142fd40d49347");
 const GAS_LIMIT: u64 = 1 << 40;
@@ -77,10 +79,11 @@ impl Transaction {
         fields(&[&nonce, &1u8, &GAS, &self.call.to, &0u8, &self.call.input, &27u8, &0u8, &0u8])
     }
 
-    fn receipt(&self, index: usize, bloom: &Bloom) -> Vec<u8> {
+    fn receipt(&self, kind: u8, index: usize, bloom: &Bloom) -> Vec<u8> {
         let (status, gas) =
             (alloy_rlp::encode(!self.call.failed), alloy_rlp::encode(cumulative_gas(index)));
-        list([status, gas, alloy_rlp::encode(bloom), list(self.logs.iter().map(Log::encoded))])
+        let logs = list(self.logs.iter().map(Log::encoded));
+        enveloped(kind, list([status, gas, alloy_rlp::encode(bloom), logs]))
     }
 }
 
@@ -95,6 +98,8 @@ pub struct Block {
     pub parent_hash: B256,
     pub transactions: Vec<Transaction>,
     pub transaction_hashes: Vec<B256>,
+    /// For each transaction, or empty on a chain that does not sign.
+    pub(super) signed: Vec<Signed>,
     /// Counts the blocks ever mined, so that no two branches share a hash.
     serial: u64,
     transactions_root: B256,
@@ -106,28 +111,37 @@ pub struct Block {
 }
 
 impl Block {
-    /// Without `proven` the roots stay empty, which is quicker and enough for a Portal.
+    /// Without `proven` the roots stay empty, which is quicker and enough for a Portal. With
+    /// `signed_for`, a chain id, the transactions are signed and take turns at each type.
     pub(super) fn new(
         parent: Option<&Self>,
         serial: u64,
-        transactions: Vec<Transaction>,
+        mut transactions: Vec<Transaction>,
         proven: bool,
+        signed_for: Option<u64>,
     ) -> Self {
         let (number, parent_hash) =
             parent.map_or((0, B256::ZERO), |parent| (parent.number + 1, parent.hash));
         let mut block = Self { number, parent_hash, serial, ..Self::default() };
-        let encoded: Vec<_> = transactions
-            .iter()
-            .enumerate()
-            .map(|(at, sent)| sent.encoded(block.nonce(at)))
-            .collect();
+        let mut encoded = vec![];
+        for (at, sent) in transactions.iter_mut().enumerate() {
+            let Some(chain_id) = signed_for else {
+                encoded.push(sent.encoded(block.nonce(at)));
+                continue;
+            };
+            let turn = number as usize + at;
+            let signed = sign(turn, chain_id, sent.from, block.nonce(at), &sent.call);
+            sent.from = signer(sent.from);
+            encoded.push(signed.encoded.clone());
+            block.signed.push(signed);
+        }
         block.transaction_hashes = encoded.iter().map(keccak256).collect();
         if proven {
             let blooms: Vec<_> = transactions.iter().map(Transaction::bloom).collect();
             let receipts: Vec<_> = transactions
                 .iter()
                 .enumerate()
-                .map(|(at, sent)| sent.receipt(at, &blooms[at]))
+                .map(|(at, sent)| sent.receipt(block.kind(at), at, &blooms[at]))
                 .collect();
             block.transactions_root = ordered_trie_root_encoded(&encoded);
             block.receipts_root = ordered_trie_root_encoded(&receipts);
@@ -144,6 +158,11 @@ impl Block {
 
     pub fn nonce(&self, index: usize) -> u64 {
         self.serial << 20 | index as u64
+    }
+
+    /// The type of a transaction.
+    pub fn kind(&self, index: usize) -> u8 {
+        self.signed.get(index).map_or(0, |signed| signed.kind)
     }
 
     /// In the order of their indexes, each with the index of its transaction.
@@ -195,11 +214,19 @@ pub(super) fn hex(value: impl std::fmt::LowerHex) -> String {
     format!("{value:#x}")
 }
 
-fn fields(values: &[&dyn Encodable]) -> Vec<u8> {
+/// By EIP-2718.
+pub(super) fn enveloped(kind: u8, mut payload: Vec<u8>) -> Vec<u8> {
+    if kind != 0 {
+        payload.insert(0, kind);
+    }
+    payload
+}
+
+pub(super) fn fields(values: &[&dyn Encodable]) -> Vec<u8> {
     list(values.iter().map(alloy_rlp::encode))
 }
 
-fn list(encoded: impl IntoIterator<Item = Vec<u8>>) -> Vec<u8> {
+pub(super) fn list(encoded: impl IntoIterator<Item = Vec<u8>>) -> Vec<u8> {
     let (payload, mut out) = (encoded.into_iter().collect::<Vec<_>>().concat(), vec![]);
     Header { list: true, payload_length: payload.len() }.encode(&mut out);
     out.extend(payload);

@@ -39,6 +39,7 @@ pub(super) struct State {
     pub views: HashMap<(Address, Bytes), Bytes>,
     finality: u64,
     proven: bool,
+    signed: bool,
     mined: u64,
     random: fastrand::Rng,
 }
@@ -50,8 +51,10 @@ impl State {
 
     fn push(&mut self, transactions: Vec<Transaction>) {
         self.mined += 1;
-        self.blocks
-            .push(Block::new(Some(self.head()), self.mined, transactions, self.proven).into());
+        let signed_for = self.signed.then_some(self.id);
+        let block =
+            Block::new(Some(self.head()), self.mined, transactions, self.proven, signed_for);
+        self.blocks.push(block.into());
         self.finalized = self.finalized.max(self.head().number.saturating_sub(self.finality));
     }
 
@@ -85,12 +88,13 @@ impl Chain {
     pub fn new(seed: u64) -> Self {
         let mined = (seed % (1 << 16)) << 24;
         Self(watch::Sender::new(State {
-            blocks: vec![Block::new(None, mined, vec![], true).into()],
+            blocks: vec![Block::new(None, mined, vec![], true, None).into()],
             finalized: 0,
             id: 1,
             views: HashMap::new(),
             finality: 10,
             proven: true,
+            signed: false,
             mined,
             random: fastrand::Rng::with_seed(seed),
         }))
@@ -109,6 +113,13 @@ impl Chain {
     /// Quicker to mine, and fit only for a Portal.
     pub fn unproven(self) -> Self {
         self.0.send_modify(|state| state.proven = false);
+        self
+    }
+
+    /// Slower to mine. Transactions take turns at each of Ethereum's types, and come from the
+    /// [`signer`](super::signer) of their `from`.
+    pub fn signed(self) -> Self {
+        self.0.send_modify(|state| state.signed = true);
         self
     }
 

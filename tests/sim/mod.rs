@@ -7,10 +7,12 @@ mod chain;
 mod node;
 mod portal;
 mod server;
+mod signing;
 
 pub use self::{
     block::{Block, Call, Log, Transaction},
     chain::{Chain, TOKEN, TRANSFER, holder, transfer},
     portal::list,
     server::{Fault, RUNTIME, Server, serve},
+    signing::signer,
 };

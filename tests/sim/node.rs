@@ -189,11 +189,14 @@ fn choices<T: std::str::FromStr>(value: &Value) -> Vec<T> {
 
 fn with_transactions(block: &Block) -> Value {
     let transactions = block.transactions.iter().enumerate().map(|(at, sent)| {
-        json!({
-            "type": "0x0", "hash": hex(block.transaction_hashes[at]), "transactionIndex": hex(at), "from": hex(sent.from),
+        let mut shown = json!({
+            "type": hex(block.kind(at)), "hash": hex(block.transaction_hashes[at]), "transactionIndex": hex(at), "from": hex(sent.from),
             "to": hex(sent.call.to), "input": hex(&sent.call.input), "nonce": hex(block.nonce(at)), "value": "0x0",
             "gas": hex(GAS), "gasPrice": "0x1", "v": "0x1b", "r": "0x0", "s": "0x0",
-        })
+        });
+        let signed = block.signed.get(at).and_then(|signed| signed.fields.as_object());
+        signed.into_iter().flatten().for_each(|(name, value)| shown[name] = value.clone());
+        shown
     });
     let mut header = block.header();
     header["transactions"] = transactions.collect();
@@ -217,7 +220,7 @@ fn receipts(block: &Block) -> Value {
     let mut logs = logs(block).into_group_map();
     let receipts = block.transactions.iter().enumerate().map(|(at, sent)| {
         json!({
-            "type": "0x0", "status": hex(u8::from(!sent.call.failed)), "transactionHash": hex(block.transaction_hashes[at]),
+            "type": hex(block.kind(at)), "status": hex(u8::from(!sent.call.failed)), "transactionHash": hex(block.transaction_hashes[at]),
             "transactionIndex": hex(at), "blockHash": hex(block.hash), "blockNumber": hex(block.number), "gasUsed": hex(GAS),
             "cumulativeGasUsed": hex(cumulative_gas(at)), "effectiveGasPrice": "0x1", "contractAddress": null,
             "logsBloom": hex(sent.bloom()), "logs": logs.remove(&at).unwrap_or_default(),

@@ -196,7 +196,7 @@ fn transactions(block: &Block) -> Vec<Value> {
         json!({
             "transactionIndex": at, "hash": hex(block.transaction_hashes[at]), "from": hex(sent.from), "to": hex(sent.call.to),
             "input": hex(&sent.call.input), "sighash": sighash(&sent.call), "nonce": block.nonce(at), "value": "0x0",
-            "gas": hex(GAS), "gasPrice": "0x1", "type": 0, "status": u8::from(!sent.call.failed), "gasUsed": hex(GAS),
+            "gas": hex(GAS), "gasPrice": "0x1", "type": block.kind(at), "status": u8::from(!sent.call.failed), "gasUsed": hex(GAS),
             "cumulativeGasUsed": hex(cumulative_gas(at)), "effectiveGasPrice": "0x1",
         })
     });

@@ -5,6 +5,8 @@ mod clean_run;
 mod database;
 mod process;
 mod project;
+#[path = "../../src/support/testing.rs"]
+mod testing;
 
 use std::{
     fmt::Debug,
@@ -21,6 +23,7 @@ pub use self::{
     database::{Connection, Database},
     process::{Outcome, Process},
     project::{BALANCES, Project, STANDBY, TRANSFERS, manifest},
+    testing::shared,
 };
 use crate::sim::{Chain, RUNTIME, Server};
 
@@ -88,15 +91,6 @@ pub fn metric(port: u16, series: &str) -> Option<f64> {
         .next()?
         .parse()
         .ok()
-}
-
-/// A file of the optional material beside the checkout.
-pub fn shared(path: &str) -> Option<std::path::PathBuf> {
-    let found = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("../shared").join(path);
-    if !found.exists() {
-        skipped(&format!("no ../shared/{path}"));
-    }
-    found.exists().then_some(found)
 }
 
 /// Says so past the test harness, which would hide a passing test's output.
