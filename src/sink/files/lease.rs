@@ -10,9 +10,11 @@ use std::{
     time::{Duration, SystemTime},
 };
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use futures_util::TryStreamExt;
-use object_store::{ObjectMeta, ObjectStoreExt, PutMode, UpdateVersion, path::Path};
+use object_store::{
+    Error as StoreError, ObjectMeta, ObjectStoreExt, PutMode, UpdateVersion, path::Path,
+};
 use serde::{Deserialize, Serialize};
 use tokio::{
     sync::Mutex,
@@ -29,6 +31,8 @@ use crate::{
 const LEASES: &str = "_squid/writers";
 const RENEWAL: Duration = Duration::from_secs(2);
 const EXPIRY: Duration = Duration::from_secs(8);
+/// For one renewal. Each write that was given up on may land late, and spoil one.
+const MOST_PUTS: usize = 3;
 
 /// Its names and the report's are stored, and part of the folder's format.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
@@ -169,25 +173,49 @@ impl Lease {
             return replace(&root.join(self.path.as_ref()), holder)
                 .with_context(|| format!("cannot write to {location}"));
         }
-        let mode = version.clone().map_or(PutMode::Overwrite, PutMode::Update);
-        match self
-            .folder
-            .store
-            .put_opts(&self.path, serde_json::to_vec(holder)?.into(), mode.into())
-            .await
-        {
-            Ok(put) => *version = Some(put.into()),
-            Err(
-                object_store::Error::Precondition { .. } | object_store::Error::NotFound { .. },
-            ) => {
-                bail!(
-                    "this process was silent for too long, and another has taken its blocks of \
-                     {location} over"
-                )
-            }
-            Err(error) => return Err(error).with_context(|| format!("cannot write to {location}")),
-        }
+        let is_held = self.put_if_held(holder, version).await;
+        ensure!(
+            is_held.with_context(|| format!("cannot write to {location}"))?,
+            "this process was silent for too long, and another has taken its blocks of {location} \
+             over"
+        );
         Ok(())
+    }
+
+    /// A write whose answer was lost leaves `version` behind, so a refusal alone does not mean that
+    /// the lease is lost.
+    async fn put_if_held(
+        &self,
+        holder: &Holder,
+        version: &mut Option<UpdateVersion>,
+    ) -> Result<bool> {
+        let store = &self.folder.store;
+        for _ in 0..MOST_PUTS {
+            let mode = version.clone().map_or(PutMode::Overwrite, PutMode::Update);
+            match store.put_opts(&self.path, serde_json::to_vec(holder)?.into(), mode.into()).await
+            {
+                Ok(put) => {
+                    *version = Some(put.into());
+                    return Ok(true);
+                }
+                Err(StoreError::Precondition { .. } | StoreError::NotFound { .. }) => {}
+                Err(error) => return Err(error.into()),
+            }
+            let found = match store.get(&self.path).await {
+                Err(StoreError::NotFound { .. }) => return Ok(false),
+                found => found?,
+            };
+            let meta = found.meta.clone();
+            let stored: Holder = serde_json::from_slice(&found.bytes().await?)?;
+            if (&stored.host, stored.pid) != (&holder.host, holder.pid) {
+                return Ok(false);
+            }
+            *version = Some(UpdateVersion { e_tag: meta.e_tag, version: meta.version });
+            if stored == *holder {
+                return Ok(true);
+            }
+        }
+        bail!("it refuses conditional writes to an object that has not changed")
     }
 
     /// Leaves the reason for `squid status`, if the folder still takes it.
@@ -262,3 +290,6 @@ fn replace(path: &std::path::Path, holder: &Holder) -> Result<()> {
     fs::write(&new, serde_json::to_vec(holder)?)?;
     Ok(fs::rename(new, path)?)
 }
+
+#[cfg(test)]
+mod tests;
