@@ -4,7 +4,7 @@ use std::{
     fs,
     net::TcpStream,
     os::unix::fs::PermissionsExt,
-    path::{Path, PathBuf},
+    path::PathBuf,
     sync::{
         Arc,
         atomic::{AtomicUsize, Ordering::Relaxed},
@@ -58,8 +58,8 @@ fn the_example_needs_no_set_up_and_survives_a_kill() {
     project.run("sql select").fails(1, &["needs Postgres 9"]);
 }
 
-/// An archive whose programs pass their arguments on to the real ones.
-fn archive(programs: &Path) -> Vec<u8> {
+/// An archive whose programs are shell scripts, each made from its name.
+fn archive(script: impl Fn(&str) -> String) -> Vec<u8> {
     let mut archive =
         tar::Builder::new(flate2::write::GzEncoder::new(vec![], flate2::Compression::fast()));
     for (name, kind) in [
@@ -67,11 +67,8 @@ fn archive(programs: &Path) -> Vec<u8> {
         ("initdb", tar::EntryType::file()),
         ("postgres", tar::EntryType::file()),
     ] {
-        let script = if name.is_empty() {
-            String::new()
-        } else {
-            format!("#!/bin/sh\nexec '{}' \"$@\"\n", programs.join(name).display())
-        };
+        let script =
+            if name.is_empty() { String::new() } else { format!("#!/bin/sh\n{}\n", script(name)) };
         let mut header = tar::Header::new_gnu();
         header.set_entry_type(kind);
         header.set_mode(0o755);
@@ -83,13 +80,48 @@ fn archive(programs: &Path) -> Vec<u8> {
     archive.into_inner().unwrap().finish().unwrap()
 }
 
+/// A project that has to download Postgres, and the folder that it goes to.
+fn without_programs(mirror: &str) -> (Project, tempfile::TempDir) {
+    let (project, cache) =
+        (Project::without_database("chains: {eth: {}}"), tempfile::tempdir().unwrap());
+    fs::set_permissions(&cache, fs::Permissions::from_mode(0o755)).unwrap();
+    project
+        .set("SQUID_POSTGRES_BIN", "/nowhere")
+        .set("SQUID_POSTGRES_MIRROR", mirror)
+        .set("XDG_CACHE_HOME", cache.path().display());
+    (project, cache)
+}
+
+#[test]
+fn a_download_that_lacks_a_library_gives_the_loaders_words_and_the_remedy() {
+    const LOADER: &str = "error while loading shared libraries: libxml2.so.2";
+    let archive = archive(|name| match name {
+        "postgres" => format!("echo '{LOADER}' >&2; exit 127"),
+        _ => "exit 0".into(),
+    });
+    let (mirror, _server) =
+        serve(Router::new().fallback(
+            async move |uri: Uri| match uri.path().ends_with(".sha256") {
+                true => const_hex::encode(Sha256::digest(&archive)).into_bytes(),
+                false => archive,
+            },
+        ));
+    let (project, _cache) = without_programs(&mirror);
+    for downloads in [true, false] {
+        let outcome =
+            project.run("sql select").fails(1, &[LOADER, "install Postgres", "database.url"]);
+        assert_eq!(outcome.stderr.contains("downloading Postgres"), downloads);
+    }
+}
+
 #[test]
 fn without_programs_it_downloads_them_once_and_checks_them() {
     let programs: PathBuf = Project::new("")
         .rows("select setting from pg_config where name = 'BINDIR'")[0]
         .clone()
         .into();
-    let (archive, downloads) = (archive(&programs), Arc::new(AtomicUsize::new(0)));
+    let archive = archive(|name| format!("exec '{}' \"$@\"", programs.join(name).display()));
+    let downloads = Arc::new(AtomicUsize::new(0));
     let counter = downloads.clone();
     let (mirror, _server) = serve(Router::new().fallback(async move |uri: Uri| {
         match uri.path().ends_with(".sha256") {
@@ -101,13 +133,7 @@ fn without_programs_it_downloads_them_once_and_checks_them() {
             false => archive,
         }
     }));
-    let (project, cache) =
-        (Project::without_database("chains: {eth: {}}"), tempfile::tempdir().unwrap());
-    fs::set_permissions(&cache, fs::Permissions::from_mode(0o755)).unwrap();
-    project
-        .set("SQUID_POSTGRES_BIN", "/nowhere")
-        .set("SQUID_POSTGRES_MIRROR", mirror)
-        .set("XDG_CACHE_HOME", cache.path().display());
+    let (project, _cache) = without_programs(&mirror);
     project.run("sql select(6*7)").fails(1, &["does not match its checksum", "database.url"]);
     assert!(
         project.run("sql select(6*7)").fails(0, &["downloading Postgres"]).stdout.contains("42")

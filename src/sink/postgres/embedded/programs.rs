@@ -4,7 +4,7 @@ use std::{
     env, fs,
     os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
-    process::Command,
+    process::{Command, Output},
     time::Duration,
 };
 
@@ -46,7 +46,27 @@ pub async fn find_or_download(major: Option<u32>) -> Result<PathBuf> {
         })?;
     }
     fs::set_permissions(&folder, fs::Permissions::from_mode(0o755))?;
-    Ok(folder.join("bin"))
+    let programs = folder.join("bin");
+    try_out(&programs).with_context(|| {
+        format!(
+            "the Postgres that was downloaded to {} does not run here: install Postgres{wanted} \
+             from this system's packages, or the library that it lacks, or set `database.url`",
+            folder.display()
+        )
+    })?;
+    Ok(programs)
+}
+
+/// The build needs shared libraries that not every system has, such as `libxml2.so.2`.
+fn try_out(folder: &Path) -> Result<()> {
+    ["postgres", "initdb"].into_iter().try_for_each(|name| ask_version(folder, name).map(drop))
+}
+
+fn ask_version(folder: &Path, program: &str) -> Result<String> {
+    let output = Command::new(folder.join(program)).arg("--version").output();
+    let Output { status, stdout, stderr } = output.with_context(|| format!("`{program}`"))?;
+    ensure!(status.success(), "{} ({status})", String::from_utf8_lossy(&stderr).trim());
+    Ok(String::from_utf8_lossy(&stdout).into_owned())
 }
 
 fn candidates() -> Vec<PathBuf> {
@@ -72,8 +92,8 @@ fn version_in(folder: &Path) -> Option<u32> {
     {
         return None;
     }
-    let output = Command::new(folder.join("postgres")).arg("--version").output().ok()?;
-    String::from_utf8_lossy(&output.stdout)
+    ask_version(folder, "postgres")
+        .ok()?
         .split(|c: char| !c.is_ascii_digit())
         .find_map(|digits| digits.parse().ok())
 }
