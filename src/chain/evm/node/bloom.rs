@@ -2,7 +2,7 @@
 
 use alloy_primitives::{Bloom, BloomInput};
 
-use super::{Log, rlp::decode};
+use super::{Family, Log, header::defers_receipts, rlp::decode};
 use crate::{
     chain::{Query, evm::LOGS},
     support::json::Object,
@@ -42,6 +42,10 @@ impl BloomFilter {
     }
 
     pub fn may_match(&self, header: &Object<'_>) -> bool {
+        // Only Avalanche's headers have the field that tells.
+        if defers_receipts(Family::Avalanche, header) {
+            return true;
+        }
         let Ok(bloom) = read(header) else { return true };
         let has = |term: &Term| term.iter().all(|&(byte, bits)| bloom.0[byte] & bits == bits);
         bloom != Bloom::ZERO

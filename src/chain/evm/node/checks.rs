@@ -46,6 +46,7 @@ pub struct Checks(u8);
 
 impl Checks {
     pub const ALL: Self = Self(u8::MAX);
+    pub const NONE: Self = Self(0);
 
     pub const fn except(off: &[Check]) -> Self {
         let (mut checks, mut at) = (Self::ALL, 0);
@@ -84,7 +85,7 @@ impl Rules {
 
     pub fn checks_at(&self, number: u64) -> Checks {
         if self.preset.is_some_and(|preset| number < preset.proven_from) {
-            Checks::default()
+            Checks::NONE
         } else {
             self.checks
         }

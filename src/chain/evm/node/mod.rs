@@ -2,17 +2,23 @@
 //! here.
 
 mod bloom;
+mod body;
 mod checks;
 pub mod cronos;
 mod diffs;
 mod frames;
+mod header;
 mod normalize;
 mod preset;
+mod receipts;
 mod reply;
 mod rlp;
 mod tempo;
+#[cfg(test)]
+mod tests;
 mod traces;
 mod transaction;
+mod unproven;
 mod verify;
 
 pub use self::{
@@ -24,5 +30,6 @@ pub use self::{
     preset::{Family, PRESETS, Preset},
     reply::{Log, NodeBlock, quantity},
     traces::{add_replayed_traces, add_trace_block},
+    unproven::Unproven,
     verify::{run_check, verify, verify_header},
 };

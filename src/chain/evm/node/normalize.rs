@@ -59,6 +59,7 @@ pub fn write_block(
     write_header(out, query, &block.header)?;
     let (with_transactions, with_logs) = (query.brings(TRANSACTIONS), query.brings(LOGS));
     let (mut sent, mut logs) = (vec![], 0);
+    let mut loose = block.loose_logs.iter().filter(|_| with_logs).peekable();
     for (position, transaction) in block.transactions.iter().enumerate() {
         let index = if block.renumbered {
             position.to_string()
@@ -76,6 +77,10 @@ pub fn write_block(
         for log in
             transaction.receipt.iter().flat_map(|receipt| &receipt.list).filter(|_| with_logs)
         {
+            let index_of = |log: &Log<'_>| quantity(log.log_index).ok();
+            while let Some(earlier) = loose.next_if(|loose| index_of(loose) < index_of(log)) {
+                write_loose_log(out, earlier)?;
+            }
             let renumbered = (block.family == Family::Stable).then(|| logs.to_string());
             // The transaction's own hash and index are the ones that a root covers.
             write_log(
@@ -92,7 +97,12 @@ pub fn write_block(
             (transaction.hash().to_ascii_lowercase(), lower("from").unwrap_or_default());
         sent.push(Sent { index, hash, from, to: lower("to"), is_system: transaction.is_system });
     }
+    loose.try_for_each(|log| write_loose_log(out, log))?;
     Ok(sent)
+}
+
+fn write_loose_log(out: &mut BlockBuilder, log: &Log<'_>) -> Result<(), String> {
+    write_log(out, log, log.log_index, log.transaction_index, log.transaction_hash)
 }
 
 pub fn write_log(

@@ -12,6 +12,14 @@ use super::{
 pub enum Family {
     /// Also the OP stack and Arbitrum, whose own transaction types are known everywhere.
     Ethereum,
+    /// Ethereum itself, which alone has blocks from before Byzantium.
+    Mainnet,
+    /// Anvil and Hardhat.
+    Development,
+    Avalanche,
+    Celo,
+    Scroll,
+    ZkSync,
     Polygon,
     Hyperliquid,
     Cronos,
@@ -19,6 +27,9 @@ pub enum Family {
     Tempo,
     Hedera,
 }
+
+/// The first block that Celo made on the OP stack after the one that migrated its state.
+pub(super) const CELO_ON_OP_STACK: u64 = 31_056_501;
 
 #[derive(Debug)]
 pub struct Preset {
@@ -71,9 +82,23 @@ const HEDERA: Preset = Preset {
     checks: Checks::except(&[BlockHash, TxRoot, ReceiptsRoot, WithdrawalsRoot, CumulativeGasUsed]),
     ..ETHEREUM
 };
+/// A genesis block is written by hand, and need not follow its chain's rules.
+const AFTER_GENESIS: Preset = Preset { proven_from: 1, ..ETHEREUM };
+const NO_WITHDRAWALS: Preset =
+    Preset { checks: Checks::except(&[WithdrawalsRoot]), ..AFTER_GENESIS };
+const AVALANCHE: Preset = Preset { family: Family::Avalanche, ..NO_WITHDRAWALS };
+const CELO: Preset = Preset { family: Family::Celo, proven_from: CELO_ON_OP_STACK, ..OP_STACK };
+/// Its header's hash is not known to follow Ethereum's rule in every fork.
+const SCROLL: Preset = Preset {
+    family: Family::Scroll,
+    checks: Checks::except(&[BlockHash, WithdrawalsRoot]),
+    ..AFTER_GENESIS
+};
+/// Its hash covers neither root, and its receipts do not add up their gas.
+const ZKSYNC: Preset = Preset { family: Family::ZkSync, checks: Checks::NONE, ..ETHEREUM };
 
 pub const PRESETS: &[Preset] = &[
-    Preset { slug: "ethereum-mainnet", chain_id: 1, ..ETHEREUM },
+    Preset { slug: "ethereum-mainnet", chain_id: 1, family: Family::Mainnet, ..ETHEREUM },
     Preset { slug: "ethereum-sepolia", chain_id: 11_155_111, ..ETHEREUM },
     Preset { slug: "ethereum-hoodi", chain_id: 560_048, ..ETHEREUM },
     Preset { slug: "polygon-mainnet", chain_id: 137, ..POLYGON },
@@ -90,6 +115,16 @@ pub const PRESETS: &[Preset] = &[
     Preset { slug: "optimism-mainnet", chain_id: 10, proven_from: 105_235_063, ..OP_STACK },
     Preset { slug: "optimism-sepolia", chain_id: 11_155_420, ..OP_STACK },
     Preset { slug: "mode-mainnet", chain_id: 34_443, ..OP_STACK },
+    Preset { slug: "unichain-mainnet", chain_id: 130, ..OP_STACK },
+    Preset { slug: "celo-mainnet", chain_id: 42_220, ..CELO },
+    Preset { slug: "binance-mainnet", chain_id: 56, ..NO_WITHDRAWALS },
+    Preset { slug: "avalanche-mainnet", chain_id: 43_114, ..AVALANCHE },
+    Preset { slug: "avalanche-testnet", chain_id: 43_113, ..AVALANCHE },
+    Preset { slug: "linea-mainnet", chain_id: 59_144, ..NO_WITHDRAWALS },
+    Preset { slug: "scroll-mainnet", chain_id: 534_352, ..SCROLL },
+    Preset { slug: "zksync-mainnet", chain_id: 324, ..ZKSYNC },
+    Preset { slug: "zksync-sepolia", chain_id: 300, ..ZKSYNC },
+    Preset { slug: "monad-mainnet", chain_id: 143, ..NO_WITHDRAWALS },
     Preset { slug: "hyperliquid-mainnet", chain_id: 999, ..HYPERLIQUID },
     Preset { slug: "hyperliquid-testnet", chain_id: 998, ..HYPERLIQUID },
     Preset { slug: "stable-mainnet", chain_id: 988, ..STABLE },
@@ -100,7 +135,7 @@ pub const PRESETS: &[Preset] = &[
     Preset { slug: "hedera-mainnet", chain_id: 295, ..HEDERA },
     Preset { slug: "bittensor-mainnet", chain_id: 964, ..FRONTIER },
     Preset { slug: "bittensor-testnet", chain_id: 945, ..FRONTIER },
-    Preset { slug: "anvil", chain_id: 31_337, ..ETHEREUM },
+    Preset { slug: "anvil", chain_id: 31_337, family: Family::Development, ..ETHEREUM },
 ];
 
 impl Preset {

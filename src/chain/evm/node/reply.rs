@@ -1,6 +1,9 @@
 //! A node's replies about one block, read in place.
 
-use std::{collections::HashMap, fmt};
+use std::{
+    collections::{HashMap, HashSet},
+    fmt,
+};
 
 use alloy_primitives::{Bloom, keccak256};
 use serde::{
@@ -9,7 +12,7 @@ use serde::{
 };
 use serde_json::value::RawValue;
 
-use super::{Family, cronos::Repair};
+use super::{Family, cronos::Repair, preset::CELO_ON_OP_STACK};
 use crate::{
     chain::parse_number,
     support::{
@@ -100,6 +103,8 @@ pub struct NodeBlock<'a> {
     pub header: Object<'a>,
     pub transactions: Vec<Transaction<'a>>,
     pub has_receipts: bool,
+    /// The logs that belong to no transaction of the block. No root covers them.
+    pub(super) loose_logs: Vec<Log<'a>>,
     /// Bits in the header's bloom that no log accounts for.
     pub(super) leaked_bloom: Bloom,
     /// Whether transactions were removed, so that the node's indexes are off.
@@ -121,15 +126,8 @@ impl<'a> NodeBlock<'a> {
             let parsed: Vec<Option<Receipt<'a>>> =
                 if text.starts_with('[') { json::parse(text)? } else { vec![json::parse(text)?] };
             for receipt in parsed.into_iter().flatten() {
-                let mut claims = receipt
-                    .list
-                    .iter()
-                    .map(|log| log.block_hash)
-                    .chain([receipt.fields.plain("blockHash")])
-                    .flatten();
-                if claims.any(|claim| !claim.eq_ignore_ascii_case(hash)) {
-                    return Err("a receipt or a log belongs to another block".into());
-                }
+                let claims = receipt.list.iter().map(|log| log.block_hash);
+                expect_block(hash, claims.chain([receipt.fields.plain("blockHash")]))?;
                 // Hedera lists some transactions twice, once under an index that the block lacks.
                 let index =
                     receipt.fields.plain("transactionIndex").filter(|_| family == Family::Hedera);
@@ -156,6 +154,9 @@ impl<'a> NodeBlock<'a> {
             };
             transactions.push(Transaction { fields, receipt, is_system });
         }
+        // Celo's own chain gave the logs of its system calls a receipt under the block's hash.
+        let has_block_receipt = family == Family::Celo && number < CELO_ON_OP_STACK;
+        let block_receipt = has_block_receipt.then(|| by_hash.remove(&(hash, None))).flatten();
         if !by_hash.is_empty() && family != Family::Hedera {
             return Err("a receipt belongs to no transaction of the block".into());
         }
@@ -164,9 +165,22 @@ impl<'a> NodeBlock<'a> {
             header,
             transactions,
             has_receipts: receipts.is_some(),
+            loose_logs: block_receipt.map(|receipt| receipt.list).unwrap_or_default(),
             leaked_bloom: Bloom::ZERO,
             renumbered: false,
         })
+    }
+
+    /// Takes the logs that no receipt has from `eth_getLogs` for the whole block, on zkSync.
+    #[cfg_attr(not(test), allow(dead_code, reason = "no source asks for these logs"))]
+    pub fn add_loose_logs(&mut self, reply: &'a str) -> Result<(), String> {
+        let mut logs: Vec<Log<'a>> = json::parse(reply)?;
+        expect_block(self.header.need("hash")?, logs.iter().map(|log| log.block_hash))?;
+        let listed: HashSet<_> = self.transactions.iter().map(Transaction::hash).collect();
+        logs.retain(|log| !listed.contains(log.transaction_hash));
+        logs.sort_by_key(|log| quantity(log.log_index).ok());
+        self.loose_logs = logs;
+        Ok(())
     }
 
     pub fn repair(&mut self, repair: &Repair) {
@@ -196,6 +210,17 @@ impl<'a> NodeBlock<'a> {
 impl<'a> Transaction<'a> {
     pub fn hash(&self) -> &'a str {
         self.fields.plain("hash").unwrap_or_default()
+    }
+}
+
+fn expect_block<'a>(
+    hash: &str,
+    claims: impl Iterator<Item = Option<&'a str>>,
+) -> Result<(), String> {
+    if claims.flatten().all(|claim| claim.eq_ignore_ascii_case(hash)) {
+        Ok(())
+    } else {
+        Err("a receipt or a log belongs to another block".into())
     }
 }
 

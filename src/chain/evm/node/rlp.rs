@@ -13,7 +13,7 @@ const BYTES: &str = "parentHash sha3Uncles miner stateRoot transactionsRoot rece
                      logsBloom extraData mixHash withdrawalsRoot parentBeaconBlockRoot \
                      requestsHash blockAccessListHash to from input address sourceHash requestId \
                      ticketId refundTo retryTo beneficiary retryData feeToken keyId token \
-                     selector target witness account proposer";
+                     selector target witness account proposer extDataHash feeCurrency";
 
 pub type Outcome = Result<(), String>;
 

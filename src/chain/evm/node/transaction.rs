@@ -4,8 +4,8 @@ use alloy_primitives::{Address, B256, Signature, U256, keccak256};
 use serde_json::{Value, json};
 
 use super::{
-    quantity,
-    rlp::{Outcome, Rlp},
+    Family, quantity,
+    rlp::{Outcome, Rlp, decode},
     tempo,
 };
 use crate::{chain::parse_number, support::json::Object};
@@ -13,11 +13,19 @@ use crate::{chain::parse_number, support::json::Object};
 const LEGACY: u64 = 0;
 /// The last of Ethereum's own types.
 const SET_CODE: u64 = 4;
+/// Celo's, which pays its fee in a token.
+pub const FEE_CURRENCY: u64 = 0x7b;
+/// The OP stack's, which is its input and nothing else.
+const POST_EXEC: u64 = 0x7d;
+/// By EIP-2718. A higher first byte starts a legacy encoding.
+const LAST_TYPE: u8 = 0x7f;
 const DYNAMIC_FEE: &str =
     "chainId nonce maxPriorityFeePerGas maxFeePerGas gas to value input accessList";
 
 /// A type's fields: those before the signature, and those after it if it has one.
-fn layout(kind: u64) -> Result<(&'static [&'static str], Option<&'static str>), String> {
+type Layout = (&'static [&'static str], Option<&'static str>);
+
+fn layout(family: Family, kind: u64) -> Result<Layout, String> {
     Ok(match kind {
         LEGACY => (&["nonce gasPrice gas to value input"], Some("")),
         0x01 => (&["chainId nonce gasPrice gas to value input accessList"], Some("")),
@@ -43,10 +51,17 @@ fn layout(kind: u64) -> Result<(&'static [&'static str], Option<&'static str>), 
             None,
         ),
         0x6a => (&["chainId input"], None),
+        FEE_CURRENCY if family == Family::Celo => (&[DYNAMIC_FEE, "feeCurrency"], Some("")),
+        // A message from Ethereum
+        0x7e if family == Family::Scroll => (&["queueIndex gas to value input from"], None),
         // OP stack
         0x7e => (&["sourceHash from to mint value gas isSystemTx input"], None),
         _ => return Err(format!("transactions of type {kind:#x} are not known")),
     })
+}
+
+pub fn is_known(family: Family, kind: u64) -> bool {
+    matches!(kind, tempo::TYPE | POST_EXEC) || layout(family, kind).is_ok()
 }
 
 pub fn type_of(object: &Object<'_>) -> Result<u64, String> {
@@ -54,19 +69,26 @@ pub fn type_of(object: &Object<'_>) -> Result<u64, String> {
 }
 
 /// Starts an EIP-2718 envelope.
-pub fn envelope(kind: u64) -> Rlp {
-    Rlp((kind != LEGACY).then_some(kind as u8).into_iter().collect())
+pub fn envelope(kind: u64) -> Result<Rlp, String> {
+    match u8::try_from(kind) {
+        Ok(0) => Ok(Rlp::default()),
+        Ok(byte @ ..=LAST_TYPE) => Ok(Rlp(vec![byte])),
+        _ => Err(format!("{kind:#x} is too large for a transaction's type")),
+    }
 }
 
 /// The form that is hashed and put in the trie.
-pub fn encode(transaction: &Object<'_>) -> Result<Vec<u8>, String> {
+pub fn encode(family: Family, transaction: &Object<'_>) -> Result<Vec<u8>, String> {
     let kind = type_of(transaction)?;
-    let mut rlp = envelope(kind);
+    let mut rlp = envelope(kind)?;
+    if kind == POST_EXEC {
+        return Ok([rlp.0, decode(transaction.need("input")?)?].concat());
+    }
     rlp.list(|rlp| {
         if kind == tempo::TYPE {
             return tempo::write(rlp, transaction, false);
         }
-        let (before, after) = layout(kind)?;
+        let (before, after) = layout(family, kind)?;
         write_fields(rlp, transaction, before)?;
         let Some(after) = after else { return Ok(()) };
         if kind == LEGACY {
@@ -81,15 +103,18 @@ pub fn encode(transaction: &Object<'_>) -> Result<Vec<u8>, String> {
 }
 
 /// The address that signed it, or `None` for a transaction that no one signs.
-pub fn sender(transaction: &Object<'_>) -> Result<Option<Address>, String> {
+pub fn sender(family: Family, transaction: &Object<'_>) -> Result<Option<Address>, String> {
     let kind = type_of(transaction)?;
-    let mut rlp = envelope(kind);
+    let mut rlp = envelope(kind)?;
     if kind == tempo::TYPE {
         rlp.list(|rlp| tempo::write(rlp, transaction, true))?;
         return tempo::sender(&transaction.get("signature")?, keccak256(rlp.0)).map(Some);
     }
-    let (before, Some(after)) = layout(kind)? else { return Ok(None) };
-    if is_unsigned(transaction) {
+    if kind == POST_EXEC {
+        return Ok(Some(Address::ZERO));
+    }
+    let (before, Some(after)) = layout(family, kind)? else { return Ok(None) };
+    if is_unsigned(transaction) || (family == Family::Development && is_mock_signed(transaction)) {
         return Ok(None);
     }
     rlp.list(|rlp| {
@@ -107,6 +132,11 @@ pub fn sender(transaction: &Object<'_>) -> Result<Option<Address>, String> {
 
 fn is_unsigned(transaction: &Object<'_>) -> bool {
     number(transaction, "r").is_zero() && number(transaction, "s").is_zero()
+}
+
+/// Hardhat writes the address of an account that it impersonates in place of a signature.
+fn is_mock_signed(transaction: &Object<'_>) -> bool {
+    ["r", "s"].iter().all(|half| number(transaction, half) == number(transaction, "from"))
 }
 
 /// Anvil signs nothing for an account that it impersonates, and hashes the sender along with the
@@ -219,7 +249,7 @@ mod tests {
             own.as_object_mut().unwrap().extend(shared.as_object().unwrap().clone());
             let hash_of = |text: String| {
                 let transaction = Object::parse(&text).unwrap();
-                impersonated_hash(&transaction, &encode(&transaction).unwrap())
+                impersonated_hash(&transaction, &encode(Family::Development, &transaction).unwrap())
             };
             assert_eq!(hash_of(own.to_string()), hash.parse().ok());
             own["r"] = "0x1".into();
