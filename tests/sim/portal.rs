@@ -169,7 +169,7 @@ fn select(item: &Value, fields: &Value) -> Value {
             .find_map(|(prefix, group)| Some((group, name.strip_prefix(prefix)?)));
         match nested {
             Some((group, name)) => {
-                selected[group][name[..1].to_lowercase() + &name[1..]] = value.clone()
+                selected[group][name[..1].to_lowercase() + &name[1..]] = value.clone();
             }
             None => selected[name] = value.clone(),
         }

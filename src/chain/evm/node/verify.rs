@@ -1,16 +1,19 @@
 //! Runs the checks on a block, and decides what may go unproven.
 
+use alloy_primitives::{U256, uint};
 use itertools::Itertools;
 
 use super::{
-    Check, Checks, Family, NodeBlock, Unproven, bloom, body, header, quantity, receipts,
+    Check, Checks, Family, NodeBlock, Unproven, bloom, body, header, receipts,
     rlp::Outcome,
-    transaction::{FEE_CURRENCY, type_of},
+    transaction::{FEE_CURRENCY, number, type_of},
 };
 use crate::support::json::Object;
 
 /// The first block of Ethereum whose receipts have a status.
-const BYZANTIUM: u64 = 4_370_000;
+const BYZANTIUM: U256 = uint!(4_370_000_U256);
+/// The floor of Ethereum's proof of work.
+const LEAST_DIFFICULTY: U256 = uint!(131_072_U256);
 
 /// Runs `checks`, and returns what they could not prove. An error names the check and how to turn
 /// it off.
@@ -87,7 +90,7 @@ fn prove(block: &NodeBlock<'_>, check: Check) -> Result<Vec<Unproven>, String> {
 /// Why an honest node's receipts lack something that the root covers, if they do.
 fn incomplete_receipts(block: &NodeBlock<'_>) -> Result<Option<Unproven>, String> {
     Ok(match block.family {
-        Family::Mainnet if quantity(block.header.need("number")?)? < BYZANTIUM => block
+        Family::Mainnet if is_before_byzantium(&block.header) => block
             .rooted_receipts()
             .any(|receipt| receipts::state_root(receipt).is_none())
             .then_some(Unproven::ReceiptsWithoutRoot),
@@ -97,6 +100,11 @@ fn incomplete_receipts(block: &NodeBlock<'_>) -> Result<Option<Unproven>, String
         }
         _ => None,
     })
+}
+
+/// A development chain may borrow Ethereum's id, but its early blocks have no proof of work.
+fn is_before_byzantium(header: &Object<'_>) -> bool {
+    number(header, "number") < BYZANTIUM && number(header, "difficulty") >= LEAST_DIFFICULTY
 }
 
 /// An unknown type spares a block the transactions root, so the receipts root has to show the type

@@ -1,5 +1,7 @@
 //! What may go unproven, and that a node cannot make it so.
 
+use alloy_primitives::U256;
+
 use super::{Check::*, *};
 
 const BYZANTIUM: u64 = 4_370_000;
@@ -10,6 +12,11 @@ fn of_type(kind: u8) -> Sent {
 
 fn block_of(sent: &[Sent]) -> Replies {
     Replies::new(Family::Ethereum, 9, sent, None)
+}
+
+fn mined(block: Replies) -> Replies {
+    let header = Header { difficulty: U256::from(1u64 << 34), ..block.header.clone() };
+    block.with_header(show_header(&header))
 }
 
 #[test]
@@ -53,7 +60,7 @@ fn an_unknown_type_without_receipts_does_not_turn_a_check_off() {
 #[test]
 fn receipts_may_lack_their_root_only_before_byzantium() {
     let sent = [unsigned_legacy(0)];
-    let with_root = |family, number| Replies::new(family, number, &sent, Some(B256::ZERO));
+    let with_root = |family, number| mined(Replies::new(family, number, &sent, Some(B256::ZERO)));
     let honest = with_root(Family::Mainnet, BYZANTIUM - 1);
     honest.assert_passes(&[]);
     honest.with("/receipts/0/logs/0/data", "0x08").assert_fails(ReceiptsRoot);
@@ -66,8 +73,10 @@ fn receipts_may_lack_their_root_only_before_byzantium() {
     for other in [with_root(Family::Mainnet, BYZANTIUM), with_root(Family::Ethereum, 1)] {
         other.with("/receipts/0/root", ()).assert_fails(ReceiptsRoot);
     }
-    let later = Replies::new(Family::Mainnet, BYZANTIUM, &sent, None);
+    let later = mined(Replies::new(Family::Mainnet, BYZANTIUM, &sent, None));
     later.with("/number", "0x1").assert_fails(BlockHash);
+    let without_work = Replies::new(Family::Mainnet, 1, &sent, None);
+    without_work.with("/receipts/0/logs/0/data", "0x08").assert_fails(ReceiptsRoot);
 }
 
 #[test]
