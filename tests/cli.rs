@@ -67,3 +67,25 @@ fn a_mistyped_address_and_a_start_past_the_head_are_pointed_out() {
     squid.wait_for_log("waiting for block 5,000: the chain is at 20");
     assert_eq!(squid.log().matches("6eB49 fails its checksum").count(), 1);
 }
+
+#[test]
+fn init_takes_an_abi_with_long_names_and_faulty_entries() {
+    let long = "Very".repeat(15);
+    let abi = format!(r#"["event {long}Long()", "event {long}Longer()", "event Odd(Lost a)"]"#);
+    let project = Project::new("");
+    let written = project
+        .write("null.json", abi)
+        .run("init --manifest new/squid.yaml --abi null.json")
+        .succeeds();
+    let migrated = project
+        .set("PORTAL_URL", "http://127.0.0.1:1")
+        .run("migrate --manifest new/squid.yaml")
+        .succeeds();
+    assert_eq!(
+        [&written, &migrated].map(|outcome| outcome.stderr.matches("\"Odd\"").count()),
+        [1, 1]
+    );
+    let tables = project.rows("select tablename from pg_tables where schemaname = 'public'");
+    assert_eq!(tables.len(), 2);
+    assert!(tables.iter().any(|table| written.stdout.contains(&format!("from {table} "))));
+}

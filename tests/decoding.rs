@@ -85,12 +85,11 @@ fn a_log_that_does_not_fit_is_counted_and_left_out() {
     let project = Project::new(&manifest(&[TRANSFERS, &format!("prometheus: {{port: {port}}}")]));
     let nft =
         Log { topics: [&good.topics[..], &[B256::ZERO]].concat(), data: [].into(), ..good.clone() };
-    let dirty =
-        Log { topics: vec![good.topics[0], B256::repeat_byte(1), B256::ZERO], ..good.clone() };
+    let bare = Log { topics: vec![good.topics[0]], ..good.clone() };
     let short = Log { data: [1].into(), ..good.clone() };
     let padded = Log { data: [&good.data[..], &[9; 5]].concat().into(), ..good.clone() };
     let chain = Chain::new(1);
-    let portal = Server::portal(chain.mine_logs([nft, dirty, good, short, padded]));
+    let portal = Server::portal(chain.mine_logs([nft, bare, good, short, padded]));
     let squid = project.set("PORTAL_URL", &portal.url).start("process");
     project.wait_for_head("eth", &chain);
     assert_eq!(project.rows("select log_index, value from transfers order by 1"), ["2|1", "4|1"]);
@@ -190,4 +189,55 @@ fn every_table_has_a_key_for_logical_replication() {
     let keyless = "select relname from pg_class c where relkind = 'r' and relnamespace::regnamespace::text in ('public', 'eth_processor')
         and not exists (select from pg_index where indrelid = c.oid and indisprimary)";
     assert_eq!(project.rows(keyless), [""; 0]);
+}
+
+#[test]
+fn junk_in_padding_is_masked_and_a_decimal_keeps_its_scale() {
+    let junk = B256::repeat_byte(0xab);
+    let word = DynSolValue::FixedBytes(junk, 32);
+    let values = vec![word.clone(), DynSolValue::Array(vec![word]), value("int256", "-25")];
+    let log = Log::new(TOKEN, "Set(address,bytes2,address[],fixed168x10)", &[junk], values);
+    let events = "events: [{table: sets, signature: 'Set(address indexed a, bytes2 b, address[] c, decimal d)'}]";
+    let address = format!("0x{}", "ab".repeat(20));
+    assert_eq!(
+        indexed(&[events], &[], vec![log]).rows("select a, b, c ->> 0, d from sets"),
+        [format!("{address}|0xabab|{address}|-25")]
+    );
+}
+
+#[test]
+fn a_parameter_keeps_its_name_beside_an_included_column() {
+    let log = Log::new(TOKEN, "Relayed(uint8)", &[], vec![value("uint8", "7")]);
+    let events = "events: [{table: relays, signature: Relayed(uint8 transactionGasUsed), include: {transaction: [gasUsed]}}]";
+    let select = "select transaction_gas_used, transaction_gas_used_included from relays";
+    assert_eq!(indexed(&[events], &[], vec![log]).rows(select), ["7|21000"]);
+}
+
+#[test]
+fn an_anonymous_event_is_known_by_its_contract_and_its_shape() {
+    let abi = json!([
+        "event Noted(uint256 indexed who, uint8 n) anonymous",
+        "event Bare(uint8 n) anonymous",
+        "event Paid(uint8 n)"
+    ]);
+    let number = |n: &str| vec![value("uint8", n)];
+    let anonymous = |address, topics: &[u8], values| Log {
+        topics: topics.iter().map(|&topic| B256::with_last_byte(topic)).collect(),
+        ..Log::new(address, "", &[], values)
+    };
+    let logs = vec![
+        anonymous(TOKEN, &[5], number("1")),
+        anonymous(TOKEN, &[6], number("2")),
+        anonymous(TOKEN, &[], number("3")),
+        Log::new(TOKEN, "Paid(uint8)", &[], number("4")),
+        anonymous(holder(1), &[5], number("5")),
+        anonymous(TOKEN, &[5], [number("6"), number("6")].concat()),
+    ];
+    let events = format!(
+        "events: [{{table: t, abi: abi.json, address: {TOKEN}}},
+  {{table: sixes, abi: abi.json, event: Noted, address: {TOKEN}, where: {{who: 6}}}}]"
+    );
+    let project = indexed(&[&events], &[("abi.json", abi)], logs);
+    let stored = |table| project.rows(&format!("select n from {table} order by 1")).join(" ");
+    assert_eq!(["t_noted", "t_bare", "t_paid", "sixes"].map(stored), ["1 2", "3", "4", "2"]);
 }

@@ -315,3 +315,27 @@ fn the_tip_is_followed_while_a_gap_is_open_and_the_gap_survives_a_kill() {
     project.assert_equals_clean_run(&[("eth", &chain)]);
     assert_eq!(project.rows(PINGS), ["1", "2", "3"]);
 }
+
+#[test]
+fn children_may_be_announced_in_structs_and_lists() {
+    let leg = |other: u64, child: u64| {
+        DynSolValue::Tuple(vec![holder(other).into(), holder(child).into()])
+    };
+    let values = vec![
+        leg(1, 2),
+        DynSolValue::Array(vec![holder(3).into(), holder(4).into()]),
+        DynSolValue::Array(vec![leg(5, 6), leg(7, 8)]),
+    ];
+    let opened =
+        Log::new(FACTORY, "Opened((address,address),address[],(address,address)[])", &[], values);
+    let events = "
+events:
+  - {table: opened, signature: 'struct Leg { address coin; address priceFeed; } Opened(Leg terms, address[] pools, Leg[] legs)'}
+  - {table: pings, signature: Ping(uint256 n), factory: {table: opened, column: terms.price_feed}}
+  - {table: pings, signature: Ping(uint256 n), factory: {table: opened, column: pools}}
+  - {table: pings, signature: Ping(uint256 n), factory: {table: opened, column: 'legs[].priceFeed'}}";
+    let chain = Chain::new(1);
+    let (project, _portal, _node) = project(&[events], &chain);
+    project.index(chain.mine_logs([opened]).mine_logs((1..=8).map(|child| ping(child, child))));
+    assert_eq!(project.rows(PINGS), ["2", "3", "4", "6", "8"]);
+}

@@ -29,6 +29,11 @@ fn a_mistake_is_named_with_its_place_before_the_database_is_touched() {
         (event("where: {form: 0x01}"), &["form", "from"]),
         ("events: [{table: t, abi: abi.json, event: Swap}]".into(), &["no event `Swap`", "Sync"]),
         ("events: [{table: t, abi: abi.json, event: Odd}]".into(), &["Odd", "`address.` is not"]),
+        ("events: [{table: t, signature: Note() anonymous}]".into(), &["anonymous", "`address`"]),
+        (
+            "events: [{table: t, signature: 'E((address feed) terms)'}, {table: u, signature: F(), factory: {table: t, column: terms}}]".into(),
+            &["terms.feed"],
+        ),
         ("events: [{table: t, abi: absent.json}]".into(), &["absent.json", "cannot be read"]),
         (format!("events: [{{table: {}, {TRANSFER}}}]", "t".repeat(60)), &["too long", "shorten"]),
         (

@@ -2,6 +2,7 @@
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
 
 use crate::{
     mocks::{LinePortal, number},
@@ -316,4 +317,72 @@ fn the_api_filters_addresses_by_their_letter_case() {
     };
     assert_eq!(found(key(1)), json!([{"instructionAddress": [0], "amount": "1"}]));
     assert_eq!(found(key(1).to_lowercase()), json!([]));
+}
+
+#[test]
+fn a_batch_gives_a_row_for_each_instruction_that_it_wraps() {
+    let wrapped = |accounts: u8, tag: u8, amount: u64| {
+        [&[accounts, 9, tag][..], &amount.to_le_bytes()].concat()
+    };
+    let batch =
+        [vec![255], wrapped(3, 3, 10), wrapped(3, 7, 20), wrapped(4, 3, 30), wrapped(3, 3, 40)]
+            .concat();
+    let with_fee = [&[26, 1][..], &50u64.to_le_bytes(), &[6], &2u64.to_le_bytes()].concat();
+    let calls = vec![
+        instruction(0, &[0, 1], TOKEN, &(1..=13).collect::<Vec<_>>(), &batch),
+        instruction(0, &[1], TOKEN, &[1], &batch),
+        instruction(0, &[2], TOKEN_2022, &[1, 2, 3, 4], &with_fee),
+    ];
+    let entries = format!(
+        "calls:
+  - {{table: token, idl: spl-token}}
+  - {{table: some, idl: spl-token, instruction: transfer, where: {{source: {0}}}}}
+  - {{table: some, idl: spl-token, instruction: transfer, where: {{source: [{0}, {1}]}}}}
+  - {{table: fees, idl: spl-token, instruction: transferCheckedWithFee}}",
+        key(1),
+        key(11)
+    );
+    let (project, _portal) = project(&[&entries], vec![block(None, 5, calls)]);
+    let outcome = project.set("TO", 5).run("process").succeeds();
+    assert!(outcome.stderr.contains("its batch lacks"));
+    assert_eq!(
+        project.rows("select instruction_address, amount, source, remaining_accounts ->> 0 is null from token_transfer order by 1"),
+        [format!("[0, 1, 0]|10|{}|t", key(1)), format!("[0, 1, 2]|30|{}|f", key(7)), format!("[0, 1, 3]|40|{}|t", key(11))]
+    );
+    assert_eq!(project.rows("select amount from token_mint_to"), ["20"]);
+    assert_eq!(project.rows("select amount from \"some\" order by 1"), ["10", "40"]);
+    assert_eq!(
+        project.rows("select amount, decimals, fee, mint from fees"),
+        [format!("50|6|2|{}", key(2))]
+    );
+}
+
+#[test]
+fn an_old_idl_is_taken_with_its_odd_names_and_short_calls() {
+    let args = json!([{"name": "size", "type": "u8"}, {"name": "limit", "type": "u16"}]);
+    let idl = json!({"metadata": {"address": key(9)}, "instructions": [
+        {"name": "odd", "args": [{"name": "it", "type": {"defined": "Lost"}}]},
+        {"name": "route2", "args": args},
+        {"name": "long".repeat(20), "args": []},
+    ]});
+    let call = |transaction, at, name: &str, args: &[u8]| {
+        let data = [&Sha256::digest(format!("global:{name}"))[..8], args].concat();
+        instruction(transaction, &[at], &key(9), &[], &data)
+    };
+    let calls = vec![
+        call(0, 0, "route2", &[1, 7, 0]),
+        call(0, 1, "route_2", &[2]),
+        // Half an argument, and a failure, prove nothing.
+        call(0, 2, "route2", &[3, 7]),
+        call(1, 0, "route2", &[4]),
+    ];
+    let entry = "calls: [{table: dex, idl: dex.json, includeFailed: true}]";
+    let (project, _portal) = project(&[entry], vec![block(None, 5, calls)]);
+    let outcome = project.write("dex.json", idl.to_string()).set("TO", 5).run("process").succeeds();
+    assert!(outcome.stderr.contains("`odd` cannot be used"));
+    assert_eq!(
+        project.rows("select size, coalesce(\"limit\", -1) from dex_route2 order by 1"),
+        ["1|7", "2|-1"]
+    );
+    assert_eq!(project.rows("select count(*) from pg_tables where tablename like 'dex%'"), ["2"]);
 }

@@ -21,7 +21,7 @@ pub struct Coverage {
     pub list: String,
     pub filters: BTreeMap<String, Condition>,
     pub relations: BTreeSet<String>,
-    /// The table and column that announce its contracts.
+    /// The table and the column, or the path into one, that announce its contracts.
     pub factory: Option<(String, String)>,
     pub range: BlockRange,
 }
@@ -76,8 +76,8 @@ impl Coverage {
     }
 
     fn filling(self, plan: &Plan, table: usize, announcer: Option<Announcer>) -> Self {
-        let factory = announcer.map(|Announcer { table, column }| {
-            (plan.tables[table].name.clone(), plan.tables[table].columns[column].name.clone())
+        let factory = announcer.map(|announcer| {
+            (plan.tables[announcer.table].name.clone(), plan.column_path(announcer))
         });
         let name = &plan.tables[table].name;
         Self { table: Some(name.clone()), tables: vec![name.clone()], factory, ..self }

@@ -15,6 +15,8 @@ pub type Announced = AddressMap<u64>;
 
 pub struct Decoder {
     plan: Arc<Plan>,
+    /// The plan's ways to fill a table, each in all its forms.
+    forms: Vec<Decoded>,
     lookups: Vec<Lookup>,
     children: HashMap<Announcer, Announced>,
 }
@@ -29,8 +31,9 @@ struct Lookup {
 impl Decoder {
     /// `children` holds what the plan's factories have announced in the stored blocks.
     pub fn new(plan: Arc<Plan>, mut children: HashMap<Announcer, Announced>) -> Self {
+        let forms: Vec<_> = plan.decoded.iter().flat_map(Decoded::forms).collect();
         let mut lookups: Vec<Lookup> = vec![];
-        for (at, Decoded { request, selector, .. }) in plan.decoded.iter().enumerate() {
+        for (at, Decoded { request, selector, .. }) in forms.iter().enumerate() {
             let (kind, field) =
                 (request.kind, plan.dialect.kinds[request.kind].filters[*selector].reads[0]);
             let known =
@@ -51,7 +54,7 @@ impl Decoder {
         for factory in plan.factories() {
             children.entry(factory).or_default();
         }
-        Self { plan, lookups, children }
+        Self { plan, forms, lookups, children }
     }
 
     /// Appends a block's rows to `rows`, which has one entry for each table, and reports each
@@ -65,22 +68,24 @@ impl Decoder {
         // A child may act before the event that announces it, and may announce others.
         while self.discover(block) {}
         self.plan.raw.extract(&self.plan, block, rows);
+        // The rows that an item has given, each by its table and its place in the item.
+        let mut filled = vec![];
         for (item, candidates) in self.candidates(block) {
-            let (mut filled, mut misfit) = (None, None);
-            for decoded in candidates {
-                if filled == Some(decoded.table) || !self.selects(decoded, block, item) {
-                    continue;
-                }
+            let mut misfit = None;
+            filled.clear();
+            for decoded in candidates.filter(|decoded| self.selects(decoded, block, item)) {
                 let (table, rows) = (&self.plan.tables[decoded.table], &mut rows[decoded.table]);
-                match rows.push(table, &self.plan.chain, block.id.number, |row| {
-                    decoded.decoder.decode(block, item, row)
-                }) {
-                    Ok(_) => filled = Some(decoded.table),
-                    Err(why) => misfit = Some((decoded.table, why)),
-                }
+                decoded.decoder.rows(block, item, &mut |place, fill| {
+                    if !filled.contains(&(decoded.table, place)) {
+                        match rows.push(table, &self.plan.chain, block.id.number, fill) {
+                            Ok(_) => filled.push((decoded.table, place)),
+                            Err(why) => misfit = Some((decoded.table, why)),
+                        }
+                    }
+                });
             }
             // An item that another table took is simply that other event.
-            if let (None, Some((table, why))) = (filled, misfit) {
+            if let Some((table, why)) = misfit.filter(|_| filled.is_empty()) {
                 report(table, why);
             }
         }
@@ -102,7 +107,7 @@ impl Decoder {
         self.lookups.iter().flat_map(move |lookup| {
             block.items(lookup.kind).filter_map(move |item| {
                 let found = lookup.by_value.get(item.get(lookup.field)?)?;
-                Some((item, found.iter().map(|&at| &self.plan.decoded[at])))
+                Some((item, found.iter().map(|&at| &self.forms[at])))
             })
         })
     }
@@ -135,10 +140,8 @@ impl Decoder {
                         let table = &self.plan.tables[decoded.table];
                         let row = scratch
                             .push(table, "", 0, |row| decoded.decoder.decode(block, item, row));
-                        let child = row
-                            .ok()
-                            .and_then(|row| row.text(factory.column)?.parse::<Address>().ok());
-                        found.extend(child.map(|child| (factory, child)));
+                        let children = row.map(|row| self.plan.addresses_in_row(factory, row));
+                        found.extend(children.into_iter().flatten().map(|child| (factory, child)));
                     }
                 }
             }

@@ -22,7 +22,7 @@ pub use self::{
     announcements::Announcements,
     block::{Block, BlockBuilder, Item, ItemWriter},
     coverage::{Coverage, READS, followers, plan_for_gaps, subtract},
-    decoded::{Announcer, Decoded, Follow, ItemDecoder, Misfit},
+    decoded::{AddressPlace, Alias, Announcer, Decoded, Fill, Follow, ItemDecoder, Misfit},
     decoder::{Announced, Decoder},
     dialect::{Dialect, Fields, Filter, Format, HEADER, ItemKind, Link, Place, Test},
     line::parse_line,

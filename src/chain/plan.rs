@@ -1,9 +1,14 @@
 //! Everything that one chain stores, checked and ready to run.
 
+use alloy_primitives::Address;
 use itertools::Itertools;
+use serde_json::Value;
 
 use super::{Announcer, Decoded, Dialect, HEADER, Query, Raw, evm::Read};
-use crate::model::{BlockRange, table::Table};
+use crate::model::{
+    BlockRange,
+    table::{Row, Table},
+};
 
 #[derive(Clone, Debug)]
 pub struct Plan {
@@ -17,6 +22,12 @@ pub struct Plan {
     /// Sorted by table.
     pub decoded: Vec<Decoded>,
     pub reads: Vec<Read>,
+    /// The keys that lead to announced addresses inside JSON.
+    pub member_paths: Vec<Vec<String>>,
+    /// Tables that a store of format 1 may hold or lack under the same manifest, whether or not
+    /// they are among `tables`.
+    #[expect(dead_code, reason = "no store asks yet")]
+    pub optional_tables: Vec<String>,
 }
 
 impl Plan {
@@ -31,8 +42,8 @@ impl Plan {
         for table in &self.raw.tables {
             query.fields[table.kind] |= table.fields.iter().copied().collect();
         }
-        for decoded in &self.decoded {
-            query.add(decoded.request.clone());
+        for decoded in self.decoded.iter().flat_map(Decoded::forms) {
+            query.add(decoded.request);
             decoded.decoder.reads(&mut query.fields);
         }
         for (fields, kind) in query.fields.iter_mut().zip(&self.dialect.kinds) {
@@ -79,5 +90,41 @@ impl Plan {
 
     pub fn factories(&self) -> impl Iterator<Item = Announcer> {
         self.decoded.iter().filter_map(|decoded| Some(decoded.follow?.factory)).unique()
+    }
+
+    /// The addresses that an announcer names in the text of one of its cells.
+    pub fn addresses(&self, announcer: Announcer, cell: &str) -> Vec<Address> {
+        let Some(path) = announcer.path else { return cell.parse().into_iter().collect() };
+        let mut found = vec![];
+        gather(
+            &serde_json::from_str(cell).unwrap_or_default(),
+            &self.member_paths[path],
+            &mut found,
+        );
+        found
+    }
+
+    /// The addresses that an announcer names in a row of its table.
+    pub fn addresses_in_row(&self, announcer: Announcer, row: Row<'_>) -> Vec<Address> {
+        let cell = match announcer.path {
+            Some(_) => row.json(announcer.column),
+            None => row.text(announcer.column),
+        };
+        cell.map(|cell| self.addresses(announcer, cell)).unwrap_or_default()
+    }
+
+    /// An announcer's column and members, like `terms.feed`.
+    pub fn column_path(&self, Announcer { table, column, path }: Announcer) -> String {
+        let members = path.into_iter().flat_map(|path| &self.member_paths[path]);
+        std::iter::once(&self.tables[table].columns[column].name).chain(members).join(".")
+    }
+}
+
+fn gather(json: &Value, keys: &[String], found: &mut Vec<Address>) {
+    match (json, keys) {
+        (Value::Array(items), _) => items.iter().for_each(|item| gather(item, keys, found)),
+        (Value::String(text), []) => found.extend(text.parse::<Address>()),
+        (_, [key, rest @ ..]) => gather(&json[key], rest, found),
+        _ => {}
     }
 }

@@ -11,6 +11,7 @@ use std::{
 use anyhow::{Context, Result, bail};
 use itertools::Itertools;
 use serde_json::json;
+use tracing::warn;
 
 use super::{Options, block_number, invocation::Usage, output};
 use crate::{
@@ -20,7 +21,7 @@ use crate::{
         node::{PRESETS, Preset},
     },
     manifest::{json_schema, suggest},
-    model::table::{check_name, snake_case},
+    model::table::{MAX_NAME_BYTES, check_name, part_name, shorten, snake_case},
     support::text_file,
 };
 
@@ -90,15 +91,13 @@ pub fn run(arguments: &Arguments, options: &Options) -> Result<()> {
     if path.exists() {
         bail!("{} exists, and is left as it is: name another file with --manifest", path.display());
     }
-    let chain =
-        options.chain.clone().unwrap_or_else(|| snake_case(network.trim_end_matches("-mainnet")));
-    check_name(&chain).map_err(Usage)?;
+    let chain = chain_name(options.chain.as_deref(), &network)?;
     let folder =
         path.parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
     fs::create_dir_all(folder).with_context(|| format!("cannot create {}", folder.display()))?;
     let (entries, first_table) =
         match (&arguments.abi, arguments.template.map(Template::events).unwrap_or_default()) {
-            (Some(abi), _) => from_abi(abi, folder)?,
+            (Some(abi), _) => from_abi(abi, folder, arguments.address.is_some())?,
             (None, events) => (
                 events
                     .iter()
@@ -142,6 +141,22 @@ pub fn run(arguments: &Arguments, options: &Options) -> Result<()> {
     ))
 }
 
+/// A chain's name also starts that of its state schema.
+fn chain_name(given: Option<&str>, network: &str) -> Result<String, Usage> {
+    const ENDING: &str = "_processor";
+    let of_network = snake_case(network.trim_end_matches("-mainnet"));
+    let name =
+        given.map_or_else(|| shorten(of_network, MAX_NAME_BYTES - ENDING.len()), String::from);
+    let schema = format!("{name}{ENDING}");
+    check_name(&name).and_then(|()| check_name(&schema)).map_err(Usage)?;
+    if schema.starts_with("pg_") {
+        return Err(Usage(format!(
+            "Postgres keeps names like `{schema}` for itself: choose another with --chain"
+        )));
+    }
+    Ok(name)
+}
+
 /// The Portal has more datasets than there are presets, so any slug will do.
 fn network(given: &str) -> Result<String> {
     let slug = given
@@ -161,20 +176,14 @@ fn network(given: &str) -> Result<String> {
 
 /// The manifest's entry, and the name of its first table. An ABI from elsewhere is copied beside
 /// the manifest.
-fn from_abi(path: &Path, folder: &Path) -> Result<(Vec<String>, String)> {
+fn from_abi(path: &Path, folder: &Path, names_contract: bool) -> Result<(Vec<String>, String)> {
     let unusable = |why| Usage(format!("{} {why}", path.display()));
     let text = text_file::read(path).map_err(unusable)?;
-    let events = AbiFile::parse(&text).map_err(unusable)?.all(EntryKind::Event).map_err(Usage)?;
-    let Some(first) = events
-        .iter()
-        .find(|event| events.iter().filter(|other| other.name == event.name).count() == 1)
-        .or(events.first())
-    else {
-        return Err(unusable(
-            "has no event: if the contract is a proxy, use its implementation's ABI".into(),
-        )
-        .into());
+    let whole = AbiFile::parse(&text).map_err(unusable)?.whole(EntryKind::Event, names_contract);
+    let Some((first, _)) = whole.tables.first() else {
+        return Err(unusable(whole.why_empty(EntryKind::Event)).into());
     };
+    whole.warnings.iter().for_each(|warning| warn!("{}: {warning}", path.display()));
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     let inside = path.canonicalize()?.strip_prefix(folder.canonicalize()?).map(Path::to_owned);
     let relative = inside.clone().unwrap_or_else(|_| Path::new("abi").join(&*name));
@@ -186,18 +195,19 @@ fn from_abi(path: &Path, folder: &Path) -> Result<(Vec<String>, String)> {
     let is_usable = stem.starts_with(|c: char| c.is_ascii_alphabetic())
         && stem.is_ascii()
         && stem.len() <= 20
-        && !["abi", "squid", "batch"].iter().any(|taken| stem.starts_with(taken));
+        && !["abi", "squid", "batch", "null"].iter().any(|taken| stem.starts_with(taken));
     let table = if is_usable { stem } else { "contract".into() };
     let entry = format!(
         "table: {table}   # fills {table}_<event> for each event; add `event: Name` for just \
          one\n        abi: {}",
         scalar(&relative.to_string_lossy())
     );
-    Ok((vec![entry], format!("{table}_{}", snake_case(&first.name))))
+    Ok((vec![entry], part_name(&table, first)))
 }
 
 fn scalar(text: &str) -> String {
-    let is_plain = text.chars().all(|c| c.is_ascii_alphanumeric() || "_./".contains(c));
+    let is_plain = text.chars().all(|c| c.is_ascii_alphanumeric() || "_./".contains(c))
+        && !text.eq_ignore_ascii_case("null");
     if is_plain { text.into() } else { json!(text.replace("${", "$${")).to_string() }
 }
 

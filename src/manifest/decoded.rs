@@ -12,8 +12,8 @@ use super::{
     values::{choose, within},
 };
 use crate::{
-    chain::{Announcer, Decoded, Dialect, Follow, ItemDecoder, Request},
-    model::table::{Table, check_name},
+    chain::{Alias, Announcer, Decoded, Dialect, Follow, ItemDecoder, Request},
+    model::table::{ColumnType, Table, check_name, part_name},
 };
 
 impl DecodedSpec {
@@ -39,7 +39,7 @@ impl DecodedSpec {
     pub fn table_name(&self, part: Option<&str>, place: &Place<'_>) -> Result<String> {
         let table =
             self.table.as_deref().ok_or("this needs a `table`: add its name").or_at(place)?.trim();
-        Ok(part.map_or_else(|| table.into(), |part| format!("{table}_{part}")))
+        Ok(part.map_or_else(|| table.into(), |part| part_name(table, part)))
     }
 }
 
@@ -47,6 +47,8 @@ impl DecodedSpec {
 #[derive(Default)]
 pub struct Tables<'a> {
     pub all: Vec<Table>,
+    pub optional: Vec<String>,
+    pub member_paths: Vec<Vec<String>>,
     entries: Vec<(Decoded, Filler<'a>)>,
     announcing: Vec<usize>,
 }
@@ -58,6 +60,7 @@ pub struct Filler<'a> {
     pub selector: usize,
     /// The field that names the contract.
     pub contract: usize,
+    pub alias: Option<Alias>,
 }
 
 impl<'a> Tables<'a> {
@@ -99,37 +102,56 @@ impl<'a> Tables<'a> {
         table: Table,
         request: Request,
         decoder: Arc<dyn ItemDecoder>,
-        filler: Filler<'a>,
+        mut filler: Filler<'a>,
     ) -> Result<()> {
         let table = self.add_table(table, &filler.place.key("table"))?;
         self.entries.push((
-            Decoded { table, request, selector: filler.selector, follow: None, decoder },
+            Decoded {
+                table,
+                request,
+                selector: filler.selector,
+                follow: None,
+                decoder,
+                alias: filler.alias.take(),
+            },
             filler,
         ));
         Ok(())
     }
 
-    pub fn announcer(&self, place: &Place<'_>) -> Result<Announcer> {
+    pub fn announcer(&mut self, place: &Place<'_>) -> Result<Announcer> {
         let spec: AnnouncerSpec = place.read()?;
         let decoded: Vec<_> =
             self.entries.iter().map(|(decoded, _)| decoded.table).unique().collect();
         let names = decoded.iter().map(|&table| self.all[table].name.as_str());
         let table = decoded[choose(&spec.table, names, "decoded table", &place.key("table"))?];
         let mut fillers = self.entries.iter().filter(|(decoded, _)| decoded.table == table);
-        let addresses = fillers
-            .next()
-            .map(|(decoded, _)| decoded.decoder.address_columns())
-            .unwrap_or_default();
-        let names = addresses.iter().map(|&column| self.all[table].columns[column].name.as_str());
-        Ok(Announcer {
-            table,
-            column: addresses[choose(&spec.column, names, "address column", &place.key("column"))?],
-        })
+        let mut places =
+            fillers.next().map(|(decoded, _)| decoded.decoder.address_places()).unwrap_or_default();
+        let columns = &self.all[table].columns;
+        let names = places
+            .iter()
+            .map(|(column, keys)| std::iter::once(&columns[*column].name).chain(keys).join("."))
+            .collect_vec();
+        let wanted = spec.column.replace("[]", "").replace("[*]", "");
+        let (column, keys) = places.swap_remove(choose(
+            &wanted,
+            names.iter().map(String::as_str),
+            "address column",
+            &place.key("column"),
+        )?);
+        let path = (columns[column].ty == ColumnType::Json).then(|| {
+            self.member_paths.iter().position(|known| *known == keys).unwrap_or_else(|| {
+                self.member_paths.push(keys);
+                self.member_paths.len() - 1
+            })
+        });
+        Ok(Announcer { table, column, path })
     }
 
-    pub fn finish(mut self, dialect: &Dialect, start: u64) -> Result<(Vec<Table>, Vec<Decoded>)> {
+    pub fn finish(&mut self, dialect: &Dialect, start: u64) -> Result<Vec<Decoded>> {
         for at in 0..self.entries.len() {
-            let Filler { place, contract, .. } = &self.entries[at].1;
+            let (place, field) = (self.entries[at].1.place.clone(), self.entries[at].1.contract);
             if place.key("factory").exists() {
                 if dialect.name != "evm" {
                     place.forbid(&["factory"], "only EVM chains have factories")?;
@@ -138,8 +160,7 @@ impl<'a> Tables<'a> {
                     &["address"],
                     "with a `factory`, the addresses are those it announces",
                 )?;
-                let follow =
-                    Follow { factory: self.announcer(&place.key("factory"))?, field: *contract };
+                let follow = Follow { factory: self.announcer(&place.key("factory"))?, field };
                 self.announcing.push(follow.factory.table);
                 self.entries[at].0.follow = Some(follow);
             }
@@ -152,10 +173,10 @@ impl<'a> Tables<'a> {
         self.check_roots()?;
         let decoded = self
             .entries
-            .into_iter()
+            .drain(..)
             .map(|(decoded, _)| decoded)
             .sorted_by_key(|decoded| decoded.table);
-        Ok((self.all, decoded.collect()))
+        Ok(decoded.collect())
     }
 
     /// Factories that only follow one another never announce anything.

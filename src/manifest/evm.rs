@@ -1,30 +1,23 @@
 //! The `events` and `calls` of an EVM chain.
 
-use std::{
-    collections::BTreeSet,
-    sync::{Arc, Mutex},
-};
+use std::{collections::BTreeMap, sync::Arc};
 
 use alloy_primitives::Address;
 use itertools::Itertools;
-use tracing::warn;
 
 use super::{
     decoded::{Filler, Tables},
     error::Result,
     place::{OrAt, Place},
     spec::DecodedSpec,
-    values::{choose, conditions, one_of, selection},
+    values::{choose, conditions, one_of, selection, warn_once},
 };
-use crate::{
-    chain::{
-        Condition, Fields, HEADER, Request,
-        evm::{
-            ADDRESS, CallDecoder, EVM, EventDecoder, Included, LOGS, TRACES, TRANSACTIONS,
-            abi::{AbiFile, Entry, EntryKind},
-        },
+use crate::chain::{
+    Condition, Fields, HEADER, Request,
+    evm::{
+        ADDRESS, CallDecoder, EVM, EventDecoder, Included, LOGS, TRACES, TRANSACTIONS,
+        abi::{AbiFile, Entry, EntryKind},
     },
-    model::table::snake_case,
 };
 
 pub fn read<'a>(chain: &Place<'a>, tables: &mut Tables<'a>) -> Result<()> {
@@ -32,15 +25,16 @@ pub fn read<'a>(chain: &Place<'a>, tables: &mut Tables<'a>) -> Result<()> {
         place.forbid(&["function", "internal"], "only `calls` take this")?;
         let spec = DecodedSpec::read(&place)?;
         let shared = Shared::read(&place)?;
-        for (name, event) in entries(&spec, EntryKind::Event, &place)? {
-            add_event(&name, event, &shared, &place, tables)?;
+        let Chosen { entries, events } = Chosen::read(&spec, EntryKind::Event, &place, tables)?;
+        for (name, event) in entries {
+            add_event(&name, event, &events, &shared, &place, tables)?;
         }
     }
     for place in chain.key("calls").items() {
         place.forbid(&["event", "where"], "only `events` take this")?;
         let spec = DecodedSpec::read(&place)?;
         let shared = Shared::read(&place)?;
-        for (name, function) in entries(&spec, EntryKind::Function, &place)? {
+        for (name, function) in Chosen::read(&spec, EntryKind::Function, &place, tables)?.entries {
             add_call(&name, function, spec.internal, &shared, &place, tables)?;
         }
     }
@@ -80,13 +74,15 @@ impl Shared {
     fn request(
         &self,
         kind: usize,
-        (selector, value): (&str, String),
+        selector: Option<(&str, String)>,
         contract: &str,
         relations: &[&str],
     ) -> Request {
         let declared = &EVM.kinds[kind];
         let mut request = Request { kind, ..Request::default() };
-        request.filters.insert(declared.filter(selector), Condition::one_of([value]));
+        request.filters.extend(
+            selector.map(|(name, value)| (declared.filter(name), Condition::one_of([value]))),
+        );
         request
             .filters
             .extend(self.addresses.clone().map(|addresses| (declared.filter(contract), addresses)));
@@ -99,65 +95,87 @@ impl Shared {
 
 /// Any letter case works, but a mixed one that fails its checksum is most likely a typing error.
 fn contract(text: &str) -> std::result::Result<String, String> {
-    static DOUBTED: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
     let (address, digits) = (ADDRESS.normalize(text)?, text.trim().get(2..).unwrap_or_default());
     let is_mixed = digits.contains(char::is_lowercase) && digits.contains(char::is_uppercase);
     let fails_checksum =
         is_mixed && Address::parse_checksummed(format!("0x{digits}"), None).is_err();
-    if fails_checksum && DOUBTED.lock().is_ok_and(|mut doubted| doubted.insert(address.clone())) {
-        warn!(
+    if fails_checksum {
+        warn_once(format!(
             "the address {text} fails its checksum: look for a typing error, or write it in lower \
              case"
-        );
+        ));
     }
     Ok(address)
 }
 
-/// The events or functions that an entry names, each with its table's name.
-fn entries(spec: &DecodedSpec, kind: EntryKind, place: &Place<'_>) -> Result<Vec<(String, Entry)>> {
-    let (word, wanted) = (kind.word(), spec.event.as_ref().or(spec.function.as_ref()));
-    if let Some(signature) = &spec.signature {
-        place.forbid(&["abi", word], "the `signature` says it all")?;
-        return Ok(vec![(
-            spec.table_name(None, place)?,
-            Entry::parse(kind, signature).or_at(&place.key("signature"))?,
-        )]);
-    }
-    if spec.abi.is_none() {
-        return Err(place.error(format!(
-            "this does not say which {word}: add a `signature`, or an `abi` file"
-        )));
-    }
-    let (file, text) = place.key("abi").file()?;
-    let abi =
-        AbiFile::parse(&text).map_err(|why| format!("{file} {why}")).or_at(&place.key("abi"))?;
-    if let Some(wanted) = wanted {
-        return Ok(vec![(
-            spec.table_name(None, place)?,
-            abi.find(kind, wanted).or_at(&place.key(word))?,
-        )]);
-    }
-    let all = abi.all(kind).or_at(&place.key("abi"))?;
-    if all.is_empty() {
-        return Err(place.key("abi").error(format!(
-            "{file} has no {word}: if the contract is a proxy, use its implementation's ABI"
-        )));
-    }
-    let namesakes = all.iter().counts_by(|entry| snake_case(&entry.name));
-    let named = |entry: Entry| {
-        let mut part = snake_case(&entry.name);
-        // By the hash, so that the order of the file does not decide which table is which.
-        if namesakes[&part] > 1 {
-            part = format!("{part}_{}", &entry.sighash()[2..]);
+/// What an entry of the manifest names.
+struct Chosen {
+    /// The events or functions, each after its table's name.
+    entries: Vec<(String, Entry)>,
+    /// All events of its ABI.
+    events: Vec<Entry>,
+}
+
+impl Chosen {
+    fn read(
+        spec: &DecodedSpec,
+        kind: EntryKind,
+        place: &Place<'_>,
+        tables: &mut Tables<'_>,
+    ) -> Result<Self> {
+        let (word, wanted) = (kind.word(), spec.event.as_ref().or(spec.function.as_ref()));
+        let names_contract = place.key("address").exists();
+        let only = |entry: Entry, events: Vec<Entry>, key: &str| {
+            // A filter is the user's way to tell one anonymous event from another.
+            let rivals = if place.key("where").exists() { &[][..] } else { &events };
+            entry.check_findable(names_contract, rivals).or_at(&place.key(key))?;
+            Ok(Self { entries: vec![(spec.table_name(None, place)?, entry)], events })
+        };
+        if let Some(signature) = &spec.signature {
+            place.forbid(&["abi", word], "the `signature` says it all")?;
+            let entry = Entry::parse(kind, signature).or_at(&place.key("signature"))?;
+            return only(entry, vec![], "signature");
         }
-        Ok((spec.table_name(Some(&part), place)?, entry))
-    };
-    all.into_iter().map(named).collect()
+        if spec.abi.is_none() {
+            return Err(place.error(format!(
+                "this does not say which {word}: add a `signature`, or an `abi` file"
+            )));
+        }
+        let (file, text) = place.key("abi").file()?;
+        let abi = AbiFile::parse(&text)
+            .map_err(|why| format!("{file} {why}"))
+            .or_at(&place.key("abi"))?;
+        if let Some(wanted) = wanted {
+            return only(abi.find(kind, wanted).or_at(&place.key(word))?, abi.events(), word);
+        }
+        let mut whole = abi.whole(kind, names_contract);
+        let unfit =
+            |(_, entry): &mut (_, Entry)| entry.anonymous && topic_filters(entry, place).is_err();
+        for (_, event) in whole.tables.extract_if(.., unfit) {
+            whole.warnings.push(format!(
+                "`where` does not apply to the anonymous event `{}`. It is left out",
+                event.name
+            ));
+        }
+        if whole.tables.is_empty() {
+            return Err(place.key("abi").error(format!("{file} {}", whole.why_empty(kind))));
+        }
+        whole.warnings.iter().for_each(|warning| warn_once(format!("{file}: {warning}")));
+        for part in &whole.optional {
+            tables.optional.push(spec.table_name(Some(part), place)?);
+        }
+        let named = |(part, entry): (String, _)| Ok((spec.table_name(Some(&part), place)?, entry));
+        Ok(Self {
+            entries: whole.tables.into_iter().map(named).collect::<Result<_>>()?,
+            events: abi.events(),
+        })
+    }
 }
 
 fn add_event<'a>(
     name: &str,
     event: Entry,
+    siblings: &[Entry],
     shared: &Shared,
     place: &Place<'a>,
     tables: &mut Tables<'a>,
@@ -165,8 +183,21 @@ fn add_event<'a>(
     let logs = &EVM.kinds[LOGS];
     let relations: &[&str] =
         if shared.included.transaction.is_empty() { &[] } else { &["transaction"] };
-    let mut request =
-        shared.request(LOGS, ("topic0", event.hash().to_string()), "address", relations);
+    let topic = (!event.anonymous).then(|| ("topic0", event.hash().to_string()));
+    let mut request = shared.request(LOGS, topic, "address", relations);
+    request.filters.extend(topic_filters(&event, place)?);
+    let filler = Filler {
+        place: place.clone(),
+        selector: logs.filter(if event.anonymous { "address" } else { "topic0" }),
+        contract: logs.field("address"),
+        alias: None,
+    };
+    let decoder = EventDecoder::new(event, siblings, shared.included);
+    tables.add(decoder.table(name), request, Arc::new(decoder), filler)
+}
+
+/// An entry's `where`.
+fn topic_filters(event: &Entry, place: &Place<'_>) -> Result<BTreeMap<usize, Condition>> {
     let indexed: Vec<_> =
         event.inputs.iter().enumerate().filter(|(_, param)| param.indexed).collect();
     let names: Vec<_> = indexed
@@ -177,6 +208,7 @@ fn add_event<'a>(
             },
         )
         .collect();
+    let mut filters = BTreeMap::new();
     for (key, place) in conditions(&place.key("where"))? {
         if event.inputs.iter().any(|param| !param.indexed && param.name == key) {
             return Err(place.error(format!(
@@ -191,22 +223,12 @@ fn add_event<'a>(
             &place,
         )?;
         let topics = one_of(&place, |text| indexed[at].1.topic(text))?;
-        if request.filters.insert(logs.filter(&format!("topic{}", at + 1)), topics).is_some() {
+        let topic = format!("topic{}", at + usize::from(!event.anonymous));
+        if filters.insert(EVM.kinds[LOGS].filter(&topic), topics).is_some() {
             return Err(place.error("this filter is there twice: keep one"));
         }
     }
-    let decoder = EventDecoder::new(event, shared.included);
-    let filler = Filler {
-        place: place.clone(),
-        selector: logs.filter("topic0"),
-        contract: logs.field("address"),
-    };
-    tables.add(
-        decoder.table(name).or_at(&place.key("include"))?,
-        request,
-        Arc::new(decoder),
-        filler,
-    )
+    Ok(filters)
 }
 
 fn add_call<'a>(
@@ -221,17 +243,13 @@ fn add_call<'a>(
         true => (TRACES, "callSighash", "callTo", &["transaction", "parents"]),
         false => (TRANSACTIONS, "sighash", "to", &[]),
     };
-    let request = shared.request(kind, (selector, function.sighash()), contract, relations);
+    let request = shared.request(kind, Some((selector, function.sighash())), contract, relations);
     let decoder = CallDecoder::new(function, shared.included, internal);
     let filler = Filler {
         place: place.clone(),
         selector: EVM.kinds[kind].filter(selector),
         contract: EVM.kinds[kind].field(contract),
+        alias: None,
     };
-    tables.add(
-        decoder.table(name).or_at(&place.key("include"))?,
-        request,
-        Arc::new(decoder),
-        filler,
-    )
+    tables.add(decoder.table(name), request, Arc::new(decoder), filler)
 }

@@ -22,7 +22,7 @@ impl Chain<'_> {
             self.place.forbid(&["reads"], "only EVM chains have reads")?;
         }
         let reads = reads::read(&self.place.key("reads"), &mut tables)?;
-        let (tables, decoded) = tables.finish(self.dialect, start)?;
+        let decoded = tables.finish(self.dialect, start)?;
         let requests = raw.requests.iter().chain(decoded.iter().map(|decoded| &decoded.request));
         let Some(from) =
             requests.map(|request| request.range).chain(all_blocks).map(|range| range.from).min()
@@ -38,7 +38,9 @@ impl Chain<'_> {
             dialect: self.dialect,
             range: BlockRange { from: from.min(chain_range.last()), to: chain_range.to },
             finalized_only: spec.finalized_only || self.place.key("files").is_map(),
-            tables,
+            tables: tables.all,
+            member_paths: tables.member_paths,
+            optional_tables: tables.optional,
             raw,
             decoded,
             reads,

@@ -1,6 +1,9 @@
 //! The kinds of value that several keys take: names, filters and ranges.
 
+use std::{collections::BTreeSet, sync::Mutex};
+
 use itertools::Itertools;
+use tracing::warn;
 
 use super::{
     error::{Result, loosely, suggest},
@@ -86,5 +89,13 @@ pub fn within(spec: RangeSpec, start: u64, place: &Place<'_>) -> Result<BlockRan
             .key("to")
             .error(format!("{to} is before the start, {}: raise it", range.from))),
         _ => Ok(range),
+    }
+}
+
+/// A command may read the same part of a manifest several times.
+pub fn warn_once(message: String) {
+    static SAID: Mutex<BTreeSet<String>> = Mutex::new(BTreeSet::new());
+    if SAID.lock().is_ok_and(|mut said| said.insert(message.clone())) {
+        warn!("{message}");
     }
 }

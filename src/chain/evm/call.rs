@@ -2,10 +2,10 @@
 
 use super::{
     EVM, Included, TRACES, TRANSACTIONS,
-    abi::{Entry, Reader},
+    abi::{Entry, Padding, Reader},
 };
 use crate::{
-    chain::{Block, Fields, HEADER, Item, ItemDecoder, Misfit, Wire},
+    chain::{AddressPlace, Block, Fields, HEADER, Item, ItemDecoder, Misfit, Wire},
     model::table::{Column, ColumnType, RowKind, RowWriter, Table},
 };
 
@@ -53,7 +53,7 @@ impl CallDecoder {
         }
     }
 
-    pub fn table(&self, name: &str) -> Result<Table, String> {
+    pub fn table(&self, name: &str) -> Table {
         let sort = if self.kind == TRACES { RowKind::InternalCall } else { RowKind::Call };
         let declared = Entry { outputs: vec![], ..self.function.clone() };
         let mut table = Table::new(name, sort, declared.declaration());
@@ -73,7 +73,8 @@ impl CallDecoder {
         for (position, param) in self.function.inputs.iter().enumerate() {
             table.push_parameter(position, param.column());
         }
-        self.included.add_columns(&mut table).map(|()| table)
+        self.included.add_columns(&mut table);
+        table
     }
 
     /// A call took effect only if no frame above it failed, and frames do not pass their errors
@@ -101,9 +102,12 @@ impl ItemDecoder for CallDecoder {
         self.included.reads(fields);
     }
 
-    fn address_columns(&self) -> Vec<usize> {
+    fn address_places(&self) -> Vec<AddressPlace> {
         let callee = CALLEE_COLUMN + 2 * usize::from(self.kind == TRACES);
-        [callee, callee + 1].into_iter().chain(self.function.address_columns(callee + 4)).collect()
+        [(callee, vec![]), (callee + 1, vec![])]
+            .into_iter()
+            .chain(self.function.address_places(callee + 4))
+            .collect()
     }
 
     fn decode(&self, block: &Block, call: Item<'_>, row: &mut RowWriter<'_>) -> Result<(), Misfit> {
@@ -128,6 +132,7 @@ impl ItemDecoder for CallDecoder {
         }
         let mut arguments = Reader::new(
             call.get(input).and_then(|input| input.get(SIGHASH_LENGTH..)).unwrap_or_default(),
+            Padding::Ignored,
         );
         self.function.inputs.iter().try_for_each(|param| arguments.write(&param.ty, row))?;
         self.included.write(block, self.kind, call, row);

@@ -2,10 +2,10 @@
 
 use super::{
     EVM, Included, LOGS,
-    abi::{Entry, Reader, write_topic},
+    abi::{Entry, Padding, Reader, write_topic},
 };
 use crate::{
-    chain::{Block, Fields, HEADER, Item, ItemDecoder, Misfit, Wire},
+    chain::{AddressPlace, Block, Fields, HEADER, Item, ItemDecoder, Misfit, Wire},
     model::table::{Column, ColumnType, RowKind, RowWriter, Table},
 };
 
@@ -16,16 +16,31 @@ const ADDRESS_COLUMN: usize = 5;
 pub struct EventDecoder {
     event: Entry,
     included: Included,
-    indexed: usize,
+    topic_count: usize,
+    /// For an anonymous event, what tells its logs from the contract's others.
+    shape: Option<Shape>,
     timestamp: usize,
     /// Where the log's fields are: transaction hash, index, address, data and the first topic.
     fields: [usize; 5],
 }
 
+#[derive(Debug)]
+struct Shape {
+    data_words: Option<usize>,
+    /// The first topics of the events that have one.
+    foreign_topics: Vec<String>,
+}
+
 impl EventDecoder {
-    pub fn new(event: Entry, included: Included) -> Self {
+    /// `siblings` are the contract's events, as far as they are known.
+    pub fn new(event: Entry, siblings: &[Entry], included: Included) -> Self {
+        let named = siblings.iter().filter(|other| !other.anonymous);
         Self {
-            indexed: event.inputs.iter().filter(|param| param.indexed).count(),
+            topic_count: event.topic_count(),
+            shape: event.anonymous.then(|| Shape {
+                data_words: event.data_words(),
+                foreign_topics: named.map(|other| other.hash().to_string()).collect(),
+            }),
             timestamp: EVM.header().field("timestamp"),
             fields: ["transactionHash", "logIndex", "address", "data", "topic0"]
                 .map(|name| EVM.kinds[LOGS].field(name)),
@@ -34,7 +49,7 @@ impl EventDecoder {
         }
     }
 
-    pub fn table(&self, name: &str) -> Result<Table, String> {
+    pub fn table(&self, name: &str) -> Table {
         let mut table = Table::new(name, RowKind::Event, self.event.declaration());
         table.columns.push(Column::required("block_timestamp", ColumnType::Time));
         table.columns.push(Column::required("transaction_hash", ColumnType::Hex));
@@ -43,7 +58,18 @@ impl EventDecoder {
         for (position, param) in self.event.inputs.iter().enumerate() {
             table.push_parameter(position, param.column());
         }
-        self.included.add_columns(&mut table).map(|()| table)
+        self.included.add_columns(&mut table);
+        table
+    }
+
+    fn topics<'a>(&self, log: Item<'a>) -> impl Iterator<Item = &'a str> + Clone + use<'a> {
+        let [.., topic0] = self.fields;
+        (0..4).map_while(move |at| log.get(topic0 + at))
+    }
+
+    fn data<'a>(&self, log: Item<'a>) -> &'a str {
+        let [.., data, _] = self.fields;
+        log.get(data).map_or("", |data| &data[2..])
     }
 }
 
@@ -55,26 +81,38 @@ impl ItemDecoder for EventDecoder {
         self.included.reads(fields);
     }
 
-    fn address_columns(&self) -> Vec<usize> {
-        std::iter::once(ADDRESS_COLUMN)
-            .chain(self.event.address_columns(ADDRESS_COLUMN + 1))
+    fn applies(&self, _: &Block, log: Item<'_>) -> bool {
+        self.shape.as_ref().is_none_or(|Shape { data_words, foreign_topics }| {
+            self.topics(log).count() == self.topic_count
+                && data_words.is_none_or(|words| self.data(log).len() == words.saturating_mul(64))
+                && self
+                    .topics(log)
+                    .next()
+                    .is_none_or(|first| foreign_topics.iter().all(|it| it != first))
+        })
+    }
+
+    fn address_places(&self) -> Vec<AddressPlace> {
+        std::iter::once((ADDRESS_COLUMN, vec![]))
+            .chain(self.event.address_places(ADDRESS_COLUMN + 1))
             .collect()
     }
 
     fn decode(&self, block: &Block, log: Item<'_>, row: &mut RowWriter<'_>) -> Result<(), Misfit> {
-        let [transaction_hash, log_index, address, data, topic0] = self.fields;
-        let mut topics = (1..4).map_while(|at| log.get(topic0 + at));
-        if topics.clone().count() != self.indexed {
+        let [transaction_hash, log_index, address, ..] = self.fields;
+        if self.topics(log).count() != self.topic_count {
             return Err(Misfit("it has another number of `indexed` parameters"));
         }
+        let mut topics = self.topics(log).skip(usize::from(!self.event.anonymous));
+        let padding = if self.event.anonymous { Padding::MustBeZero } else { Padding::Ignored };
         Wire::UnixTime.write(block.header().get(self.timestamp), row);
         Wire::Hex.write(log.get(transaction_hash), row);
         Wire::Int.write(log.get(log_index), row);
         Wire::Hex.write(log.get(address), row);
-        let mut data = Reader::new(log.get(data).map_or("", |data| &data[2..]));
+        let mut data = Reader::new(self.data(log), padding);
         for param in &self.event.inputs {
             match param.indexed.then(|| topics.next()).flatten() {
-                Some(topic) => write_topic(param, topic, row)?,
+                Some(topic) => write_topic(param, topic, padding, row)?,
                 None => data.write(&param.ty, row)?,
             }
         }

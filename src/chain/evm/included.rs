@@ -26,20 +26,18 @@ impl Included {
         [(HEADER, self.block), (TRANSACTIONS, self.transaction)]
     }
 
-    pub(super) fn add_columns(self, table: &mut Table) -> Result<(), String> {
+    pub(super) fn add_columns(self, table: &mut Table) {
         for (kind, fields) in self.parts() {
             let kind = &EVM.kinds[kind];
             for (at, field) in fields.iter().map(|at| (at, &kind.fields[at])) {
-                let name = snake_case(&format!(
+                let mut name = snake_case(&format!(
                     "{}_{}",
                     kind.selector,
                     field.name.trim_start_matches(kind.selector)
                 ));
-                if table.column(&name).is_some() {
-                    return Err(format!(
-                        "the table already has a column `{name}`: leave `{}` out of `include`",
-                        field.name
-                    ));
+                // The parameter keeps its name, so that `include` can be added to a stored table.
+                while table.column(&name).is_some() {
+                    name += "_included";
                 }
                 table.columns.push(
                     Column::nullable(name, field.wire.column())
@@ -47,7 +45,6 @@ impl Included {
                 );
             }
         }
-        Ok(())
     }
 
     pub(super) fn reads(self, fields: &mut [Fields]) {

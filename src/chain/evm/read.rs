@@ -2,7 +2,7 @@
 
 use std::convert::Infallible;
 
-use super::abi::{Entry, Param, Reader, Type};
+use super::abi::{Entry, Padding, Param, Reader, Type};
 use crate::{
     chain::{Announcer, Misfit},
     model::table::{Column, ColumnType, RowKind, RowWriter, Rows, Table},
@@ -62,13 +62,42 @@ impl Read {
 }
 
 fn write_outputs(outputs: &[Param], digits: &str, row: &mut RowWriter<'_>) -> Result<(), Misfit> {
-    // Early tokens, such as MKR, return their name as bytes32.
-    if let ([Param { ty: Type::String, .. }], Ok(word)) =
-        (outputs, const_hex::decode_to_array::<_, 32>(digits))
-    {
+    if let ([Param { ty: Type::String, .. }], Some(word)) = (outputs, lone_word(digits)) {
         row.text(&storable_text(word.split(|&byte| byte == 0).next().unwrap_or_default()));
         return Ok(());
     }
-    let mut reader = Reader::new(digits);
+    let mut reader = Reader::new(digits, Padding::Ignored);
     outputs.iter().try_for_each(|output| reader.write(&output.ty, row))
+}
+
+/// Early tokens, such as MKR, return their name as bytes32, and some proxies add zeros to every
+/// reply. A string's reply starts with an offset instead, whose first byte is zero.
+fn lone_word(digits: &str) -> Option<[u8; 32]> {
+    let (word, rest) = digits.split_at_checked(64)?;
+    let is_padded = !word.starts_with("00") && rest.bytes().all(|digit| digit == b'0');
+    const_hex::decode_to_array(word).ok().filter(|_| rest.is_empty() || is_padded)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::chain::evm::abi::EntryKind;
+
+    #[test]
+    fn a_symbol_is_a_string_or_a_word_whatever_zeros_follow() {
+        let functions = vec![Entry::parse(EntryKind::Function, "symbol()(string)").unwrap()];
+        let table = Read::table("tokens", &functions);
+        let read = Read { table: 0, announcers: vec![], functions };
+        let string = format!("{:064x}{:064x}4142", 32, 2);
+        for (start, length, expected) in [
+            ("4142", 64, "AB"),
+            ("4142", 4000, "AB"),
+            (&string, 4000, "AB"),
+            (&format!("{:0<64}1", "4142"), 128, "null"),
+        ] {
+            let (reply, mut rows) = ([Some(format!("0x{start:0<length$}"))], Rows::default());
+            let Ok(row) = rows.push(&table, "", 0, |row| read.write(&table, "", &reply, row));
+            assert_eq!(row.cells(&table).last().unwrap().to_string(), expected);
+        }
+    }
 }

@@ -121,6 +121,16 @@ impl<'a> Reader<'a> {
         Self { bytes, layout }
     }
 
+    /// Like [`Self::write`], but null if the data has ended before the value.
+    pub fn write_if_any(&mut self, ty: &Type, row: &mut RowWriter<'_>) -> Result<(), Misfit> {
+        let has_ended = self.bytes.is_empty();
+        match self.write(ty, row) {
+            Err(_) if has_ended => row.null(),
+            outcome => outcome?,
+        }
+        Ok(())
+    }
+
     /// Writes the next value as a column.
     pub fn write(&mut self, ty: &Type, row: &mut RowWriter<'_>) -> Result<(), Misfit> {
         match ty {

@@ -50,7 +50,7 @@ impl Carrier {
 }
 
 /// Where the fields that every row has are found.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 struct Common {
     carrier: Carrier,
     keeps_failed: bool,
@@ -96,17 +96,17 @@ impl Common {
     }
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub struct ProgramDecoder {
     definition: Arc<Definition>,
-    prefix: Vec<u8>,
+    prefixes: Vec<Vec<u8>>,
     common: Common,
 }
 
 impl ProgramDecoder {
     pub fn new(definition: Arc<Definition>, carrier: Carrier, keeps_failed: bool) -> Self {
         Self {
-            prefix: carrier.prefix(&definition.discriminator),
+            prefixes: definition.discriminators.iter().map(|own| carrier.prefix(own)).collect(),
             definition,
             common: Common::new(carrier, keeps_failed),
         }
@@ -148,6 +148,10 @@ impl ProgramDecoder {
         for (position, column) in fields
             .iter()
             .map(|(name, ty)| ty.column(name))
+            .map(|column| Column {
+                nullable: column.nullable || self.definition.may_end_early,
+                ..column
+            })
             .chain(accounts)
             .chain(remaining)
             .enumerate()
@@ -155,6 +159,75 @@ impl ProgramDecoder {
             table.push_parameter(position, column);
         }
         table
+    }
+
+    pub(super) fn bytes(&self, item: Item<'_>) -> Vec<u8> {
+        let payload = item.get(self.common.payload);
+        payload.and_then(|payload| self.common.carrier.bytes(payload)).unwrap_or_default()
+    }
+
+    pub(super) fn path<'a>(&self, item: Item<'a>) -> Option<&'a str> {
+        item.get(self.common.own[1])
+    }
+
+    /// Of an instruction.
+    pub(super) fn accounts<'a>(&self, item: Item<'a>) -> impl Iterator<Item = &'a str> + use<'a> {
+        strings(item.get(self.common.own[3]).unwrap_or_default())
+    }
+
+    /// What follows the discriminator, if the bytes start with this definition's.
+    pub(super) fn arguments<'a>(&self, bytes: &'a [u8]) -> Option<&'a [u8]> {
+        self.prefixes.iter().find_map(|prefix| bytes.strip_prefix(prefix.as_slice()))
+    }
+
+    /// Writes an item, or an instruction that the item wraps.
+    pub(super) fn write<'a>(
+        &self,
+        block: &Block,
+        item: Item<'_>,
+        (path, bytes): (Option<&str>, &[u8]),
+        mut accounts: impl Iterator<Item = &'a str>,
+        row: &mut RowWriter<'_>,
+    ) -> Result<(), Misfit> {
+        let Common {
+            carrier,
+            own: [index, _, program, last],
+            transaction: [signatures, error],
+            ..
+        } = self.common;
+        let transaction = block
+            .in_transaction_of(TRANSACTIONS, carrier.kind(), item)
+            .ok_or(Misfit("it came without its transaction"))?;
+        let bytes = self
+            .arguments(bytes)
+            .ok_or(Misfit("its data does not start as its discriminator says"))?;
+        Wire::UnixTime.write(block.header().get(self.common.timestamp), row);
+        Wire::Int.write(item.get(index), row);
+        Wire::List.write(path, row);
+        match carrier {
+            Carrier::Instruction => {}
+            Carrier::InnerInstruction => row.integer(-1),
+            Carrier::Log => Wire::Int.write(item.get(last), row),
+        }
+        row.text(
+            transaction.get(signatures).and_then(|list| strings(list).next()).unwrap_or_default(),
+        );
+        Wire::Code.write(item.get(program), row);
+        let has_succeeded = transaction.get(error).is_none();
+        row.boolean(has_succeeded);
+        let mut reader = Reader::new(bytes, &self.definition.layout);
+        for (_, ty) in &self.definition.fields {
+            // Only its success shows that the program could do without an argument.
+            match has_succeeded && self.definition.may_end_early {
+                true => reader.write_if_any(ty, row)?,
+                false => reader.write(ty, row)?,
+            }
+        }
+        if carrier == Carrier::Instruction {
+            self.definition.accounts.iter().for_each(|_| Wire::Code.write(accounts.next(), row));
+            row.json(&serde_json::json!(accounts.collect_vec()).to_string());
+        }
+        Ok(())
     }
 }
 
@@ -166,47 +239,11 @@ impl ItemDecoder for ProgramDecoder {
     /// No filter sees into a log, or knows whether its transaction failed.
     fn applies(&self, block: &Block, item: Item<'_>) -> bool {
         self.common.carrier != Carrier::Log
-            || self.common.bytes(block, item).is_some_and(|bytes| bytes.starts_with(&self.prefix))
+            || self.common.bytes(block, item).is_some_and(|bytes| self.arguments(&bytes).is_some())
     }
 
     fn decode(&self, block: &Block, item: Item<'_>, row: &mut RowWriter<'_>) -> Result<(), Misfit> {
-        let Common {
-            carrier,
-            own: [index, path, program, last],
-            transaction: [signatures, error],
-            ..
-        } = self.common;
-        let transaction = block
-            .in_transaction_of(TRANSACTIONS, carrier.kind(), item)
-            .ok_or(Misfit("it came without its transaction"))?;
-        let bytes = item
-            .get(self.common.payload)
-            .and_then(|payload| carrier.bytes(payload))
-            .unwrap_or_default();
-        let bytes = bytes
-            .strip_prefix(self.prefix.as_slice())
-            .ok_or(Misfit("its data does not start as its discriminator says"))?;
-        Wire::UnixTime.write(block.header().get(self.common.timestamp), row);
-        Wire::Int.write(item.get(index), row);
-        Wire::List.write(item.get(path), row);
-        match carrier {
-            Carrier::Instruction => {}
-            Carrier::InnerInstruction => row.integer(-1),
-            Carrier::Log => Wire::Int.write(item.get(last), row),
-        }
-        row.text(
-            transaction.get(signatures).and_then(|list| strings(list).next()).unwrap_or_default(),
-        );
-        Wire::Code.write(item.get(program), row);
-        row.boolean(transaction.get(error).is_none());
-        let mut reader = Reader::new(bytes, &self.definition.layout);
-        self.definition.fields.iter().try_for_each(|(_, ty)| reader.write(ty, row))?;
-        if carrier == Carrier::Instruction {
-            let mut accounts = strings(item.get(last).unwrap_or_default());
-            self.definition.accounts.iter().for_each(|_| Wire::Code.write(accounts.next(), row));
-            row.json(&serde_json::json!(accounts.collect_vec()).to_string());
-        }
-        Ok(())
+        self.write(block, item, (self.path(item), &self.bytes(item)), self.accounts(item), row)
     }
 }
 
@@ -222,7 +259,8 @@ impl Unknown {
         let events = (carrier == Carrier::Instruction).then(|| EVENT_TAG.to_vec());
         let prefixes = known
             .iter()
-            .map(|definition| carrier.prefix(&definition.discriminator))
+            .flat_map(|definition| &definition.discriminators)
+            .map(|discriminator| carrier.prefix(discriminator))
             .chain(events)
             .collect();
         Self { prefixes, common: Common::new(carrier, keeps_failed) }

@@ -1,13 +1,13 @@
 //! Anchor IDLs, in the format before Anchor 0.30 and in the one since. A definition is read only
 //! when it is needed, so that a faulty one does not spoil the rest.
 
-use heck::ToSnakeCase;
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 
 use super::{
     borsh::{Fields, Layout},
     resolver::resolve_fields,
+    spellings,
 };
 
 pub struct Idl {
@@ -19,7 +19,10 @@ pub struct Idl {
 #[derive(Clone, Debug)]
 pub struct Definition {
     pub name: String,
-    pub discriminator: Vec<u8>,
+    /// The likeliest first. There are several only where the IDL leaves it in doubt.
+    pub discriminators: Vec<Vec<u8>>,
+    /// Whether the program may accept it without its last arguments.
+    pub may_end_early: bool,
     pub fields: Fields,
     pub accounts: Vec<String>,
     pub layout: Layout,
@@ -67,37 +70,42 @@ impl Idl {
             _ => self.declaration(name).map(|declared| &declared["type"]["fields"]),
         };
         let read = declared.and_then(|fields| {
-            Ok((resolve_fields(self, fields)?, self.discriminator(group, entry)?))
+            Ok((resolve_fields(self, fields)?, self.discriminators(group, entry)?))
         });
-        let ((fields, layout), discriminator) = read.map_err(|why| {
-            format!(
-                "the IDL's `{name}` cannot be used: {why}. Mend the IDL, or name the {group} to \
-                 decode, one an entry"
-            )
-        })?;
+        let ((fields, layout), discriminators) =
+            read.map_err(|why| format!("the IDL's `{name}` cannot be used: {why}"))?;
         let mut accounts = vec![];
         flatten(&entry["accounts"], "", &mut accounts);
-        Ok(Definition { name: name.into(), discriminator, fields, accounts, layout })
+        Ok(Definition {
+            name: name.into(),
+            discriminators,
+            may_end_early: group == "instructions",
+            fields,
+            accounts,
+            layout,
+        })
     }
 
-    fn discriminator(&self, group: &str, entry: &Value) -> Result<Vec<u8>, String> {
+    fn discriminators(&self, group: &str, entry: &Value) -> Result<Vec<Vec<u8>>, String> {
         // Shank's IDLs look like old ones, but number their instructions.
         if let Some(number) = entry["discriminant"]["value"].as_u64() {
             let bits = entry["discriminant"]["type"]
                 .as_str()
                 .and_then(|ty| ty.strip_prefix('u')?.parse::<usize>().ok());
-            return Ok(number.to_le_bytes()[..(bits.unwrap_or(8) / 8).clamp(1, 8)].to_vec());
+            return Ok(vec![number.to_le_bytes()[..(bits.unwrap_or(8) / 8).clamp(1, 8)].to_vec()]);
         }
         if entry["discriminator"].is_array() {
             return serde_json::from_value(entry["discriminator"].clone())
+                .map(|only| vec![only])
                 .map_err(|_| "its discriminator is not a list of bytes".into());
         }
-        let seed = if group == "events" {
-            format!("event:{}", name_of(entry))
-        } else {
-            format!("global:{}", name_of(entry).to_snake_case())
+        let seeds = match group {
+            "events" => vec![format!("event:{}", name_of(entry))],
+            _ => {
+                spellings::of(name_of(entry)).iter().map(|name| format!("global:{name}")).collect()
+            }
         };
-        Ok(Sha256::digest(seed)[..8].to_vec())
+        Ok(seeds.iter().map(|seed| Sha256::digest(seed)[..8].to_vec()).collect())
     }
 
     pub(super) fn declaration(&self, name: &str) -> Result<&Value, String> {

@@ -83,7 +83,7 @@ fn an_old_idl_stays_old_when_it_is_given_an_address() {
     });
     let idl = Idl::parse(&idl.to_string()).unwrap();
     assert_eq!(
-        const_hex::encode(idl.definition("instructions", 0).unwrap().discriminator),
+        const_hex::encode(&idl.definition("instructions", 0).unwrap().discriminators[0]),
         "2b04ed0b1ac91e62"
     );
     assert_eq!(read(&idl.definition("events", 0).unwrap(), &[0]).unwrap(), [r#"{"goLong":{}}"#]);

@@ -68,7 +68,7 @@ pub struct DecodedSpec {
 pub struct AnnouncerSpec {
     /// The decoded table that announces the addresses.
     pub table: String,
-    /// Its column that holds them.
+    /// Its column that holds them, or lists of them. A struct's member is `column.member`.
     pub column: String,
 }
 

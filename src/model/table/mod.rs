@@ -17,6 +17,7 @@ pub use self::{
 
 /// Postgres cuts longer names short without an error.
 pub const MAX_NAME_BYTES: usize = 63;
+const BATCH_PREFIX: &str = "batch_";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ColumnType {
@@ -106,7 +107,7 @@ impl Table {
 
     /// The name under which mappings read a batch's rows.
     pub fn batch_name(&self) -> String {
-        format!("batch_{}", self.name)
+        format!("{BATCH_PREFIX}{}", self.name)
     }
 
     pub fn push_key(&mut self, name: &str, ty: ColumnType) {
@@ -138,11 +139,26 @@ impl Table {
 }
 
 /// Postgres gives every table these.
-const SYSTEM_COLUMNS: [&str; 6] = ["tableoid", "xmin", "cmin", "xmax", "cmax", "ctid"];
+pub const SYSTEM_COLUMNS: [&str; 6] = ["tableoid", "xmin", "cmin", "xmax", "cmax", "ctid"];
 
 /// The one rule by which fields, parameters and events become SQL names.
 pub fn snake_case(name: &str) -> String {
     name.to_snake_case()
+}
+
+/// The name of one of the tables that a whole ABI or IDL fills.
+pub fn part_name(table: &str, part: &str) -> String {
+    shorten(format!("{table}_{part}"), MAX_NAME_BYTES - BATCH_PREFIX.len())
+}
+
+/// A name that is too long ends in a hash of all of it, which no other name has a say in.
+pub fn shorten(name: String, most_bytes: usize) -> String {
+    if name.len() <= most_bytes {
+        return name;
+    }
+    let hash = const_hex::encode(&alloy_primitives::keccak256(&name)[..4]);
+    let start = &name[..name.floor_char_boundary(most_bytes - hash.len() - 1)];
+    format!("{}_{hash}", start.trim_end_matches('_'))
 }
 
 /// Checks a name that the user chose for a table or a schema.
@@ -161,6 +177,14 @@ pub fn check_name(name: &str) -> Result<(), String> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn only_names_that_are_too_long_are_shortened() {
+        let [fits, long, longer] = [55, 56, 57].map(|length| part_name("t", &"x".repeat(length)));
+        assert_eq!(fits, format!("t_{}", "x".repeat(55)));
+        assert_eq!((long.len(), &long[..49]), (57, format!("t_{}_", "x".repeat(46)).as_str()));
+        assert_ne!(long, longer);
+    }
 
     #[test]
     fn parameters_get_distinct_usable_names() {

@@ -150,6 +150,11 @@ impl<'a> Row<'a> {
         str::from_utf8(self.bytes(column)?).ok()
     }
 
+    /// The text of a JSON column.
+    pub fn json(self, column: usize) -> Option<&'a str> {
+        str::from_utf8(self.bytes(column)?.strip_prefix(&[JSONB_VERSION])?).ok()
+    }
+
     pub fn block_number(self) -> Option<u64> {
         self.bytes(1)?.try_into().ok().map(u64::from_be_bytes)
     }

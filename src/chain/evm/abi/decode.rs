@@ -1,11 +1,11 @@
-//! Decodes ABI words straight from their hex digits. Unlike alloy's decoder it refuses a word that
-//! is no valid value of its type, and builds no tree of values.
+//! Decodes ABI words straight from their hex digits. Unlike alloy's decoder it refuses a number
+//! that is outside its type, and builds no tree of values.
 
 use std::{cell::Cell, fmt::Write};
 
 use alloy_primitives::U256;
 
-use super::{Param, Type};
+use super::{Param, Type, types::member_key};
 use crate::{
     chain::Misfit,
     model::table::{ColumnType, RowWriter},
@@ -27,6 +27,16 @@ pub struct Reader<'a> {
     /// What offsets count from.
     digits: &'a str,
     at: usize,
+    padding: Padding,
+}
+
+/// What to make of the unused bytes in the word of an address or of `bytesN`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Padding {
+    /// As contracts built with Solidity's first ABI coder do.
+    Ignored,
+    /// Where nothing else tells what a word is.
+    MustBeZero,
 }
 
 /// How many more digits may be read.
@@ -40,8 +50,8 @@ enum Scalar<'a> {
 }
 
 impl<'a> Reader<'a> {
-    pub fn new(digits: &'a str) -> Self {
-        Self { digits, at: 0 }
+    pub fn new(digits: &'a str, padding: Padding) -> Self {
+        Self { digits, at: 0, padding }
     }
 
     /// Writes the next value as a column.
@@ -76,7 +86,7 @@ impl<'a> Reader<'a> {
     }
 
     fn behind_offset(&mut self) -> Result<Self, Misfit> {
-        Ok(Self::new(self.digits.get(2 * self.size()?..).ok_or(TOO_SHORT)?))
+        Ok(Self::new(self.digits.get(2 * self.size()?..).ok_or(TOO_SHORT)?, self.padding))
     }
 
     fn scalar(&mut self, ty: &Type) -> Result<Scalar<'a>, Misfit> {
@@ -93,16 +103,18 @@ impl<'a> Reader<'a> {
             });
         }
         let word = self.take(WORD)?;
-        let left = |bytes: usize| {
-            is_all(&word[2 * bytes..], b'0').then(|| Scalar::Hex(&word[..2 * bytes]))
+        let padded = |value, padding| {
+            (self.padding == Padding::Ignored || is_all(padding, b'0'))
+                .then_some(Scalar::Hex(value))
         };
+        let left = |bytes: usize| padded(&word[..2 * bytes], &word[2 * bytes..]);
         let value = match *ty {
-            Type::Address => is_all(&word[..24], b'0').then(|| Scalar::Hex(&word[24..])),
+            Type::Address => padded(&word[24..], &word[..24]),
             Type::Bool => (is_all(&word[..WORD - 1], b'0') && word.ends_with(['0', '1']))
                 .then(|| Scalar::Bool(word.ends_with('1'))),
             Type::FixedBytes(bytes) => left(bytes),
             Type::Function => left(24),
-            Type::Int { bits, signed } => {
+            Type::Int { bits, signed } | Type::Decimal { bits, signed, .. } => {
                 let value = U256::from_be_bytes::<32>(
                     const_hex::decode_to_array(word).map_err(|_| OUT_OF_RANGE)?,
                 );
@@ -132,7 +144,7 @@ impl<'a> Reader<'a> {
                     Some(size) => *size,
                     None => {
                         let count = reader.size()?;
-                        *reader = Self::new(&reader.digits[WORD..]);
+                        *reader = Self::new(&reader.digits[WORD..], reader.padding);
                         count
                     }
                 };
@@ -147,9 +159,7 @@ impl<'a> Reader<'a> {
             Type::Tuple(params) => {
                 out.push('{');
                 for (at, param) in params.iter().enumerate() {
-                    let unique = !param.name.is_empty()
-                        && params[..at].iter().all(|other| other.name != param.name);
-                    let key = if unique { quote(&param.name) } else { format!("\"arg{at}\"") };
+                    let key = quote(&member_key(params, at));
                     let _ = write!(out, "{}{key}:", if at == 0 { "" } else { "," });
                     reader.json(&param.ty, budget, out)?;
                 }
@@ -188,9 +198,14 @@ impl Budget {
 }
 
 /// Writes an indexed parameter from its topic, `0x` included.
-pub fn write_topic(param: &Param, topic: &str, row: &mut RowWriter<'_>) -> Result<(), Misfit> {
+pub fn write_topic(
+    param: &Param,
+    topic: &str,
+    padding: Padding,
+    row: &mut RowWriter<'_>,
+) -> Result<(), Misfit> {
     let ty = if param.ty.is_word() { &param.ty } else { &Type::FixedBytes(32) };
-    Reader::new(&topic[2..]).write(ty, row)
+    Reader::new(&topic[2..], padding).write(ty, row)
 }
 
 fn is_all(digits: &str, wanted: u8) -> bool {
@@ -217,7 +232,9 @@ mod tests {
             Entry::parse(EntryKind::Event, &format!("E({declaration})")).unwrap().inputs.remove(0);
         let (mut table, mut rows) = (Table::for_test(), Rows::default());
         table.push_parameter(0, param.column());
-        let row = rows.push(&table, "", 0, |row| Reader::new(digits).write(&param.ty, row))?;
+        let row = rows.push(&table, "", 0, |row| {
+            Reader::new(digits, Padding::MustBeZero).write(&param.ty, row)
+        })?;
         Ok(row.cells(&table).last().unwrap().to_string())
     }
 

@@ -1,21 +1,27 @@
-//! Solidity's ABI: signatures, ABI files, and strict decoding into columns.
+//! Solidity's ABI: signatures, ABI files, and decoding into columns.
 
+mod artifact;
 mod decode;
 mod file;
 mod signature;
+#[cfg(test)]
+mod tests;
+mod types;
+mod whole;
 
 use alloy_dyn_abi::{DynSolType, DynSolValue};
 use alloy_primitives::{B256, keccak256};
 use itertools::Itertools;
 
 pub use self::{
-    decode::{Reader, write_topic},
+    decode::{Padding, Reader, write_topic},
     file::AbiFile,
+    types::Type,
 };
-use crate::model::table::{Column, ColumnType};
-
-/// Far above what a compiler emits, and far below what would exhaust the stack.
-const MAX_NESTING: usize = 32;
+use crate::{
+    chain::AddressPlace,
+    model::table::{Column, ColumnType},
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum EntryKind {
@@ -38,6 +44,10 @@ pub struct Entry {
     pub name: String,
     pub inputs: Vec<Param>,
     pub outputs: Vec<Param>,
+    /// An event whose logs do not start with its hash.
+    pub anonymous: bool,
+    /// A function that cannot change state.
+    pub is_view: bool,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -45,23 +55,6 @@ pub struct Param {
     pub name: String,
     pub ty: Type,
     pub indexed: bool,
-}
-
-#[derive(Clone, Debug, PartialEq)]
-pub enum Type {
-    Address,
-    Bool,
-    Int {
-        bits: usize,
-        signed: bool,
-    },
-    FixedBytes(usize),
-    /// An address and a selector.
-    Function,
-    Bytes,
-    String,
-    Array(Box<Type>, Option<usize>),
-    Tuple(Vec<Param>),
 }
 
 impl Entry {
@@ -81,7 +74,8 @@ impl Entry {
         } else {
             format!(" returns ({})", declare(&self.outputs))
         };
-        format!("{}({}){returns}", self.name, declare(&self.inputs))
+        let anonymous = if self.anonymous { " anonymous" } else { "" };
+        format!("{}({}){returns}{anonymous}", self.name, declare(&self.inputs))
     }
 
     pub fn hash(&self) -> B256 {
@@ -92,19 +86,39 @@ impl Entry {
         const_hex::encode_prefixed(&self.hash()[..4])
     }
 
-    /// The columns that hold addresses, if the inputs' columns start at `first`.
-    pub fn address_columns(&self, first: usize) -> Vec<usize> {
-        self.inputs
-            .iter()
-            .positions(|param| param.ty == Type::Address)
-            .map(|at| first + at)
-            .collect()
+    /// Where the inputs hold addresses, if their columns start at `first`.
+    pub fn address_places(&self, first: usize) -> impl Iterator<Item = AddressPlace> {
+        let stored = self.inputs.iter().enumerate().filter(|(_, param)| !param.is_hashed());
+        stored.flat_map(move |(at, param)| {
+            param.ty.address_paths().into_iter().map(move |path| (first + at, path))
+        })
+    }
+
+    /// How many topics the event's logs have.
+    pub fn topic_count(&self) -> usize {
+        usize::from(!self.anonymous) + self.inputs.iter().filter(|param| param.indexed).count()
+    }
+
+    /// How many words of data the event's logs have, unless that varies.
+    pub fn data_words(&self) -> Option<usize> {
+        let in_data = self.inputs.iter().filter(|param| !param.indexed).cloned();
+        Type::Tuple(in_data.collect()).static_words()
+    }
+
+    /// Which inputs are indexed, as a digit for each.
+    fn layout(&self) -> String {
+        self.inputs.iter().map(|param| u8::from(param.indexed)).join("")
+    }
+
+    /// Entries that agree on it are the same on chain, whatever they call their parameters.
+    fn identity(&self) -> (String, String, bool) {
+        (self.canonical(), self.layout(), self.anonymous)
     }
 
     fn check(self, kind: EntryKind) -> Result<Self, String> {
-        if kind == EntryKind::Event && self.inputs.iter().filter(|param| param.indexed).count() > 3
-        {
-            return Err(format!("`{}` has more than three indexed parameters", self.name));
+        if kind == EntryKind::Event && self.topic_count() > 4 {
+            let most = if self.anonymous { "four" } else { "three" };
+            return Err(format!("`{}` has more than {most} indexed parameters", self.name));
         }
         Ok(self)
     }
@@ -120,13 +134,20 @@ fn declare(params: &[Param]) -> String {
 }
 
 impl Param {
+    /// Whether a log has only the hash of its value.
+    fn is_hashed(&self) -> bool {
+        self.indexed && !self.ty.is_word()
+    }
+
     /// Under the name that the contract chose.
     pub fn column(&self) -> Column {
         let ty = match self.ty {
-            _ if self.indexed && !self.ty.is_word() => ColumnType::Hex,
+            _ if self.is_hashed() => ColumnType::Hex,
             Type::Address | Type::FixedBytes(_) | Type::Function | Type::Bytes => ColumnType::Hex,
             Type::Bool => ColumnType::Bool,
-            Type::Int { bits, signed } => ColumnType::for_integer(bits, signed),
+            Type::Int { bits, signed } | Type::Decimal { bits, signed, .. } => {
+                ColumnType::for_integer(bits, signed)
+            }
             Type::String => ColumnType::Text,
             Type::Array(..) | Type::Tuple(_) => ColumnType::Json,
         };
@@ -135,7 +156,10 @@ impl Param {
 
     /// The topic that an indexed parameter has for a value as the user wrote it.
     pub fn topic(&self, text: &str) -> Result<String, String> {
-        let name = self.ty.describe(false);
+        let name = match self.ty {
+            Type::Decimal { bits, signed, .. } => Type::Int { bits, signed }.describe(false),
+            _ => self.ty.describe(false),
+        };
         let text = match self.ty {
             Type::String => return Ok(keccak256(text).to_string()),
             Type::Array(..) | Type::Tuple(_) => {
@@ -153,103 +177,4 @@ impl Param {
             word => Ok(const_hex::encode_prefixed(word.abi_encode())),
         }
     }
-}
-
-impl Type {
-    /// Reads a type as an ABI spells it: `uint256[2][]`, or `tuple[]` with its components.
-    fn parse(text: &str, components: Vec<Param>) -> Result<Self, String> {
-        let unknown = || {
-            format!(
-                "`{text}` is not a Solidity ABI type: write a struct as (…), an enum as uint8, a \
-                 contract as address"
-            )
-        };
-        let (root, mut suffixes) = text.split_at(text.find('[').unwrap_or(text.len()));
-        let mut ty = match root {
-            "tuple" if !components.is_empty() => Self::Tuple(components),
-            "byte" => Self::FixedBytes(1),
-            // alloy would take it for an enum.
-            _ if root.contains('.') => return Err(unknown()),
-            _ => match DynSolType::parse(root).map_err(|_| unknown())? {
-                DynSolType::Address => Self::Address,
-                DynSolType::Bool => Self::Bool,
-                DynSolType::Int(bits) => Self::Int { bits, signed: true },
-                DynSolType::Uint(bits) => Self::Int { bits, signed: false },
-                DynSolType::FixedBytes(bytes) => Self::FixedBytes(bytes),
-                DynSolType::Function => Self::Function,
-                DynSolType::Bytes => Self::Bytes,
-                DynSolType::String => Self::String,
-                _ => return Err(unknown()),
-            },
-        };
-        while !suffixes.is_empty() {
-            let (size, rest) = suffixes
-                .strip_prefix('[')
-                .and_then(|rest| rest.split_once(']'))
-                .ok_or_else(unknown)?;
-            let size = match size {
-                "" => None,
-                _ => {
-                    Some(size.parse::<std::num::NonZeroU32>().map_err(|_| unknown())?.get() as usize)
-                }
-            };
-            (ty, suffixes) = (Self::Array(Box::new(ty), size), rest);
-            ty.check_depth()?;
-        }
-        ty.check_depth().map(|()| ty)
-    }
-
-    fn check_depth(&self) -> Result<(), String> {
-        fn depth(ty: &Type) -> usize {
-            match ty {
-                Type::Array(inner, _) => 1 + depth(inner),
-                Type::Tuple(params) => {
-                    1 + params.iter().map(|param| depth(&param.ty)).max().unwrap_or(0)
-                }
-                _ => 0,
-            }
-        }
-        if depth(self) > MAX_NESTING { Err(too_deep()) } else { Ok(()) }
-    }
-
-    fn describe(&self, with_names: bool) -> String {
-        match self {
-            Self::Address => "address".into(),
-            Self::Bool => "bool".into(),
-            Self::Int { bits, signed } => format!("{}int{bits}", if *signed { "" } else { "u" }),
-            Self::FixedBytes(bytes) => format!("bytes{bytes}"),
-            Self::Function => "function".into(),
-            Self::Bytes => "bytes".into(),
-            Self::String => "string".into(),
-            Self::Array(inner, size) => {
-                format!("{}[{}]", inner.describe(with_names), size.iter().join(""))
-            }
-            Self::Tuple(params) if with_names => format!("({})", declare(params)),
-            Self::Tuple(params) => {
-                format!("({})", params.iter().map(|param| param.ty.describe(false)).join(","))
-            }
-        }
-    }
-
-    /// Whether a value is one word, and so stands in a topic as itself and not as a hash.
-    fn is_word(&self) -> bool {
-        !matches!(self, Self::Bytes | Self::String | Self::Array(..) | Self::Tuple(_))
-    }
-
-    /// The words that a value takes where it stands, or `None` if it stands elsewhere, behind an
-    /// offset.
-    fn static_words(&self) -> Option<usize> {
-        match self {
-            Self::Bytes | Self::String | Self::Array(_, None) => None,
-            Self::Array(inner, Some(size)) => Some(inner.static_words()?.saturating_mul(*size)),
-            Self::Tuple(params) => params
-                .iter()
-                .try_fold(0usize, |sum, param| Some(sum.saturating_add(param.ty.static_words()?))),
-            _ => Some(1),
-        }
-    }
-}
-
-fn too_deep() -> String {
-    format!("a type is nested more than {MAX_NESTING} deep")
 }
