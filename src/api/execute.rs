@@ -95,7 +95,8 @@ impl Api {
             });
         let pool =
             pool.connect_lazy_with(database.options().await?.application_name("squid serve"));
-        let (mut model, mut customs) = (Model::new(&settings), vec![]);
+        let (mut model, mut customs) =
+            (Model::new(&settings.schema, &settings.entities, &settings.chains), vec![]);
         for query in settings.queries.drain(..) {
             customs.push(query.describe(&pool, &mut model).await?);
         }
@@ -136,7 +137,9 @@ impl Api {
         let mut request =
             if introspects { request.only_introspection() } else { request.data(OnlyValidate) };
         request.set_parsed_query(parsed.written.clone());
-        let response = self.schema.execute(request).await.into_result().map_err(Failed::Invalid)?;
+        let mut response =
+            self.schema.execute(request).await.into_result().map_err(Failed::Invalid)?;
+        schema::restore_interfaces(&self.model, &mut response.data);
         Ok(Prepared { operation, introspection: response.data })
     }
 
@@ -152,7 +155,8 @@ impl Api {
             chains: &chains,
             introspection,
         };
-        let root = if prepared.is_subscription() { "Subscription" } else { "Query" };
+        let root =
+            if prepared.is_subscription() { &self.model.subscription_name() } else { "Query" };
         self.fetch(&compile(&context, root, &operation.fields).map_err(Failed::invalid)?).await
     }
 

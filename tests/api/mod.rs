@@ -5,6 +5,7 @@ mod http;
 mod limits;
 mod live;
 mod paging;
+mod schemas;
 mod tables;
 
 use serde_json::{Value, json};

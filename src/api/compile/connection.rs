@@ -10,8 +10,7 @@ use super::{
 };
 use crate::api::{
     document::Selected,
-    model::{Type, Value},
-    names::plural,
+    model::{Roots, Type, Value},
 };
 
 const DEFAULT_PAGE: i64 = 100;
@@ -60,7 +59,7 @@ struct Page<'s> {
 }
 
 impl<'a> Compiler<'a> {
-    pub fn connection(&mut self, ty: &'a Type, wanted: &Wanted<'_>) -> Result<Json> {
+    pub fn connection(&mut self, ty: &'a Type, roots: &Roots, wanted: &Wanted<'_>) -> Result<Json> {
         let invalid =
             || "`after` is no cursor of this list and order: start again without it".to_owned();
         let prefix = prefix(ty, wanted);
@@ -80,14 +79,11 @@ impl<'a> Compiler<'a> {
             needs_cursor: false,
             is_read: false,
         };
-        let json = self.object(
-            &format!("{}Connection", plural(&ty.name)),
-            &wanted.children,
-            |this, part| match part.name {
+        let json =
+            self.object(&roots.connection_type, &wanted.children, |this, part| match part.name {
                 "totalCount" => this.total_count(ty, wanted),
                 _ => this.page_part(&mut page, part),
-            },
-        )?;
+            })?;
         if !page.is_read {
             return Ok(json);
         }
@@ -98,12 +94,11 @@ impl<'a> Compiler<'a> {
             let mut columns =
                 vec![if page.needs_cursor { cursor(&branch, &prefix) } else { "''::text".into() }];
             for selections in &page.edges {
-                let edge = self.object(&format!("{}Edge", ty.name), selections, |this, part| {
-                    match part.name {
+                let edge =
+                    self.object(&roots.edge_type, selections, |this, part| match part.name {
                         "cursor" => Ok(Json::value(&Value::Hex, &cursor(&branch, &prefix), false)),
                         _ => this.row(&branch.scope.root, &part.children),
-                    }
-                });
+                    });
                 columns.push(edge?.into_sql());
             }
             let values =

@@ -79,7 +79,7 @@ impl Wanted<'_> {
     }
 }
 
-/// `root` is `Query` or `Subscription`.
+/// `root` is the type of queries or of subscriptions.
 pub fn compile(context: &Context<'_>, root: &str, fields: &[Selected]) -> Result<Statement> {
     let mut compiler =
         Compiler { context, model: context.model, parameters: vec![], aliases: 0, fields: 0 };
@@ -143,7 +143,7 @@ impl<'a> Compiler<'a> {
             match wanted.name {
                 name if name == roots.list => return self.list(ty, wanted, None),
                 name if name == roots.by_id => return self.by_id(ty, wanted),
-                name if name == roots.connection => return self.connection(ty, wanted),
+                name if name == roots.connection => return self.connection(ty, roots, wanted),
                 name if name == roots.aggregate => return self.aggregate(ty, wanted),
                 _ => {}
             }

@@ -8,7 +8,7 @@ use super::{
 use crate::{
     api::{
         document::Selected,
-        model::{Field, Kind, Role, Type, Value},
+        model::{Field, Holding, Kind, Role, Type, Value},
     },
     sink::postgres::sql::literal,
 };
@@ -31,6 +31,7 @@ impl<'a> Compiler<'a> {
             // A foreign key vouches for the id, so the other table need not be read.
             Kind::Reference(target)
                 if !at.is_json
+                    && field.holding != Holding::UncheckedId
                     && wanted
                         .children
                         .iter()

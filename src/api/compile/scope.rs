@@ -5,7 +5,7 @@ use itertools::Itertools;
 
 use super::{Compiler, Result, unknown};
 use crate::{
-    api::model::{Field, Kind, Type, Value},
+    api::model::{Field, Holding, Kind, Type, Value},
     sink::postgres::sql::{ident, literal, qualified},
 };
 
@@ -55,9 +55,13 @@ impl<'a> At<'a> {
 
     /// As it is stored: a column, or JSON in which null is SQL's.
     pub fn stored(&self, field: &Field) -> String {
-        match self.is_json {
-            true => format!("nullif({} -> {}, 'null')", self.sql, literal(&field.source)),
-            false => format!("{}.{}", self.sql, ident(&field.source)),
+        if self.is_json {
+            return format!("nullif({} -> {}, 'null')", self.sql, literal(&field.source));
+        }
+        let column = format!("{}.{}", self.sql, ident(&field.source));
+        match field.holding {
+            Holding::IdText => from_json(&field.compared_as(), &format!("to_jsonb({column})")),
+            _ => column,
         }
     }
 

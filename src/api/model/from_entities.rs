@@ -2,10 +2,10 @@
 
 use indexmap::IndexMap;
 
-use super::{Field, Kind, Model, Role, Roots, Stored, Type, Value};
+use super::{Field, Holding, Kind, Model, Role, Roots, Stored, Type, Value};
 use crate::model::{
     entities,
-    entities::{Object, Schema, Shape, sql_name},
+    entities::{Constraint, Object, Schema, Shape, sql_name},
 };
 
 impl Model {
@@ -73,14 +73,19 @@ impl Model {
 }
 
 fn fields(object: &Object, in_table: bool) -> IndexMap<String, Field> {
-    let source = |name: &str, declared: &entities::Field| {
-        declared.column(name).filter(|_| in_table).unwrap_or_else(|| name.into())
+    let served = |(name, declared): (&String, &entities::Field)| {
+        let source = declared.column(name).filter(|_| in_table).unwrap_or_else(|| name.into());
+        let mut field = field(source, declared);
+        let is_text = matches!(field.kind, Kind::Value(Value::Text | Value::Enum(_)));
+        if in_table && !is_text && object.relation_behind(name).is_some() {
+            field.holding = Holding::IdText;
+        }
+        if let entities::Kind::Reference { constraint: Constraint::None, .. } = declared.kind {
+            (field.holding, field.nullable) = (Holding::UncheckedId, true);
+        }
+        (name.clone(), field)
     };
-    object
-        .fields
-        .iter()
-        .map(|(name, declared)| (name.clone(), field(source(name, declared), declared)))
-        .collect()
+    object.fields.iter().map(served).collect()
 }
 
 fn field(source: String, declared: &entities::Field) -> Field {
@@ -96,5 +101,8 @@ fn field(source: String, declared: &entities::Field) -> Field {
             many: *many,
         },
     };
-    Field { description: declared.description.clone(), source, nullable: declared.nullable, kind }
+    Field {
+        description: declared.description.clone(),
+        ..Field::new(source, kind, declared.nullable)
+    }
 }

@@ -3,17 +3,15 @@
 use indexmap::IndexMap;
 use itertools::Itertools;
 
-use super::{Field, Kind, Model, Role, Roots, Stored, Type, Value};
+use super::{Field, Kind, Model, Role, Roots, Stored, Type, Value, underscored};
 use crate::{
     api::{ServedChain, names},
     chain::{Dialect, HEADER},
     model::{
-        entities::Scalar,
+        entities::{API_TYPE_ENDINGS, API_TYPES, Scalar},
         table::{RowKind, Table},
     },
 };
-
-const TAKEN: [&str; 5] = ["Query", "Subscription", "PageInfo", "SquidStatus", "SquidChainStatus"];
 
 impl Model {
     pub(super) fn add_tables(&mut self, chains: &[ServedChain]) {
@@ -54,9 +52,15 @@ impl Model {
                     || theirs.by_id == ours.by_id
                     || theirs.connection == ours.connection
             };
-            let is_edge = |edge: &str, of: &str| edge.strip_suffix("Edge") == Some(of);
-            TAKEN.contains(&name)
-                || self.types.keys().any(|other| is_edge(name, other) || is_edge(other, name))
+            let is_made_from = |made: &str, of: &str| {
+                made.strip_prefix(of)
+                    .is_some_and(|ending| ending == "Edge" || API_TYPE_ENDINGS.contains(&ending))
+            };
+            let mut others = self.types.keys().chain(self.enums.keys());
+            API_TYPES.contains(&name)
+                || name == "Subscription"
+                || self.unused.iter().any(|unused| unused == name)
+                || others.any(|other| is_made_from(name, other) || is_made_from(other, name))
                 || Scalar::named(name).is_some()
                 || self.enums.contains_key(name)
                 || self
@@ -88,9 +92,7 @@ impl Model {
         }
         let id = Field {
             description: Some(format!("{}, joined by dashes", key.join(", "))),
-            source: String::new(),
-            nullable: false,
-            kind: Kind::RowId,
+            ..Field::new("", Kind::RowId, false)
         };
         let id_name = if fields.contains_key("id") { "rowId" } else { "id" };
         add_field(&mut fields, id_name.into(), id);
@@ -140,11 +142,8 @@ impl Model {
                 None => {}
             }
             let back = on.iter().map(|(ours, theirs)| (theirs.clone(), ours.clone())).collect();
-            let link = |target: &String, on, many: bool| Field {
-                description: None,
-                source: String::new(),
-                nullable: !many,
-                kind: Kind::Related { target: target.clone(), on, many },
+            let link = |target: &String, on, many: bool| {
+                Field::new("", Kind::Related { target: target.clone(), on, many }, !many)
             };
             add_field(
                 &mut self.types[item_type].fields,
@@ -161,10 +160,8 @@ impl Model {
 }
 
 /// Returns the name that it got.
-pub fn add_field(fields: &mut IndexMap<String, Field>, mut name: String, field: Field) -> String {
-    while fields.contains_key(&name) {
-        name.push('_');
-    }
+pub fn add_field(fields: &mut IndexMap<String, Field>, name: String, field: Field) -> String {
+    let name = underscored(name, |name| fields.contains_key(name));
     fields.insert(name.clone(), field);
     name
 }

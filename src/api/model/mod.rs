@@ -2,12 +2,14 @@
 
 mod from_entities;
 mod from_tables;
+mod roots;
 mod value;
 
 use indexmap::IndexMap;
 
-pub use self::{from_tables::add_field, value::Value};
-use super::{ApiSettings, names};
+pub use self::{from_tables::add_field, roots::Roots, value::Value};
+use super::ServedChain;
+use crate::model::entities::Schema;
 
 #[derive(Default)]
 pub struct Model {
@@ -15,6 +17,8 @@ pub struct Model {
     pub types: IndexMap<String, Type>,
     /// Each one's description and values.
     pub enums: IndexMap<String, (Option<String>, Vec<String>)>,
+    /// Types that `schema.graphql` declares and does not use. Tables still give way to them.
+    unused: Vec<String>,
 }
 
 #[derive(Clone, Default)]
@@ -48,20 +52,23 @@ pub struct Stored {
 }
 
 #[derive(Clone)]
-pub struct Roots {
-    pub list: String,
-    pub by_id: String,
-    pub connection: String,
-    pub aggregate: String,
-}
-
-#[derive(Clone)]
 pub struct Field {
     pub description: Option<String>,
     /// Its column or, in typed JSON, its key.
     pub source: String,
     pub nullable: bool,
     pub kind: Kind,
+    pub holding: Holding,
+}
+
+/// What a field's column holds, where its kind does not say.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Holding {
+    Plain,
+    /// The text of a reference, although the field has another type.
+    IdText,
+    /// An id that no foreign key vouches for.
+    UncheckedId,
 }
 
 #[derive(Clone)]
@@ -84,7 +91,11 @@ pub enum Kind {
 
 impl Field {
     pub fn value(source: impl Into<String>, value: Value, nullable: bool) -> Self {
-        Self { description: None, source: source.into(), nullable, kind: Kind::Value(value) }
+        Self::new(source, Kind::Value(value), nullable)
+    }
+
+    pub fn new(source: impl Into<String>, kind: Kind, nullable: bool) -> Self {
+        Self { description: None, source: source.into(), nullable, kind, holding: Holding::Plain }
     }
 
     /// The type of the one row or object that it leads to.
@@ -105,19 +116,6 @@ impl Field {
     pub fn is_orderable(&self) -> bool {
         matches!(&self.kind, Kind::Value(value) if *value != Value::Json)
             || matches!(self.kind, Kind::RowId)
-    }
-}
-
-impl Roots {
-    fn of(name: &str) -> Self {
-        let singular = names::query_of_type(name);
-        let list = names::plural(&singular);
-        Self {
-            by_id: format!("{singular}ById"),
-            connection: format!("{list}Connection"),
-            aggregate: format!("{list}Aggregate"),
-            list,
-        }
     }
 }
 
@@ -149,20 +147,32 @@ impl Type {
 pub const AGGREGATES: [&str; 4] = ["sum", "min", "max", "avg"];
 
 impl Model {
-    pub fn new(settings: &ApiSettings) -> Self {
-        let mut model = Self { schema: settings.schema.clone(), ..Self::default() };
-        model.add_entities(&settings.entities);
-        model.add_tables(&settings.chains);
+    pub fn new(schema: &str, entities: &Schema, chains: &[ServedChain]) -> Self {
+        let mut model =
+            Self { schema: schema.into(), unused: entities.unused.clone(), ..Self::default() };
+        model.add_entities(entities);
+        model.add_tables(chains);
+        model.settle_roots();
         model
     }
 
-    /// The type of a group of rows. It gives way to a type of the user's.
+    fn has_type(&self, name: &str) -> bool {
+        self.types.contains_key(name) || self.enums.contains_key(name)
+    }
+
+    /// The type of subscriptions' root. It gives way to a type of the user's.
+    pub fn subscription_name(&self) -> String {
+        underscored("Subscription".into(), |name| self.has_type(name))
+    }
+
+    /// The type of a group of rows, which starts the names of several more. They give way to types
+    /// of the user's.
     pub fn aggregate_name(&self, ty: &Type) -> String {
-        let mut name = format!("{}Aggregate", ty.name);
-        while self.types.contains_key(&name) || self.enums.contains_key(&name) {
-            name.push('_');
-        }
-        name
+        underscored(format!("{}Aggregate", ty.name), |name| {
+            let parts = AGGREGATES.iter().chain(&["key"]).map(|part| format!("{name}_{part}"));
+            let others = ["", "GroupBy", "OrderByInput"].map(|ending| format!("{name}{ending}"));
+            parts.chain(others).any(|name| self.has_type(&name))
+        })
     }
 
     /// The stored types that make up a type's list.
@@ -198,4 +208,12 @@ impl Model {
             further.flat_map(|(step, target)| own(target).map(move |name| vec![step, name]));
         own(ty).map(|name| vec![name]).chain(further).map(|path| (path.join("_"), path)).collect()
     }
+}
+
+/// The name, with as many underscores after it as it takes to be free.
+fn underscored(mut name: String, is_taken: impl Fn(&str) -> bool) -> String {
+    while is_taken(&name) {
+        name.push('_');
+    }
+    name
 }

@@ -7,10 +7,20 @@ use super::{Builder, type_ref, where_of};
 use crate::api::model::{Field, Kind, Type};
 
 impl<'a> Builder<'a> {
+    /// Those of the type, and of all that it leads to.
     pub(super) fn add_filters(&mut self, ty: &'a Type) {
-        if !self.filtered.insert(&ty.name) {
-            return;
+        let mut waiting = vec![ty];
+        while let Some(ty) = waiting.pop() {
+            if self.filtered.insert(&ty.name) {
+                self.add_where(ty);
+                waiting.extend(
+                    ty.fields.values().filter_map(Field::target).map(|it| &self.model.types[it]),
+                );
+            }
         }
+    }
+
+    fn add_where(&mut self, ty: &Type) {
         let mut filters = vec![];
         for (name, field) in &ty.fields {
             filters.extend(
@@ -20,7 +30,6 @@ impl<'a> Builder<'a> {
             );
             if let Some(target) = field.target() {
                 filters.push((name.clone(), where_of(target)));
-                self.add_filters(&self.model.types[target]);
             }
         }
         filters.extend(

@@ -1,6 +1,9 @@
 //! The GraphQL schema, for validation and introspection. Its resolvers never run.
 
 mod filters;
+mod interfaces;
+#[cfg(test)]
+mod tests;
 
 use std::{collections::HashSet, sync::Arc};
 
@@ -15,11 +18,11 @@ use async_graphql::{
 };
 use itertools::Itertools;
 
+pub use self::interfaces::restore_interfaces;
 use super::{
     compile::{DIRECTIONS, STATUS_FIELDS},
     custom::Custom,
     model::{AGGREGATES, Field, Kind, Model, Role, Roots, Type},
-    names::plural,
 };
 
 /// As a request's data, it makes the schema stop after validation.
@@ -105,8 +108,9 @@ pub fn build(model: &Model, customs: &[Custom]) -> Result<Schema> {
     if let Some(twice) = roots.iter().map(|root| &root.name).duplicates().next() {
         return Err(anyhow!("two types would both be queried as `{twice}`: rename one"));
     }
+    let subscription = model.subscription_name();
     if let Some(twice) =
-        types.iter().map(name_of).chain(["Query", "Subscription"]).duplicates().next()
+        types.iter().map(name_of).chain(["Query", &subscription]).duplicates().next()
     {
         return Err(anyhow!(
             "the API needs the name `{twice}` for a type of its own: rename yours"
@@ -119,8 +123,8 @@ pub fn build(model: &Model, customs: &[Custom]) -> Result<Schema> {
             })
         })
     };
-    let schema = Schema::build("Query", None, Some("Subscription")).register(fields_of!(
-        Subscription::new("Subscription"),
+    let schema = Schema::build("Query", None, Some(&subscription)).register(fields_of!(
+        Subscription::new(&subscription),
         roots.clone(),
         idle
     ));
@@ -223,13 +227,18 @@ impl<'a> Builder<'a> {
     }
 
     fn add_type(&mut self, ty: &Type) {
+        let model = self.model;
         let outputs = ty.fields.iter().map(|(name, field)| {
             let args = if let Kind::Related { target, many: true, .. } = &field.kind {
                 list_args(target, target)
             } else {
                 vec![]
             };
-            Output { description: field.description.clone(), args, ..output(name, type_ref(field)) }
+            let declared = match ty.role {
+                Role::Interface => interfaces::strictest(model, ty, name),
+                _ => type_ref(field),
+            };
+            Output { description: field.description.clone(), args, ..output(name, declared) }
         });
         let description = ty.description.iter();
         match &ty.role {
@@ -260,9 +269,9 @@ impl<'a> Builder<'a> {
             args: list_args(name, name),
             ..output(&roots.list, TypeRef::named_nn_list_nn(name))
         });
-        let (connection, edge) = (format!("{}Connection", plural(name)), format!("{name}Edge"));
+        let (connection, edge) = (&roots.connection_type, &roots.edge_type);
         self.add(object(
-            &edge,
+            edge,
             [
                 output("node", TypeRef::named_nn(name)),
                 output("cursor", TypeRef::named_nn("String")),
@@ -273,7 +282,7 @@ impl<'a> Builder<'a> {
             ("pageInfo", TypeRef::named_nn("PageInfo")),
             ("totalCount", TypeRef::named_nn("Int")),
         ];
-        self.add(object(&connection, parts.map(|(name, ty)| output(name, ty))));
+        self.add(object(connection, parts.map(|(name, ty)| output(name, ty))));
         let mut args = list_args(name, name);
         args.splice(
             2..,

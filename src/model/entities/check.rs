@@ -1,73 +1,150 @@
-//! The checks that need the whole schema.
+//! The checks that span several types.
 
 use std::collections::HashMap;
 
+use async_graphql::parser::types::{Type, TypeKind};
 use itertools::Itertools;
 
 use super::{
     Schema, Shape,
-    parse::{Reader, Result, fault},
+    parse::Reader,
     sql_name,
+    syntax::{Definition, has, innermost},
 };
-use crate::model::table::check_name;
+use crate::model::table::SYSTEM_COLUMNS;
+
+/// The API's types that do not give way to a user's.
+pub const API_TYPES: [&str; 4] = ["Query", "PageInfo", "SquidStatus", "SquidChainStatus"];
+/// Likewise, after the name of another type.
+pub const API_TYPE_ENDINGS: [&str; 2] = ["WhereInput", "OrderByInput"];
+/// The state's tables, which may share the entities' schema, and the journal with its indexes.
+const OWN_RELATIONS: [&str; 6] = [
+    "squid_status",
+    "squid_blocks",
+    "squid_build",
+    "squid_undo",
+    "squid_undo_row",
+    "squid_undo_block",
+];
+
+/// What a type is in the API, apart from where it may be null.
+fn served(ty: &Type) -> (&str, usize) {
+    let (name, lists) = innermost(ty);
+    (if name == "ID" { "String" } else { name }, lists)
+}
+
+fn is_graphql_name(name: &str) -> bool {
+    name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+        && !name.starts_with(|c: char| c.is_ascii_digit())
+        && !name.starts_with("__")
+}
 
 impl Reader<'_> {
-    pub(super) fn check_interfaces(&self, schema: &Schema) -> Result<()> {
-        for (name, ty) in &schema.types {
-            let (Shape::Entity(object) | Shape::Object(object)) = &ty.shape else { continue };
-            for interface in &object.interfaces {
-                let Some(Shape::Interface { object: promised, .. }) =
-                    schema.types.get(interface).map(|ty| &ty.shape)
-                else {
-                    return fault(
-                        self.0[name.as_str()],
-                        format!("there is no interface {interface}: declare it"),
-                    );
-                };
-                if let Some(missing) =
-                    promised.fields.keys().find(|field| !object.fields.contains_key(*field))
-                {
-                    return fault(
-                        self.0[name.as_str()],
-                        format!("{name} lacks `{missing}`, which {interface} has: add it"),
-                    );
+    /// Returns whether the API can say that the type has the interface. It cannot where a field
+    /// narrows a union to one member.
+    pub(super) fn check_interface(&mut self, ty: &Definition, interface: &str) -> bool {
+        let (syntax, name) = (self.syntax, ty.node.name.node.as_str());
+        if !matches!(syntax.kind(interface), Some(TypeKind::Interface(_))) {
+            self.fault(ty, format!("there is no interface {interface}: declare it"));
+            return false;
+        }
+        let (is_queried, mut is_served) =
+            (has(&syntax.types[interface].node.directives, "query"), true);
+        for promised in syntax.fields(interface).iter().map(|field| &field.node) {
+            let (field, wanted) = (&promised.name.node, served(&promised.ty.node));
+            let own = syntax.field(name, field);
+            let implicit = (field == "id" && syntax.is_entity(name)).then_some(("String", 0));
+            let Some(found) = own.map(|own| served(&own.node.ty.node)).or(implicit) else {
+                self.fault(ty, format!("{name} lacks `{field}`, which {interface} has: add it"));
+                continue;
+            };
+            let is_member = matches!(
+                syntax.kind(wanted.0),
+                Some(TypeKind::Union(union)) if union.members.iter().any(|it| it.node == found.0)
+            );
+            if is_member && found.1 == wanted.1 && !is_queried {
+                is_served = false;
+            } else if found != wanted {
+                let message = format!(
+                    "`{field}` is {} in {interface}: give {name}.{field} that type",
+                    promised.ty.node
+                );
+                match own {
+                    Some(own) => self.fault(own, message),
+                    None => self.fault(ty, message),
                 }
             }
         }
-        Ok(())
+        is_served
     }
 
-    pub(super) fn check_names(&self, schema: &Schema) -> Result<()> {
-        let mut owners = HashMap::new();
-        for ((name, _), table) in schema.entities().zip(schema.tables()) {
-            let at = self.0[name.as_str()];
-            let columns = || table.columns.iter().map(|column| &column.name);
-            columns()
-                .chain([&table.name])
-                .try_for_each(|name| check_name(name))
-                .or_else(|why| fault(at, why))?;
-            if let Some(column) = columns().duplicates().next() {
-                return fault(
+    pub(super) fn check_api_names(&mut self, schema: &Schema) {
+        let syntax = self.syntax;
+        for (name, ty) in &schema.types {
+            let at = &syntax.types[name];
+            let is_input_of = |ending: &&str| {
+                let other = name.strip_suffix(ending).and_then(|other| schema.types.get(other));
+                other.is_some_and(|other| match other.shape {
+                    Shape::Entity(_) | Shape::Interface { queryable: true, .. } => true,
+                    Shape::Object(_) | Shape::Union(_) => *ending == API_TYPE_ENDINGS[0],
+                    _ => false,
+                })
+            };
+            if API_TYPES.contains(&name.as_str()) || API_TYPE_ENDINGS.iter().any(is_input_of) {
+                self.fault(
                     at,
-                    format!("two fields of {name} would be the column `{column}`: rename one"),
+                    format!("the API needs the name {name} for a type of its own: rename this one"),
                 );
             }
-            if table.name.starts_with("squid_") {
-                return fault(
-                    at,
-                    format!("tables like `{}` are squid's own: rename {name}", table.name),
-                );
-            }
-            if let Some(other) = owners.insert(sql_name(name), name) {
-                return fault(
+            let roots = match &ty.shape {
+                Shape::Entity(object) => vec![&object.query_name, &object.list_query_name],
+                _ => vec![],
+            };
+            let fields = syntax.fields(name).iter().map(|field| field.node.name.node.as_str());
+            let names = roots.into_iter().flatten().chain([name]).map(String::as_str).chain(fields);
+            for wrong in names.filter(|name| !is_graphql_name(name)) {
+                self.fault(
                     at,
                     format!(
-                        "{other} and {name} would both be the table `{}`: rename one",
-                        table.name
+                        "GraphQL does not allow the name `{wrong}`: start with a letter, and use \
+                         letters, digits and _"
                     ),
                 );
             }
         }
-        Ok(())
+    }
+
+    pub(super) fn check_tables(&mut self, schema: &Schema) {
+        let mut owners = HashMap::new();
+        for (name, object) in schema.entities() {
+            let (at, table) = (&self.syntax.types[name], sql_name(name));
+            let stored =
+                object.fields.iter().filter(|(field, _)| object.relation_behind(field).is_none());
+            let columns = stored.filter_map(|(name, field)| field.column(name)).collect_vec();
+            for column in columns.iter().duplicates() {
+                self.fault(
+                    at,
+                    format!("two fields of {name} would be the column `{column}`: rename one"),
+                );
+            }
+            for column in columns.iter().filter(|column| SYSTEM_COLUMNS.contains(&column.as_str()))
+            {
+                self.fault(
+                    at,
+                    format!(
+                        "Postgres has a column `{column}` of its own: rename that field of {name}"
+                    ),
+                );
+            }
+            if OWN_RELATIONS.contains(&table.as_str()) {
+                self.fault(at, format!("the table `{table}` is squid's own: rename {name}"));
+            }
+            if let Some(other) = owners.insert(table.clone(), name) {
+                self.fault(
+                    at,
+                    format!("{other} and {name} would both be the table `{table}`: rename one"),
+                );
+            }
+        }
     }
 }

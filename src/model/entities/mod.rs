@@ -2,16 +2,26 @@
 //! that hold them.
 
 mod check;
+mod fields;
 mod parse;
+mod syntax;
 mod tables;
+#[cfg(test)]
+mod tests;
 
 use indexmap::IndexMap;
 
-pub use self::tables::{EntityColumn, EntityTable, sql_name};
+pub use self::{
+    check::{API_TYPE_ENDINGS, API_TYPES},
+    parse::Fault,
+    tables::{EntityColumn, EntityTable, sql_name},
+};
 
 #[derive(Clone, Debug, Default)]
 pub struct Schema {
     pub types: IndexMap<String, Type>,
+    /// The names of the types that no entity leads to.
+    pub unused: Vec<String>,
 }
 
 #[derive(Clone, Debug)]
@@ -62,14 +72,24 @@ pub enum Kind {
     /// Holds another entity's id.
     Reference {
         entity: String,
-        cascade: bool,
+        constraint: Constraint,
     },
-    /// The entities whose `field` refers to this one.
+    /// The entities whose `field` refers to this one. An interface names no field.
     Derived {
         entity: String,
         field: String,
         many: bool,
     },
+}
+
+/// The foreign key of a reference.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Constraint {
+    /// The id need not be that of any row.
+    None,
+    Restrict,
+    /// The row is deleted with the one it refers to.
+    Cascade,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

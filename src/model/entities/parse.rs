@@ -1,35 +1,33 @@
-//! Reads and checks a schema file.
+//! Reads a schema file's types, and gathers all its mistakes.
 
 use async_graphql::{
-    Positioned, Value,
-    parser::{
-        types::{
-            BaseType, ConstDirective, FieldDefinition, Type as TypeRef, TypeDefinition, TypeKind,
-            TypeSystemDefinition,
-        },
-        {self},
-    },
+    Name, Positioned, Value,
+    parser::types::{ConstDirective, TypeDefinition, TypeKind},
 };
-use indexmap::IndexMap;
+use indexmap::IndexSet;
 use itertools::Itertools;
 
-use super::{Field, Kind, Object, Scalar, Schema, Shape, Type};
-use crate::support::graphql_text::check_nesting;
+use super::{
+    Field, Kind, Object, Scalar, Schema, Shape, Type,
+    syntax::{Definition, Directives, ESCAPE, Syntax, argument, find, has, innermost},
+};
 
-/// Those after `query` mean nothing here, but the Squid SDK's schemas have them.
-const DIRECTIVES: [&str; 12] = [
+/// Those after `disableForeignKeyConstraint` mean nothing here, but the Squid SDK's schemas have
+/// them.
+const DIRECTIVES: [&str; 13] = [
     "entity",
     "index",
     "unique",
     "derivedFrom",
     "cascade",
     "query",
+    "disableForeignKeyConstraint",
     "cardinality",
     "byteWeight",
     "fulltext",
-    "disableForeignKeyConstraint",
     "variant",
     "jsonField",
+    "deprecated",
 ];
 
 #[derive(Debug)]
@@ -38,80 +36,48 @@ pub struct Fault {
     pub message: String,
 }
 
-pub(super) type Result<T> = std::result::Result<T, Fault>;
-type Directives = [Positioned<ConstDirective>];
-
-pub(super) fn fault<T, N>(at: &Positioned<N>, message: impl Into<String>) -> Result<T> {
-    Err(Fault { line: at.pos.line, message: message.into() })
+impl Fault {
+    pub(super) fn at<N>(at: &Positioned<N>, message: impl Into<String>) -> Self {
+        Self { line: at.pos.line, message: message.into() }
+    }
 }
 
 impl Schema {
-    pub fn parse(text: &str) -> Result<Self> {
-        check_nesting(text).map_err(|message| Fault { line: 1, message })?;
-        let document = parser::parse_schema(text).map_err(|error| Fault {
-            line: error.positions().next().map_or(1, |position| position.line),
-            message: format!(
-                "this is not GraphQL: {}",
-                error.to_string().lines().last().unwrap_or_default().trim_start_matches([' ', '='])
-            ),
-        })?;
-        let mut definitions = IndexMap::new();
-        for definition in &document.definitions {
-            if let TypeSystemDefinition::Type(ty) = definition
-                && !matches!(ty.node.kind, TypeKind::Scalar)
-                && (definitions.insert(ty.node.name.node.as_str(), ty).is_some()
-                    || Scalar::named(&ty.node.name.node).is_some())
-            {
-                return fault(
-                    ty,
-                    format!("there is already a type {}: rename one", ty.node.name.node),
-                );
+    /// Refuses whatever a database or the API would. The faults are in the order of their lines.
+    pub fn parse(text: &str) -> Result<Self, Vec<Fault>> {
+        let mut faults = vec![];
+        let syntax = Syntax::parse(text, &mut faults).map_err(|fault| vec![fault])?;
+        let (mut reader, mut schema) = (Reader { syntax: &syntax, faults }, Self::default());
+        let used = used_types(&syntax);
+        for (name, ty) in &syntax.types {
+            match used.contains(name.as_str()).then(|| reader.read_type(ty)).flatten() {
+                Some(read) => drop(schema.types.insert(name.clone(), read)),
+                None => schema.unused.push(name.clone()),
             }
         }
-        let reader = Reader(definitions);
-        let types = reader
-            .0
-            .iter()
-            .map(|(&name, ty)| Ok((name.to_owned(), reader.read_type(ty)?)))
-            .try_collect()?;
-        let schema = Self { types };
-        reader.check_interfaces(&schema)?;
-        reader.check_names(&schema).map(|()| schema)
+        reader.check_api_names(&schema);
+        reader.check_tables(&schema);
+        reader.faults.sort_by_key(|fault| fault.line);
+        if reader.faults.is_empty() { Ok(schema) } else { Err(reader.faults) }
     }
 }
 
-pub(super) struct Reader<'a>(pub IndexMap<&'a str, &'a Positioned<TypeDefinition>>);
-
-fn find<'a>(
-    directives: &'a Directives,
-    name: &'a str,
-) -> impl Iterator<Item = &'a Positioned<ConstDirective>> {
-    directives.iter().filter(move |directive| directive.node.name.node == name)
-}
-
-fn has(directives: &Directives, name: &str) -> bool {
-    find(directives, name).next().is_some()
-}
-
-fn argument<'a>(directive: &'a Positioned<ConstDirective>, name: &str) -> Option<&'a Value> {
-    directive.node.get_argument(name).map(|value| &value.node)
-}
-
-fn check_directives(directives: &Directives) -> Result<()> {
-    match directives
-        .iter()
-        .find(|directive| !DIRECTIVES.contains(&directive.node.name.node.as_str()))
-    {
-        Some(unknown) => fault(
-            unknown,
-            format!(
-                "squid has no @{}: remove it, or use @{}",
-                unknown.node.name.node,
-                DIRECTIVES[..6].join(", @")
-            ),
-        ),
-        None => Ok(()),
+/// The entities and what they lead to. As in OpenReader, the rest means nothing.
+fn used_types(syntax: &Syntax) -> IndexSet<&str> {
+    let mut used: IndexSet<_> =
+        syntax.types.keys().map(String::as_str).filter(|name| syntax.is_entity(name)).collect();
+    let mut next = 0;
+    while let Some(&name) = used.get_index(next) {
+        used.extend(syntax.fields(name).iter().map(|field| innermost(&field.node.ty.node).0));
+        let named = match syntax.kind(name) {
+            Some(TypeKind::Object(object)) => object.implements.as_slice(),
+            Some(TypeKind::Union(union)) => &union.members,
+            _ => &[],
+        };
+        used.extend(named.iter().map(|name| name.node.as_str()));
+        next += 1;
     }
+    used
 }
 
 /// The fields and uniqueness of an `@index`, which may start with the field that it stands on.
@@ -129,217 +95,129 @@ fn index(directive: &Positioned<ConstDirective>, first: Option<&str>) -> (Vec<St
     )
 }
 
+pub(super) struct Reader<'a> {
+    pub syntax: &'a Syntax,
+    pub faults: Vec<Fault>,
+}
+
 impl Reader<'_> {
-    fn is_entity(&self, name: &str) -> bool {
-        self.0.get(name).is_some_and(|ty| has(&ty.node.directives, "entity"))
+    pub(super) fn fault<N>(&mut self, at: &Positioned<N>, message: impl Into<String>) {
+        self.faults.push(Fault::at(at, message));
     }
 
-    fn read_type(&self, ty: &Positioned<TypeDefinition>) -> Result<Type> {
+    fn check_directives(&mut self, directives: &Directives) {
+        for directive in directives {
+            let name = directive.node.name.node.as_str();
+            if !DIRECTIVES.contains(&name) && self.syntax.directives.iter().all(|own| own != name) {
+                let known = DIRECTIVES[..7].join(", @");
+                self.fault(directive, format!("squid has no @{name}: remove it, or use @{known}"));
+            }
+        }
+    }
+
+    /// A field that has an `input` as its type is at fault, not the `input`.
+    fn read_type(&mut self, ty: &Definition) -> Option<Type> {
         let TypeDefinition { name, kind, directives, description, .. } = &ty.node;
-        check_directives(directives)?;
-        let names = |names: &[Positioned<async_graphql::Name>]| {
-            names.iter().map(|name| name.node.to_string()).collect_vec()
-        };
+        self.check_directives(directives);
         let shape = match kind {
             TypeKind::Object(object) => {
-                let read = Object {
-                    interfaces: names(&object.implements),
-                    ..self.read_object(ty, &object.fields)?
-                };
-                if self.is_entity(&name.node) { Shape::Entity(read) } else { Shape::Object(read) }
+                let interfaces =
+                    object.implements.iter().map(|name| name.node.to_string()).unique();
+                let interfaces =
+                    interfaces.filter(|interface| self.check_interface(ty, interface)).collect();
+                let read = Object { interfaces, ..self.read_object(ty) };
+                if self.syntax.is_entity(&name.node) {
+                    Shape::Entity(read)
+                } else {
+                    Shape::Object(read)
+                }
             }
-            TypeKind::Interface(interface) => Shape::Interface {
-                object: self.read_object(ty, &interface.fields)?,
+            TypeKind::Interface(_) => Shape::Interface {
+                object: self.read_object(ty),
                 queryable: has(directives, "query"),
             },
-            TypeKind::Enum(choices) => Shape::Enum(
-                choices.values.iter().map(|value| value.node.value.node.to_string()).collect(),
-            ),
-            TypeKind::Union(union) => {
-                let is_json = |name: &str| {
-                    self.0.get(name).is_some_and(|ty| matches!(ty.node.kind, TypeKind::Object(_)))
-                        && !self.is_entity(name)
-                };
-                if let Some(member) = union.members.iter().find(|member| !is_json(&member.node)) {
-                    return fault(
-                        member,
-                        format!(
-                            "a union is stored as JSON, so {} must be a type without @entity",
-                            member.node
-                        ),
-                    );
-                }
-                Shape::Union(names(&union.members))
+            TypeKind::Enum(choices) => {
+                let values = choices.values.iter().map(|value| value.node.value.node.as_str());
+                Shape::Enum(values.map(|it| it.strip_prefix(ESCAPE).unwrap_or(it).into()).collect())
             }
-            TypeKind::Scalar | TypeKind::InputObject(_) => {
-                return fault(ty, "an `input` is no part of the data: remove it");
-            }
+            TypeKind::Union(union) => Shape::Union(self.read_members(&union.members)),
+            TypeKind::Scalar | TypeKind::InputObject(_) => return None,
         };
-        Ok(Type { description: description.as_ref().map(|text| text.node.clone()), shape })
+        if matches!(&shape, Shape::Enum(choices) | Shape::Union(choices) if choices.is_empty()) {
+            self.fault(ty, format!("{} has nothing to choose from: add a choice", name.node));
+        }
+        Some(Type { description: description.as_ref().map(|text| text.node.clone()), shape })
     }
 
-    fn read_object(
-        &self,
-        ty: &Positioned<TypeDefinition>,
-        fields: &[Positioned<FieldDefinition>],
-    ) -> Result<Object> {
+    fn read_members(&mut self, members: &[Positioned<Name>]) -> Vec<String> {
+        for member in members {
+            let is_object = matches!(self.syntax.kind(&member.node), Some(TypeKind::Object(_)));
+            if !is_object || self.syntax.is_entity(&member.node) {
+                self.fault(
+                    member,
+                    format!(
+                        "a union is stored as JSON, so {} must be a type without @entity",
+                        member.node
+                    ),
+                );
+            }
+        }
+        members.iter().map(|member| member.node.to_string()).unique().collect()
+    }
+
+    fn read_object(&mut self, ty: &Definition) -> Object {
         let (owner, mut object) = (ty.node.name.node.as_str(), Object::default());
         let chosen = |name| match argument(find(&ty.node.directives, "entity").next()?, name)? {
-            Value::String(name) => Some(name.clone()),
+            Value::String(name) if !name.is_empty() => Some(name.clone()),
             _ => None,
         };
         (object.query_name, object.list_query_name) =
             (chosen("queryName"), chosen("listQueryName"));
-        let id = Field { description: None, kind: Kind::Scalar(Scalar::Id), nullable: false };
-        if self.is_entity(owner) {
-            object.fields.insert("id".into(), id.clone());
+        let fields = self.syntax.fields(owner);
+        if self.syntax.is_entity(owner) {
+            let id = Field { description: None, kind: Kind::Scalar(Scalar::Id), nullable: false };
+            object.fields.insert("id".into(), id);
+        } else if fields.is_empty() {
+            self.fault(ty, format!("{owner} has no field: add one"));
         }
-        if let Some(twice) = fields.iter().duplicates_by(|field| &field.node.name.node).next() {
-            return fault(twice, format!("{owner} has `{}` twice: keep one", twice.node.name.node));
+        for twice in fields.iter().duplicates_by(|field| &field.node.name.node) {
+            self.fault(twice, format!("{owner} has `{}` twice: keep one", twice.node.name.node));
         }
+        let mut faulty = vec![];
         for definition in fields {
             let (name, directives) =
-                (definition.node.name.node.as_str(), &definition.node.directives);
-            check_directives(directives)?;
-            let mut field = match find(directives, "derivedFrom").next() {
-                Some(directive) => self.read_derived(owner, definition, directive)?,
-                None => self.read_field(&definition.node.ty.node, definition)?,
-            };
-            field.description = definition.node.description.as_ref().map(|text| text.node.clone());
-            if name == "id" && self.is_entity(owner) {
-                if field.nullable
-                    || !matches!(field.kind, Kind::Scalar(Scalar::Id | Scalar::String))
-                {
-                    return fault(definition, "an entity's id is text: write `id: ID!`");
-                }
-                field.kind = id.kind.clone();
-            }
+                (definition.node.name.node.to_string(), &definition.node.directives);
+            self.check_directives(directives);
             object
                 .indexes
-                .extend(find(directives, "index").map(|directive| index(directive, Some(name))));
-            object.indexes.extend(has(directives, "unique").then(|| (vec![name.into()], true)));
-            object.fields.insert(name.into(), field);
+                .extend(find(directives, "index").map(|directive| index(directive, Some(&name))));
+            object.indexes.extend(has(directives, "unique").then(|| (vec![name.clone()], true)));
+            match self.syntax.read_field(owner, &definition.node) {
+                Ok(field) => drop(object.fields.insert(name, field)),
+                Err(why) => {
+                    self.fault(definition, why);
+                    faulty.push(name);
+                }
+            }
         }
         object
             .indexes
             .extend(find(&ty.node.directives, "index").map(|directive| index(directive, None)));
         let is_column = |name: &String| {
-            object.fields.get(name).is_some_and(|field| !matches!(field.kind, Kind::Derived { .. }))
+            object.fields.get(name).is_some_and(|field| field.column(name).is_some())
         };
-        match object
-            .indexes
-            .iter()
-            .find(|(fields, _)| fields.is_empty() || !fields.iter().all(is_column))
-        {
-            Some((fields, _)) => fault(
-                ty,
-                format!(
-                    "{owner} cannot have an index on [{}]: name its stored fields",
-                    fields.join(", ")
-                ),
-            ),
-            None if object.fields.is_empty() => fault(ty, format!("{owner} has no field: add one")),
-            None => Ok(object),
-        }
-    }
-
-    fn read_field(&self, ty: &TypeRef, definition: &Positioned<FieldDefinition>) -> Result<Field> {
-        let kind = match &ty.base {
-            BaseType::List(item) => match self.read_field(item, definition)? {
-                Field { kind: Kind::Reference { entity, .. }, .. } => {
-                    return fault(
-                        definition,
-                        format!("a list of {entity} is not stored: add @derivedFrom(field: \"…\")"),
-                    );
-                }
-                item => Kind::List(item.into()),
-            },
-            BaseType::Named(name) => {
-                match (Scalar::named(name), self.0.get(name.as_str()).map(|ty| &ty.node.kind)) {
-                    (Some(scalar), _) => Kind::Scalar(scalar),
-                    _ if self.is_entity(name) => Kind::Reference {
-                        entity: name.to_string(),
-                        cascade: has(&definition.node.directives, "cascade"),
-                    },
-                    (_, Some(TypeKind::Object(_))) => Kind::Object(name.to_string()),
-                    (_, Some(TypeKind::Union(_))) => Kind::Union(name.to_string()),
-                    (_, Some(TypeKind::Enum(_))) => Kind::Enum(name.to_string()),
-                    _ => {
-                        let scalars = Scalar::ALL.map(|(name, _)| name).join(", ");
-                        return fault(
-                            definition,
-                            format!(
-                                "{name} is no type that a field can have: declare it, or use one \
-                                 of {scalars}"
-                            ),
-                        );
-                    }
-                }
-            }
+        let is_unusable = |(fields, _): &mut (Vec<String>, bool)| {
+            fields.is_empty() || !fields.iter().all(is_column)
         };
-        Ok(Field { description: None, kind, nullable: ty.nullable })
-    }
-
-    fn read_derived(
-        &self,
-        owner: &str,
-        definition: &Positioned<FieldDefinition>,
-        directive: &Positioned<ConstDirective>,
-    ) -> Result<Field> {
-        let (base, many) = match &definition.node.ty.node.base {
-            BaseType::List(item) => (&item.base, true),
-            named => (named, false),
-        };
-        let (entity, field) = match (base, argument(directive, "field")) {
-            (BaseType::Named(entity), Some(Value::String(field)))
-                if self.is_entity(entity) && self.is_entity(owner) =>
-            {
-                (entity.as_str(), field)
-            }
-            _ => {
-                return fault(
-                    definition,
-                    "@derivedFrom links two entities: write `things: [Thing!]! \
-                     @derivedFrom(field: \"owner\")`",
+        for (fields, _) in object.indexes.extract_if(.., is_unusable) {
+            if !fields.iter().any(|field| faulty.contains(field)) {
+                let fields = fields.join(", ");
+                self.fault(
+                    ty,
+                    format!("{owner} cannot have an index on [{fields}]: name its stored fields"),
                 );
             }
-        };
-        let theirs = if let TypeKind::Object(object) = &self.0[entity].node.kind {
-            object.fields.as_slice()
-        } else {
-            &[]
-        };
-        let refers_back = |their: &&Positioned<FieldDefinition>| {
-            their.node.name.node == *field
-                && matches!(&their.node.ty.node.base, BaseType::Named(name) if name == owner)
-                && !has(&their.node.directives, "derivedFrom")
-        };
-        match theirs.iter().find(refers_back) {
-            None => fault(
-                definition,
-                format!(
-                    "{entity} has no field `{field}: {owner}`: add it, or name the one that \
-                     refers to {owner}"
-                ),
-            ),
-            Some(their)
-                if !many
-                    && !has(&their.node.directives, "unique")
-                    && !has(&their.node.directives, "index") =>
-            {
-                fault(
-                    definition,
-                    format!(
-                        "several {entity} may refer to one {owner}: make this a list, or mark \
-                         {entity}.{field} @unique"
-                    ),
-                )
-            }
-            Some(_) => Ok(Field {
-                description: None,
-                kind: Kind::Derived { entity: entity.into(), field: field.clone(), many },
-                nullable: !many,
-            }),
         }
+        object
     }
 }

@@ -5,8 +5,8 @@ use std::sync::LazyLock;
 use itertools::Itertools;
 use regex::Regex;
 
-use super::{Field, Kind, Object, Scalar, Schema};
-use crate::model::table::{Index, IndexKind};
+use super::{Constraint, Field, Kind, Object, Scalar, Schema};
+use crate::model::table::{Index, IndexKind, MAX_NAME_BYTES};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct EntityTable {
@@ -22,7 +22,7 @@ pub struct EntityColumn {
     /// As Postgres prints it.
     pub sql_type: String,
     pub nullable: bool,
-    /// The table whose id it holds.
+    /// The table that its foreign key points to.
     pub references: Option<String>,
     /// Whether the row is deleted with the one it refers to.
     pub cascade: bool,
@@ -34,10 +34,30 @@ pub fn sql_name(name: &str) -> String {
         [r"([A-Z\d]+)([A-Z][a-z])", r"([a-z\d])([A-Z])"]
             .map(|edge| Regex::new(edge).expect("a valid pattern"))
     });
-    EDGES
+    let split = EDGES
         .iter()
-        .fold(name.to_owned(), |name, edge| edge.replace_all(&name, "${1}_${2}").into_owned())
-        .to_lowercase()
+        .fold(name.to_owned(), |name, edge| edge.replace_all(&name, "${1}_${2}").into_owned());
+    cut(split.to_lowercase())
+}
+
+/// As Postgres cuts a name, so that a mapping may write it in full.
+fn cut(mut name: String) -> String {
+    name.truncate(name.floor_char_boundary(MAX_NAME_BYTES));
+    name
+}
+
+impl Object {
+    /// The reference whose column a field shares, as `ownerId` shares that of `owner`.
+    pub fn relation_behind(&self, name: &str) -> Option<&String> {
+        let field = self.fields.get(name)?;
+        let is_value = matches!(field.kind, Kind::Scalar(_) | Kind::Enum(_));
+        let column = field.column(name).filter(|column| is_value && column.ends_with("_id"))?;
+        let mut references =
+            self.fields.iter().filter(|(_, it)| matches!(it.kind, Kind::Reference { .. }));
+        references
+            .find(|(name, it)| it.column(name).as_ref() == Some(&column))
+            .map(|(name, _)| name)
+    }
 }
 
 impl Field {
@@ -45,7 +65,7 @@ impl Field {
     pub fn column(&self, name: &str) -> Option<String> {
         match self.kind {
             Kind::Derived { .. } => None,
-            Kind::Reference { .. } => Some(format!("{}_id", sql_name(name))),
+            Kind::Reference { .. } => Some(cut(format!("{}_id", sql_name(name)))),
             _ => Some(sql_name(name)),
         }
     }
@@ -64,14 +84,33 @@ impl Field {
 
 impl Schema {
     pub fn tables(&self) -> Vec<EntityTable> {
-        self.entities().map(|(name, object)| table(sql_name(name), object)).collect()
+        self.entities()
+            .map(|(name, object)| table(sql_name(name), &without_repeats(object)))
+            .collect()
     }
+}
+
+/// The entity with one field for each column. A reference stands for the fields that repeat its id.
+fn without_repeats(declared: &Object) -> Object {
+    let mut object = declared.clone();
+    for (name, field) in &declared.fields {
+        let Some(relation) = declared.relation_behind(name) else { continue };
+        object.fields.shift_remove(name);
+        object.fields[relation].nullable &= field.nullable;
+        for (fields, _) in &mut object.indexes {
+            let renamed = fields.iter().map(|it| if it == name { relation } else { it });
+            *fields = renamed.unique().cloned().collect();
+        }
+    }
+    object
 }
 
 fn table(name: String, object: &Object) -> EntityTable {
     let column = |(name, field): (&String, &Field)| {
         let (references, cascade) = match &field.kind {
-            Kind::Reference { entity, cascade } => (Some(sql_name(entity)), *cascade),
+            Kind::Reference { entity, constraint } if *constraint != Constraint::None => {
+                (Some(sql_name(entity)), *constraint == Constraint::Cascade)
+            }
             _ => (None, false),
         };
         Some(EntityColumn {
@@ -106,40 +145,4 @@ fn table(name: String, object: &Object) -> EntityTable {
         .unique()
         .collect();
     EntityTable { columns: object.fields.iter().filter_map(column).collect(), indexes, name }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn names_and_types_are_the_sdks() {
-        let text = "type ERC20Pool @entity { owner: Account! amount0USD: BigDecimal tags: \
-                    [String!]! grid: [[Int]] }
-                    type Account @entity { id: ID! pools: [ERC20Pool!]! @derivedFrom(field: \
-                    \"owner\") }";
-        let tables = Schema::parse(text).unwrap().tables();
-        let columns = tables[0]
-            .columns
-            .iter()
-            .map(|column| format!("{} {}", column.name, column.sql_type))
-            .join(", ");
-        assert_eq!((tables[0].name.as_str(), tables[1].columns.len()), ("erc20_pool", 1));
-        assert_eq!(columns, "id text, owner_id text, amount0_usd numeric, tags text[], grid jsonb");
-        assert_eq!(tables[0].indexes[0].columns, ["owner_id"]);
-    }
-
-    #[test]
-    fn faults_name_their_line_and_remedy() {
-        for (text, line, words) in [
-            ("type A @entity {\n b: [A!]!\n}", 2, "@derivedFrom"),
-            ("type A @entity {\n\n b: Bigint\n}", 3, "BigInt"),
-            ("type A @entity { fooBar: Int foo_bar: Int }", 1, "`foo_bar`"),
-            ("type A @entity {\n id: Int! }", 2, "id: ID!"),
-            ("type A @entity {\n id ID! }", 2, "not GraphQL"),
-        ] {
-            let fault = Schema::parse(text).unwrap_err();
-            assert!(fault.line == line && fault.message.contains(words), "{fault:?}");
-        }
-    }
 }
