@@ -66,9 +66,15 @@ impl Manifest {
         }
         let (file, text) = self.root().key("entities").file()?;
         let path = self.0.folder.join(file);
-        Schema::parse(&text)
-            .map(Some)
-            .map_err(|fault| ManifestError::at(&path, Some(fault.line), fault.message))
+        Schema::parse(&text).map(Some).map_err(|faults| {
+            let each = faults.iter().map(|it| ManifestError::at(&path, Some(it.line), &it.message));
+            each.exactly_one().unwrap_or_else(|mut all| {
+                ManifestError::about(
+                    &path,
+                    format!("has {} mistakes:\n{}", faults.len(), all.join("\n")),
+                )
+            })
+        })
     }
 }
 
