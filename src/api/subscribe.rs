@@ -68,7 +68,7 @@ async fn relay(
             }
             Err(_) => {
                 _ = timeout(CHECK_INTERVAL, sqlx::Executor::execute(&mut listener, "select"))
-                    .await??
+                    .await??;
             }
         }
     }

@@ -80,7 +80,7 @@ fn a_port_that_is_taken_is_named_at_the_start() {
 fn one_connection_is_enough_for_many_clients() {
     let (project, api) = entities("limits: {connections: 1}");
     std::thread::scope(|scope| {
-        (0..8).for_each(|_| drop(scope.spawn(|| api.data("{ transfers { id } }"))))
+        (0..8).for_each(|_| drop(scope.spawn(|| api.data("{ transfers { id } }"))));
     });
     let sessions = "select count(*) <= 2 from pg_stat_activity where datname = current_database() and application_name = 'squid serve'";
     assert_eq!(project.rows(sessions), ["t"]);

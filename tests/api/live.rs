@@ -57,7 +57,10 @@ fn commits_reorgs_and_rollbacks_wake_a_subscription() {
     let api = Api::start(&project, "serve");
     let mut socket = Socket::subscribe(&api, "subscription { it: squidStatus { hash } }");
     let mut reaches = |height: usize| {
-        eventually(|| socket.next_value(), json!({"hash": chain.blocks()[height].hash.to_string()}))
+        eventually(
+            || socket.next_value(),
+            json!({"hash": chain.blocks()[height].hash.to_string()}),
+        );
     };
     reaches(30);
     chain.mine(1);

@@ -154,7 +154,7 @@ impl<'a> Compiler<'a> {
         }
         let up_to = Window { offset: 0, limit: window.offset + window.limit };
         branches.iter_mut().for_each(|(branch, columns)| {
-            columns.extend(branch.terms.iter().map(|term| term.sql.clone()))
+            columns.extend(branch.terms.iter().map(|term| term.sql.clone()));
         });
         let union = branches
             .iter()

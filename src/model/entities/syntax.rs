@@ -48,10 +48,10 @@ impl Syntax {
         for definition in document.definitions {
             match definition {
                 TypeSystemDefinition::Type(ty) if !matches!(ty.node.kind, TypeKind::Scalar) => {
-                    types.push(ty)
+                    types.push(ty);
                 }
                 TypeSystemDefinition::Directive(own) => {
-                    syntax.directives.push(own.node.name.node.to_string())
+                    syntax.directives.push(own.node.name.node.to_string());
                 }
                 _ => {}
             }
