@@ -241,3 +241,19 @@ fn an_anonymous_event_is_known_by_its_contract_and_its_shape() {
     let stored = |table| project.rows(&format!("select n from {table} order by 1")).join(" ");
     assert_eq!(["t_noted", "t_bare", "t_paid", "sixes"].map(stored), ["1 2", "3", "4", "2"]);
 }
+
+#[test]
+fn padding_tells_two_layouts_with_equally_many_topics_apart() {
+    let abi = json!([
+        "event Won(address indexed who, uint256 n)",
+        "event Won(address who, uint256 indexed n)"
+    ]);
+    let log =
+        Log::new(TOKEN, "Won(address,uint256)", &[B256::repeat_byte(1)], vec![holder(1).into()]);
+    let project =
+        indexed(&["events: [{table: t, abi: abi.json}]"], &[("abi.json", abi)], vec![log]);
+    let hash = const_hex::encode(&keccak256("Won(address,uint256)")[..4]);
+    let count =
+        |layout| project.rows(&format!("select count(*) from t_won_{hash}_{layout}")).remove(0);
+    assert_eq!(["10", "01"].map(count), ["0", "1"]);
+}

@@ -17,6 +17,7 @@ pub struct EventDecoder {
     event: Entry,
     included: Included,
     topic_count: usize,
+    padding: Padding,
     /// For an anonymous event, what tells its logs from the contract's others.
     shape: Option<Shape>,
     timestamp: usize,
@@ -35,7 +36,9 @@ impl EventDecoder {
     /// `siblings` are the contract's events, as far as they are known.
     pub fn new(event: Entry, siblings: &[Entry], included: Included) -> Self {
         let named = siblings.iter().filter(|other| !other.anonymous);
+        let is_doubtful = event.anonymous || siblings.iter().any(|other| other.is_twin_of(&event));
         Self {
+            padding: if is_doubtful { Padding::MustBeZero } else { Padding::Ignored },
             topic_count: event.topic_count(),
             shape: event.anonymous.then(|| Shape {
                 data_words: event.data_words(),
@@ -104,15 +107,14 @@ impl ItemDecoder for EventDecoder {
             return Err(Misfit("it has another number of `indexed` parameters"));
         }
         let mut topics = self.topics(log).skip(usize::from(!self.event.anonymous));
-        let padding = if self.event.anonymous { Padding::MustBeZero } else { Padding::Ignored };
         Wire::UnixTime.write(block.header().get(self.timestamp), row);
         Wire::Hex.write(log.get(transaction_hash), row);
         Wire::Int.write(log.get(log_index), row);
         Wire::Hex.write(log.get(address), row);
-        let mut data = Reader::new(self.data(log), padding);
+        let mut data = Reader::new(self.data(log), self.padding);
         for param in &self.event.inputs {
             match param.indexed.then(|| topics.next()).flatten() {
-                Some(topic) => write_topic(param, topic, padding, row)?,
+                Some(topic) => write_topic(param, topic, self.padding, row)?,
                 None => data.write(&param.ty, row)?,
             }
         }

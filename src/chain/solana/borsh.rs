@@ -114,16 +114,20 @@ impl Type {
 pub struct Reader<'a> {
     bytes: &'a [u8],
     layout: &'a Layout,
+    /// Whether the data may end before a member of the struct that is being read.
+    may_end: bool,
 }
 
 impl<'a> Reader<'a> {
     pub fn new(bytes: &'a [u8], layout: &'a Layout) -> Self {
-        Self { bytes, layout }
+        Self { bytes, layout, may_end: false }
     }
 
-    /// Like [`Self::write`], but null if the data has ended before the value.
+    /// Like [`Self::write`], but a value, or a struct's member, is null if the data has ended
+    /// before it.
     pub fn write_if_any(&mut self, ty: &Type, row: &mut RowWriter<'_>) -> Result<(), Misfit> {
         let has_ended = self.bytes.is_empty();
+        self.may_end = !has_ended && matches!(ty, Type::Defined(_));
         match self.write(ty, row) {
             Err(_) if has_ended => row.null(),
             outcome => outcome?,
@@ -135,7 +139,7 @@ impl<'a> Reader<'a> {
     pub fn write(&mut self, ty: &Type, row: &mut RowWriter<'_>) -> Result<(), Misfit> {
         match ty {
             Type::Option { tag_bytes, inner } if self.flag(*tag_bytes)? => {
-                self.write(inner, row)?
+                self.write(inner, row)?;
             }
             Type::Option { .. } => row.null(),
             Type::Bool => row.boolean(self.flag(1)?),
@@ -160,6 +164,7 @@ impl<'a> Reader<'a> {
         if depth > MAX_DEPTH || out.len() > MAX_JSON_BYTES {
             return Err(Misfit("its values are too many, or nested too deeply"));
         }
+        self.may_end &= matches!(ty, Type::Defined(_) | Type::Struct(_));
         let _ = match ty {
             Type::Option { tag_bytes, inner } if self.flag(*tag_bytes)? => {
                 return self.json(inner, depth + 1, out);
@@ -196,13 +201,23 @@ impl<'a> Reader<'a> {
     }
 
     fn object(&mut self, fields: &Fields, depth: usize, out: &mut String) -> Result<(), Misfit> {
+        let may_end = self.may_end;
         out.push('{');
         for (at, (name, ty)) in fields.iter().enumerate() {
             let _ = write!(out, "{}{}:", if at == 0 { "" } else { "," }, key(name));
-            self.json(ty, depth + 1, out)?;
+            self.may_end = may_end;
+            if may_end && self.bytes.is_empty() && !self.takes_no_bytes(ty) {
+                out.push_str("null");
+            } else {
+                self.json(ty, depth + 1, out)?;
+            }
         }
         out.push('}');
         Ok(())
+    }
+
+    fn takes_no_bytes(&self, ty: &Type) -> bool {
+        Reader::new(&[], self.layout).json(ty, 0, &mut String::new()).is_ok()
     }
 
     fn take(&mut self, count: usize) -> Result<&'a [u8], Misfit> {

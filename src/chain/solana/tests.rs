@@ -74,6 +74,32 @@ fn reads_each_kind_of_type() {
 }
 
 #[test]
+fn a_struct_argument_may_end_between_its_members() {
+    let members = |fields| json!({"kind": "struct", "fields": fields});
+    let types = json!([
+        {"name": "Pair", "type": members(json!(["u8", "u16"]))},
+        {"name": "Args", "type": members(json!([{"vec": of("Pair", &[])}, of("Pair", &[]), "bool"]))},
+    ]);
+    let definition = instruction(of("Args", &[]), types).unwrap();
+    let (ty, mut table) = (&definition.fields[0].1, Table::for_test());
+    table.columns.push(ty.column("it"));
+    for (bytes, expected) in [
+        (&[][..], Some("null")),
+        (&[0, 0, 0, 0, 7], Some(r#"{"0":[],"1":{"0":7,"1":null},"2":null}"#)),
+        (&[0, 0, 0, 0, 7, 1], None),
+        // A list's length promises whole items.
+        (&[1, 0, 0, 0, 7], None),
+    ] {
+        let (mut reader, mut rows) = (Reader::new(bytes, &definition.layout), Rows::default());
+        let row = rows.push(&table, "", 0, |row| reader.write_if_any(ty, row)).ok();
+        assert_eq!(
+            row.map(|row| row.cells(&table).last().unwrap().to_string()).as_deref(),
+            expected
+        );
+    }
+}
+
+#[test]
 fn an_old_idl_stays_old_when_it_is_given_an_address() {
     let idl = json!({
         "address": "11111111111111111111111111111111",
@@ -158,7 +184,7 @@ fn spoil(value: &mut Value, path: &[usize], junk: Value) {
     };
     match path.split_first() {
         Some((step, rest)) if !children.is_empty() => {
-            spoil(children.swap_remove(step % children.len()), rest, junk)
+            spoil(children.swap_remove(step % children.len()), rest, junk);
         }
         _ => *value = junk,
     }

@@ -105,6 +105,14 @@ impl Entry {
         Type::Tuple(in_data.collect()).static_words()
     }
 
+    /// Whether two events differ only in which of their inputs are the indexed ones.
+    pub fn is_twin_of(&self, other: &Self) -> bool {
+        (&self.name, self.anonymous, self.topic_count())
+            == (&other.name, other.anonymous, other.topic_count())
+            && self.canonical() == other.canonical()
+            && self.layout() != other.layout()
+    }
+
     /// Which inputs are indexed, as a digit for each.
     fn layout(&self) -> String {
         self.inputs.iter().map(|param| u8::from(param.indexed)).join("")

@@ -52,7 +52,8 @@ impl Entry {
         let text = declared.learn(text);
         let mut parser = Parser::new(&text, &declared);
         parser.take(kind.word());
-        let name = parser.word().ok_or_else(|| parser.unexpected("a name"))?.to_owned();
+        let name =
+            parser.word().map(unqualified).ok_or_else(|| parser.unexpected("a name"))?.to_owned();
         let inputs = parser.params(0)?;
         let mut is_view = false;
         while let Some(word) =
@@ -205,10 +206,11 @@ impl<'a> Parser<'a> {
         self.expect("]").map(|()| ty)
     }
 
-    /// A struct or an enum, whose name may start with its contract's.
+    /// A struct or an enum.
     fn named(&mut self, word: &str, depth: usize) -> Result<Type, String> {
-        let name = word.rsplit('.').next().unwrap_or(word);
-        let Some(body) = self.declared.0.get(name).ok_or_else(|| unknown_type(word))? else {
+        let Some(body) =
+            self.declared.0.get(unqualified(word)).ok_or_else(|| unknown_type(word))?
+        else {
             return Ok(Type::Int { bits: 8, signed: false });
         };
         let outer = std::mem::replace(&mut self.tokens, tokens(body));
@@ -228,6 +230,11 @@ impl<'a> Parser<'a> {
         }
         Ok(ty)
     }
+}
+
+/// A name without that of its contract.
+fn unqualified(name: &str) -> &str {
+    name.rsplit('.').next().unwrap_or(name)
 }
 
 fn tuple(members: Vec<Param>) -> Result<Type, String> {

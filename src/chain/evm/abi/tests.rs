@@ -27,7 +27,7 @@ fn reads_the_signatures_of_other_tools() {
         ),
         ("Set(ufixed a, /* wei */ uint b // last\n)", "Set(ufixed128x18 a, uint256 b)"),
         (
-            "enum Side { A, B } struct Leg { Side side; } event Set(Lib.Leg[] legs) anonymous;",
+            "enum Side { A, B } struct Leg { Side side; } event Lib.Set(Lib.Leg[] legs) anonymous;",
             "Set((uint8 side)[] legs) anonymous",
         ),
     ] {

@@ -58,8 +58,10 @@ impl AbiFile {
                 whole.tables.push((part, entry.clone()));
             }
         }
-        let twins = events.iter().filter(|event| !event.anonymous);
-        for twin in twins.duplicates_by(|event| (event.canonical(), event.topic_count())) {
+        let twins = events
+            .iter()
+            .filter(|it| !it.anonymous && events.iter().any(|other| other.is_twin_of(it)));
+        for twin in twins.unique_by(|twin| &twin.name) {
             whole.warnings.push(format!(
                 "two layouts of the event `{}` have equally many topics, so a log that fits both \
                  fills both tables: pick one with `event`",
