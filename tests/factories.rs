@@ -133,10 +133,10 @@ fn thousands_of_children_are_followed() {
 
 #[test]
 fn an_announcement_that_does_not_fit_is_counted_and_announces_nothing() {
-    let (chain, mut dirty) = (Chain::new(1), made(FACTORY, 1));
-    dirty.data = [&[0xff; 12], holder(1).as_slice()].concat().into();
+    let (chain, mut short) = (Chain::new(1), made(FACTORY, 1));
+    short.data = holder(1).to_vec().into();
     let (project, _portal, _node) =
-        project(&[EVENTS], chain.mine_logs([dirty, made(FACTORY, 2), ping(1, 0), ping(2, 1)]));
+        project(&[EVENTS], chain.mine_logs([short, made(FACTORY, 2), ping(1, 0), ping(2, 1)]));
     project.index(&chain).fails(0, &["table made, and is left out (1 so far)"]);
     assert_eq!(project.rows(PINGS), ["1"]);
 }
