@@ -60,9 +60,9 @@ impl Block {
         while low < high {
             let middle = low.midpoint(high);
             if transaction(self.item(kind, middle)) < wanted {
-                low = middle + 1
+                low = middle + 1;
             } else {
-                high = middle
+                high = middle;
             }
         }
         (low..self.items(kind).len())

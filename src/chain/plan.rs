@@ -24,9 +24,8 @@ pub struct Plan {
     pub reads: Vec<Read>,
     /// The keys that lead to announced addresses inside JSON.
     pub member_paths: Vec<Vec<String>>,
-    /// Tables that a store of format 1 may hold or lack under the same manifest, whether or not
+    /// Tables that a sink of format 1 may hold or lack under the same manifest, whether or not
     /// they are among `tables`.
-    #[expect(dead_code, reason = "no store asks yet")]
     pub optional_tables: Vec<String>,
 }
 

@@ -161,7 +161,7 @@ fn append_json(json: &str, text: &mut String) -> bool {
 fn replace_nul(value: &mut Value) {
     match value {
         Value::String(text) if text.contains('\0') => {
-            *text = json::storable_text(text.as_bytes()).into_owned()
+            *text = json::storable_text(text.as_bytes()).into_owned();
         }
         Value::Array(values) => values.iter_mut().for_each(replace_nul),
         Value::Object(members) => {

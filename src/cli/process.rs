@@ -67,10 +67,10 @@ pub async fn run(invocation: &Invocation<'_>, Arguments { shard }: Arguments) ->
         let rows = monitor.reading().rows.unwrap_or(0);
         match shard {
             Some(_) => {
-                info!("this shard of chain {} is stored: {rows} rows in this run", chain.name)
+                info!("this shard of chain {} is stored: {rows} rows in this run", chain.name);
             }
             None => {
-                info!("chain {} is stored up to block {to}: {rows} rows in this run", chain.name)
+                info!("chain {} is stored up to block {to}: {rows} rows in this run", chain.name);
             }
         }
     }

@@ -166,7 +166,7 @@ impl Supervisor {
         match action {
             Action::Open(at) => self.stream = Some(follower(at).into_stream()),
             Action::Rewind(at, head) => {
-                self.stream = Some(follower(at).rewound_to(head).into_stream())
+                self.stream = Some(follower(at).rewound_to(head).into_stream());
             }
             Action::Close => self.stream = None,
             // Its stream tells its head, and needs the whole allowance.
@@ -211,11 +211,11 @@ impl Supervisor {
             }
             Notice::Health(at, Health::Healthy) => info!("source {} is healthy", name(at)),
             Notice::Health(at, Health::Unknown) => {
-                info!("source {} has served its cooldown", name(at))
+                info!("source {} has served its cooldown", name(at));
             }
             Notice::Switched { from, to } => match &self.judge.sources[from].health {
                 Health::Unhealthy(_, cause) => {
-                    warn!("switched from source {} to {}: {cause}", name(from), name(to))
+                    warn!("switched from source {} to {}: {cause}", name(from), name(to));
                 }
                 _ => info!(
                     "switched from source {} back to {}, which is healthy again",
@@ -230,7 +230,7 @@ impl Supervisor {
                 }
             }
             Notice::Stalled(true) => {
-                warn!("no source has had a new block for {} s", self.judge.staleness().as_secs())
+                warn!("no source has had a new block for {} s", self.judge.staleness().as_secs());
             }
             Notice::Regressed(true) => warn!("{}", self.regression()),
             Notice::Regressed(false) => info!("a source has the stored blocks again"),
@@ -273,7 +273,7 @@ impl Supervisor {
             Verdict::FinalityContradicted => anyhow!(
                 "the chain has changed below the finalized mark, so nothing more is \
                  stored:{list}\nIf the sources are right, run `squid rollback --to BLOCK` with a \
-                 block below the fork, and start again."
+                 block below the fork (0 if a development node has started over), and start again."
             ),
         }
     }

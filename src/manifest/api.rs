@@ -143,7 +143,7 @@ fn custom_query(
     for token in &tokens {
         match token.text.strip_prefix('$').filter(|name| !name.is_empty() && !name.contains('$')) {
             Some(name) if args.contains_key(name) => {
-                pieces.extend([sql[start..token.at].to_owned(), name.to_owned()])
+                pieces.extend([sql[start..token.at].to_owned(), name.to_owned()]);
             }
             Some(name) => {
                 return Err(place.error(format!(

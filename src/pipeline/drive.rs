@@ -113,7 +113,7 @@ impl Driver<'_> {
             };
             match next {
                 Next::Blocks(batch) => {
-                    monitor.stored(writer.apply(lane, &batch.parts()).await?, batch.row_count())
+                    monitor.stored(writer.apply(lane, &batch.parts()).await?, batch.row_count());
                 }
                 Next::Rollback(kept) => self.unwind(writer, lane, kept).await?,
                 Next::Orphaned => return Ok(Outcome::Resume),

@@ -81,10 +81,14 @@ impl Reads {
     }
 
     fn take_new(&mut self, read: &Read, rows: &[Rows]) -> Vec<(u64, String)> {
-        let named = read.announcers.iter().flat_map(|announcer| {
-            rows[announcer.table]
-                .iter()
-                .filter_map(|row| Some((row.block_number()?, row.text(announcer.column)?)))
+        let plan = &self.plan;
+        let named = read.announcers.iter().flat_map(|&announcer| {
+            rows[announcer.table].iter().flat_map(move |row| {
+                let number = row.block_number().unwrap_or_default();
+                plan.addresses_in_row(announcer, row)
+                    .into_iter()
+                    .map(move |address| (number, address))
+            })
         });
         let done = self.done.entry(read.table).or_default();
         let mut is_new = |number: u64, address: Address| {
@@ -92,7 +96,7 @@ impl Reads {
         };
         let new = named
             .sorted_by_key(|(number, _)| *number)
-            .filter(|(number, text)| text.parse().is_ok_and(|address| is_new(*number, address)));
-        new.map(|(number, text)| (number, text.into())).collect()
+            .filter(|&(number, address)| is_new(number, address));
+        new.map(|(number, address)| (number, format!("{address:#x}"))).collect()
     }
 }

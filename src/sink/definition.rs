@@ -14,6 +14,8 @@ pub struct Definition {
     pub kind: String,
     pub schema: String,
     pub tables: Vec<Table>,
+    /// The names of tables that an earlier release held or lacked under the same manifest.
+    pub optional_tables: Vec<String>,
     pub coverage: Vec<Coverage>,
     pub indexes: Vec<Index>,
     pub mappings: Vec<Mapping>,
@@ -33,6 +35,7 @@ impl Definition {
             kind,
             schema,
             tables: plan.tables.clone(),
+            optional_tables: plan.optional_tables.clone(),
             coverage: Coverage::of(plan),
             indexes,
             mappings,

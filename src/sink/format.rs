@@ -84,6 +84,7 @@ stored! {
         kind: String = kind,
         schema: String = schema,
         tables: Vec<Table> = tables,
+        #[serde(default)] optional_tables: Vec<String> = optional_tables,
         coverage: Vec<Coverage> = coverage,
         indexes: Vec<Index> = indexes,
         mappings: Vec<Mapping> = mappings,

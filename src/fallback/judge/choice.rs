@@ -17,7 +17,7 @@ impl Judge {
             match (0..self.reading).find(|&at| self.is_worth_going_back_to(at)) {
                 Some(better) => self.open(better),
                 None if matches!(self.stream, Stream::OpensAt(at) if at <= self.now) => {
-                    self.open(self.reading)
+                    self.open(self.reading);
                 }
                 None => {}
             }

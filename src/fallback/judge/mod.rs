@@ -150,7 +150,7 @@ impl Judge {
             Input::Delivered { position, head } => self.delivered(position, head),
             Input::Waiting => {
                 (self.waiting_since, self.heard_at) =
-                    (self.unanswered_since.take().or(Some(now)), now)
+                    (self.unanswered_since.take().or(Some(now)), now);
             }
             Input::StreamFailed(failure) => self.stream_failed(failure),
             Input::Polled(source, outcome) => self.polled(source, outcome),
@@ -283,7 +283,7 @@ impl Judge {
     fn set_health(&mut self, at: usize, health: Health) {
         match (std::mem::replace(&mut self.sources[at].health, health.clone()), health) {
             (Health::Unhealthy(..), Health::Unhealthy(_, cause)) => {
-                self.report(Notice::Retrying(at, cause))
+                self.report(Notice::Retrying(at, cause));
             }
             (before, health) if before != health => self.report(Notice::Health(at, health)),
             _ => {}

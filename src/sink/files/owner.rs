@@ -33,11 +33,20 @@ struct Owner {
 impl Owner {
     /// The first way in which the folder is not what `ours` would write. The manifest's order makes
     /// no difference.
-    fn difference(self, ours: Self) -> Option<String> {
+    fn difference(self, ours: Self, optional: &[String]) -> Option<String> {
         if self.file_format != ours.file_format {
             return Some(format!("it holds {} files", self.file_format));
         }
-        let [held, wanted] = [self.tables, ours.tables].map(Stored::live);
+        let [held, wanted] = [self.tables, ours.tables].map(|tables| {
+            let mut tables = tables.live();
+            tables.retain(|table| !optional.contains(&table.name));
+            // Each file has a schema of its own, so a column may come to take nulls.
+            tables
+                .iter_mut()
+                .flat_map(|table| &mut table.columns)
+                .for_each(|column| column.nullable = true);
+            tables
+        });
         let names = |tables: &[Table]| tables.iter().map(|table| &table.name).sorted().join(", ");
         if names(&held) != names(&wanted) {
             return Some(format!("its tables are {}", names(&held)));
@@ -47,8 +56,13 @@ impl Owner {
             return Some(format!("its `{}` holds {}, as {columns}", table.name, table.meaning));
         }
         let [held, wanted] = [self.coverage, ours.coverage].map(Stored::live);
-        let part =
-            held.iter().chain(&wanted).find(|part| held.contains(part) != wanted.contains(part))?;
+        let is_optional =
+            |part: &&Coverage| part.table.as_ref().is_some_and(|table| optional.contains(table));
+        let part = held
+            .iter()
+            .chain(&wanted)
+            .filter(|part| !is_optional(part))
+            .find(|part| held.contains(part) != wanted.contains(part))?;
         Some(format!(
             "its `{}` has another range, address or filter",
             part.tables.first().unwrap_or(&part.list)
@@ -88,7 +102,7 @@ impl Folder {
             bail!("{location} has format {}, from a later squid: upgrade this one", owner.format);
         }
         self.check_chain(&plan.chain).await?;
-        if let Some(difference) = owner.difference(ours) {
+        if let Some(difference) = owner.difference(ours, &plan.optional_tables) {
             bail!(
                 "{location} belongs to another manifest of chain {}: {difference}. Files cannot \
                  be migrated: change the manifest back, or choose another `files.dest`",

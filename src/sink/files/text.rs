@@ -59,10 +59,10 @@ impl TextFile {
                 [quote, &text, quote].iter().try_for_each(|part| out.write_all(part.as_bytes()))?;
             }
             (Cell::Text(text), _) if self.is_csv => {
-                out.write_all(csv_field(&text, true).as_bytes())?
+                out.write_all(csv_field(&text, true).as_bytes())?;
             }
             (Cell::Text(text), ColumnType::Text | ColumnType::Code) => {
-                serde_json::to_writer(out, &text)?
+                serde_json::to_writer(out, &text)?;
             }
             (Cell::UnixSeconds(seconds), _) => {
                 if self.time.0 != seconds {

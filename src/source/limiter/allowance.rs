@@ -151,7 +151,8 @@ mod tests {
         mut admits: impl FnMut(Instant) -> bool,
     ) -> (usize, usize) {
         let start = Instant::now();
-        let (mut allowance, mut in_flight) = (Allowance::new(configured, start), VecDeque::<(Instant, _, _)>::new());
+        let (mut allowance, mut in_flight) =
+            (Allowance::new(configured, start), VecDeque::<(Instant, _, _)>::new());
         let (mut accepted, mut refused) = (0, 0);
         for now in (0..seconds * 1000).map(|ms| start + Duration::from_millis(ms)) {
             while let Some((sent, calls, passed)) =

@@ -66,7 +66,7 @@ impl Audit {
                              {failure}",
                             self.rpc.settings.name
                         );
-                    })
+                    });
                 }
                 outcome => outcome?,
             }

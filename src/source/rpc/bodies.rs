@@ -54,12 +54,14 @@ pub struct Body {
     pub number: u64,
     block: Json,
     receipts: Option<Vec<Json>>,
+    /// All of them, on a chain where some are in no receipt.
+    logs: Option<Json>,
     repair: cronos::Repair,
 }
 
 impl Body {
     pub fn len(&self) -> usize {
-        self.receipts.iter().flatten().chain([&self.block]).map(Json::len).sum()
+        self.receipts.iter().flatten().chain(&self.logs).chain([&self.block]).map(Json::len).sum()
     }
 
     pub fn parse(&self, family: Family) -> Result<NodeBlock<'_>, String> {
@@ -70,6 +72,9 @@ impl Body {
         let mut block =
             NodeBlock::parse(family, self.block.get().unwrap_or_default(), receipts.as_deref())?;
         block.repair(&self.repair);
+        if let Some(logs) = &self.logs {
+            block.add_loose_logs(logs.get().unwrap_or_default())?;
+        }
         Ok(block)
     }
 }
@@ -96,7 +101,13 @@ pub async fn latest(
     let receipts = with_receipts.then_some(receipts);
     Ok((
         block.clone(),
-        is_whole.then(|| Body { number, block, receipts, repair: cronos::Repair::default() }),
+        is_whole.then(|| Body {
+            number,
+            block,
+            receipts,
+            logs: None,
+            repair: cronos::Repair::default(),
+        }),
     ))
 }
 
@@ -159,6 +170,7 @@ pub async fn fetch(
             number,
             block,
             receipts: with_receipts.then_some(receipts),
+            logs: None,
             repair: cronos::Repair::default(),
         });
     }
@@ -167,6 +179,12 @@ pub async fn fetch(
             repair_cronos(rpc, rules, &mut body, options).await?;
         } else if body.receipts.as_ref().is_some_and(Vec::is_empty) {
             add_single_receipts(rpc, rules, &mut body, options).await?;
+        }
+        if with_receipts && rules.family() == Family::ZkSync {
+            let at = hex(body.number);
+            let params = json!([{"fromBlock": at, "toBlock": at}]);
+            body.logs =
+                rpc.client.all(&[Call { method: "eth_getLogs", params }], options).await?.pop();
         }
         Ok(body)
     });

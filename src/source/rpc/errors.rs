@@ -292,7 +292,7 @@ mod tests {
     #[test]
     #[cfg_attr(not(shared), ignore = "needs ../shared")]
     fn agrees_with_the_collected_provider_errors() {
-        let Some(path) = crate::support::testing::shared("notes/rpc-errors.json") else { return };
+        let path = crate::support::testing::shared("notes/rpc-errors.json").unwrap();
         for entry in serde_json::from_slice::<Vec<Value>>(&std::fs::read(path).unwrap()).unwrap() {
             let error = RpcError::new(
                 "m",

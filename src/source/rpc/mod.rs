@@ -21,9 +21,12 @@ mod verified;
 mod view;
 mod watch;
 
-use std::sync::{
-    Arc, LazyLock, Mutex, Once, PoisonError,
-    atomic::{AtomicBool, Ordering::Relaxed},
+use std::{
+    collections::HashSet,
+    sync::{
+        Arc, LazyLock, Mutex, Once, PoisonError,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
 };
 
 use async_trait::async_trait;
@@ -45,7 +48,7 @@ use super::{BlockStream, Failure, Network, Outlook, Reason, Source, StreamRange,
 use crate::{
     chain::{
         Query,
-        evm::node::{Check, Checks, Preset, Rules, quantity},
+        evm::node::{Check, Checks, Preset, Rules, Unproven, quantity},
     },
     model::{BlockRange, BlockRef},
     support::{
@@ -72,7 +75,8 @@ pub struct Rpc {
     block_receipts: bodies::BlockReceipts,
     last_tagged: Mutex<Option<BlockRef>>,
     has_finalized_tag: AtomicBool,
-    forecast_told: Once,
+    told_forecast: Once,
+    told_unproven: Mutex<HashSet<Unproven>>,
 }
 
 impl Rpc {
@@ -91,7 +95,8 @@ impl Rpc {
             block_receipts: Default::default(),
             last_tagged: Mutex::default(),
             has_finalized_tag: true.into(),
-            forecast_told: Once::new(),
+            told_forecast: Once::new(),
+            told_unproven: Mutex::default(),
             settings,
         });
         calibration.join(Arc::downgrade(&rpc));

@@ -134,7 +134,7 @@ impl Ranged {
                 self.rpc.limits.get().shrink(asked, error.suggestion());
             }
             Action::Retry if asked > 1 && error.says("time") => {
-                self.rpc.limits.get().shrink(asked, None)
+                self.rpc.limits.get().shrink(asked, None);
             }
             // One block has more logs than the node gives in a reply.
             Action::ShrinkRange | Action::ShrinkBatch => return self.verified.read(piece).await,

@@ -134,7 +134,7 @@ impl NodeStream {
         let is_ranged = rpc.settings.backfill == Backfill::Ranged || query.requests.is_empty();
         if !is_ranged || !Ranged::can_read(&query) {
             if let Some(forecast) = forecast::of_verified(&rpc, &query, history) {
-                rpc.forecast_told
+                rpc.told_forecast
                     .call_once(|| warn!("from source {}, {forecast}", rpc.settings.name));
             }
             return Ok(Arc::new(Verified::new(rpc, rules, query, SendOptions::history)));

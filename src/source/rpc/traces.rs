@@ -106,7 +106,7 @@ pub async fn add(
                         doubt.inspect(|doubt| warn!("source {name}, block {number}: {doubt}"));
                     }
                     Method::TraceBlock => {
-                        node::add_trace_block(&mut out, fields[TRACES], &hash, &sent, reply)?
+                        node::add_trace_block(&mut out, fields[TRACES], &hash, &sent, reply)?;
                     }
                     Method::PrestateTracer => node::add_prestate_diffs(&mut out, &sent, reply)?,
                     Method::Replay { with_traces } => {

@@ -3,13 +3,14 @@
 use std::{
     ops::RangeInclusive,
     sync::{
-        Arc,
+        Arc, PoisonError,
         atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::Relaxed},
     },
 };
 
 use async_trait::async_trait;
 use itertools::Itertools;
+use tracing::warn;
 
 use super::{
     Rpc, answers::Json, bodies, bodies::Body, calibrate, client::SendOptions, invalid, offload,
@@ -20,7 +21,7 @@ use crate::{
         Block, BlockBuilder, Query,
         evm::{
             EVM, LOGS, node,
-            node::{BloomFilter, Check, Checks, Family, Rules, Sent},
+            node::{BloomFilter, Check, Checks, Family, Rules, Sent, Unproven},
         },
     },
     model::BlockRef,
@@ -159,10 +160,10 @@ impl Verified {
     /// Whether [`Self::latest`] is likely to be worth its calls.
     pub fn wants_whole(&self, number: u64) -> bool {
         let Shared { rpc, rules, dense, .. } = &*self.0;
-        // A block of Cronos may need repairs.
+        // Their blocks need further calls.
         (dense.load(Relaxed) || !self.0.can_skip(number))
             && rpc.block_receipts.are_served()
-            && rules.family() != Family::Cronos
+            && !matches!(rules.family(), Family::Cronos | Family::ZkSync)
     }
 
     /// The node's head, and that block read whole if it is block `number`.
@@ -211,11 +212,27 @@ impl Shared {
         !self.query.requests.is_empty() && by_bloom.is_none_or(|bloom| bloom.may_match(header))
     }
 
+    /// A type that no release knows stops only a manifest that would store what is unproven of it.
+    fn tolerate(&self, number: u64, unproven: Unproven) -> Result<(), String> {
+        if self.uses_transactions && unproven.spares_logs() {
+            return Err(format!(
+                "{unproven}, and the manifest stores transactions: upgrade squid, or take them on \
+                 trust with `rpc: {{verifyTxRoot: false, verifyTxSender: false}}` on the source"
+            ));
+        }
+        if self.rpc.told_unproven.lock().unwrap_or_else(PoisonError::into_inner).insert(unproven) {
+            warn!("source {}, first in block {number}: {unproven}", self.rpc.settings.name);
+        }
+        Ok(())
+    }
+
     fn build(&self, body: &Body) -> Result<(Block, Vec<Sent>, bool), Failure> {
         let built = body.parse(self.rules.family()).and_then(|parsed| {
             let checks = self.checks_at(body.number);
-            node::verify(&parsed, checks)?;
-            if self.rules.preset.is_none() && calibrate::is_telling(&parsed) {
+            let unproven = node::verify(&parsed, checks)?;
+            unproven.iter().try_for_each(|&unproven| self.tolerate(body.number, unproven))?;
+            if unproven.is_empty() && self.rules.preset.is_none() && calibrate::is_telling(&parsed)
+            {
                 self.rpc.calibration.note_held(checks);
             }
             let mut block = BlockBuilder::new(&EVM, body.len() / 3);

@@ -172,7 +172,6 @@ impl<'a> NodeBlock<'a> {
     }
 
     /// Takes the logs that no receipt has from `eth_getLogs` for the whole block, on zkSync.
-    #[cfg_attr(not(test), allow(dead_code, reason = "no source asks for these logs"))]
     pub fn add_loose_logs(&mut self, reply: &'a str) -> Result<(), String> {
         let mut logs: Vec<Log<'a>> = json::parse(reply)?;
         expect_block(self.header.need("hash")?, logs.iter().map(|log| log.block_hash))?;

@@ -67,7 +67,12 @@ impl Draft<'_> {
     fn retire(&mut self, leaving: Vec<Coverage>) {
         let held = self.state.holdings.definition.tables.iter().map(|table| table.name.clone());
         for name in held.filter(|name| !self.wanted.has_table(name)).collect_vec() {
-            self.step(Risk::Deliberate, format!("stop filling table {name}, which stays"), vec![]);
+            let risk = if self.wanted.optional_tables.contains(&name) {
+                Risk::Safe
+            } else {
+                Risk::Deliberate
+            };
+            self.step(risk, format!("stop filling table {name}, which stays"), vec![]);
             self.rewinds = true;
         }
         // A table with a gap is of no use later, so all of it counts as missing then.

@@ -8,7 +8,7 @@ use super::{Draft, Risk};
 use crate::{
     model::table::Table,
     sink::postgres::{
-        connection::sql::{literal, query},
+        connection::sql::{ident, literal, query},
         ddl::{
             catalog::Existing,
             table_ddl::{column, create, type_name},
@@ -78,6 +78,7 @@ impl Draft<'_> {
                     held.columns.retain(|column| existing.columns.contains_key(&column.name));
                 }
             }
+            self.allow_nulls(table, &existing);
             let held = self
                 .before
                 .holdings
@@ -114,6 +115,31 @@ impl Draft<'_> {
             }
         }
         Ok(())
+    }
+
+    fn allow_nulls(&mut self, table: &Table, existing: &Existing) {
+        let is_required =
+            |name: &&String| existing.columns.get(*name).is_some_and(|(_, nullable)| !nullable);
+        let names = table
+            .columns
+            .iter()
+            .filter(|column| column.nullable)
+            .map(|column| &column.name)
+            .filter(is_required)
+            .collect_vec();
+        if !names.is_empty() {
+            let changes = names
+                .iter()
+                .map(|name| format!("alter column {} drop not null", ident(name)))
+                .join(", ");
+            let sql = format!("alter table {} {changes}", self.state.schemas.table(&table.name));
+            self.step(
+                Risk::Safe,
+                format!("let {} in table {} be null", names.iter().join(", "), table.name),
+                vec![sql],
+            );
+            self.alters_tables = true;
+        }
     }
 
     fn empty(&mut self, table: &Table) {

@@ -1,11 +1,11 @@
 //! Reads back the addresses that stored rows have announced.
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use futures_util::TryStreamExt;
 use sqlx::{PgConnection, Row};
 
 use crate::{
-    chain::{Announced, Announcements, Plan},
+    chain::{Announced, Announcements, Announcer, Plan, evm::CONTRACT},
     sink::postgres::{
         ChainSchemas,
         connection::sql::{ident, query},
@@ -23,17 +23,14 @@ pub async fn load(
 ) -> Result<Announcements> {
     let mut found = Announcements::default();
     for factory in plan.factories() {
-        let table = &plan.tables[factory.table];
-        let column = &table.columns[factory.column].name;
         found
             .children
-            .insert(factory, addresses(connection, schemas, &table.name, column, announced).await?);
+            .insert(factory, addresses(connection, schemas, plan, factory, announced).await?);
     }
     for table in plan.reads.iter().map(|read| read.table) {
-        found.read.insert(
-            table,
-            addresses(connection, schemas, &plan.tables[table].name, "address", read).await?,
-        );
+        let column = plan.tables[table].column(CONTRACT).context("a read has no address")?;
+        let own = Announcer { table, column, path: None };
+        found.read.insert(table, addresses(connection, schemas, plan, own, read).await?);
     }
     Ok(found)
 }
@@ -41,20 +38,22 @@ pub async fn load(
 async fn addresses(
     connection: &mut PgConnection,
     schemas: &ChainSchemas,
-    table: &str,
-    column: &str,
+    plan: &Plan,
+    announcer: Announcer,
     last: Option<u64>,
 ) -> Result<Announced> {
+    let table = &plan.tables[announcer.table];
+    let (column, table) =
+        (ident(&table.columns[announcer.column].name), schemas.table(&table.name));
     let select = format!(
-        "select {}, block_number from {} where chain = $1 and block_number <= $2",
-        ident(column),
-        schemas.table(table)
+        "select {column}::text, block_number from {table} where chain = $1 and block_number <= $2"
     );
     let mut rows =
         query(select).bind(&schemas.chain).bind(signed(last).unwrap_or(-1)).fetch(connection);
     let mut addresses = Announced::default();
     while let Some(row) = rows.try_next().await? {
-        if let Some(address) = row.try_get::<Option<&str>, _>(0)?.and_then(|text| text.parse().ok())
+        for address in
+            plan.addresses(announcer, row.try_get::<Option<&str>, _>(0)?.unwrap_or_default())
         {
             let first = addresses.entry(address).or_insert(u64::MAX);
             *first = (*first).min(row.try_get::<i64, _>(1)? as u64);
