@@ -27,9 +27,18 @@ pub fn report(text: impl Display) -> Result<()> {
 }
 
 pub fn write(out: &mut impl Write, text: impl Display) -> Result<()> {
-    writeln!(out, "{text}").map_err(|error| {
-        if error.kind() == io::ErrorKind::BrokenPipe { Closed.into() } else { error.into() }
-    })
+    writeln!(out, "{text}").map_err(unwritten)
+}
+
+pub fn flush(out: &mut impl Write) -> Result<()> {
+    out.flush().map_err(unwritten)
+}
+
+fn unwritten(error: io::Error) -> anyhow::Error {
+    match error.kind() {
+        io::ErrorKind::BrokenPipe => Closed.into(),
+        _ => anyhow::Error::new(error).context("cannot write the output"),
+    }
 }
 
 /// Control characters are escaped: a chain's text must not steer the terminal.

@@ -115,7 +115,7 @@ async fn execute(connection: &mut PgConnection, query: String, csv: bool) -> Res
             logging::print(&format!("({rows} rows)\n"));
         }
     }
-    Ok(())
+    output::flush(&mut out)
 }
 
 /// Statements that are not prepared bring their values as text.

@@ -16,13 +16,13 @@ use crate::{
     chain::Plan,
     model::{
         entities::Schema,
-        mapping::Mapping,
+        mapping::{Mapping, Statement},
         table::{Index, Table, check_name},
     },
     sink::{
         Definition, Destination,
         files::{FileSettings, Location},
-        postgres::{ChainSchemas, DatabaseSettings, Server},
+        postgres::{ChainSchemas, DatabaseSettings, Server, sql::literal},
     },
 };
 
@@ -188,13 +188,43 @@ impl Chain<'_> {
                 ManifestError::at(&self.manifest.0.folder.join(Path::new(&file)), Some(line), why)
             })
         };
-        let mappings: Vec<_> = list.items().into_iter().map(mapping).try_collect()?;
+        let mut mappings: Vec<_> = list.items().into_iter().map(mapping).try_collect()?;
+        if !mappings.is_empty() {
+            mappings.splice(..0, self.constants()?);
+        }
         if !mappings.is_empty() && entities.is_none() {
             return Err(list.error(
                 "mappings fill entities, and the manifest has none: add `entities: schema.graphql`",
             ));
         }
         Ok(Definition::new(plan, self.schema()?, self.indexes(&plan.tables)?, mappings, entities))
+    }
+
+    /// As a mapping that sets them, so that a changed value rebuilds the entities like a changed
+    /// statement.
+    fn constants(&self) -> Result<Option<Mapping>> {
+        let setting =
+            |(name, value): (String, String)| {
+                if name.is_empty()
+                    || name.starts_with(|c: char| c.is_ascii_digit())
+                    || !name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+                {
+                    return Err(self.place.key("constants").key(&name).error(
+                        "Postgres cannot take this name: use letters, digits and underscores",
+                    ));
+                }
+                let is_hex = value.len() > 2
+                    && value.get(..2).is_some_and(|start| start.eq_ignore_ascii_case("0x"))
+                    && value[2..].bytes().all(|digit| digit.is_ascii_hexdigit());
+                let value = if is_hex { value.to_ascii_lowercase() } else { value };
+                Ok(Statement {
+                    line: 1,
+                    text: format!("select set_config('chain.{name}', {}, true)", literal(&value)),
+                })
+            };
+        let statements: Vec<_> =
+            self.part(&["constants"])?.constants.into_iter().sorted().map(setting).try_collect()?;
+        Ok((!statements.is_empty()).then(|| Mapping { file: "constants".into(), statements }))
     }
 
     fn indexes(&self, tables: &[Table]) -> Result<Vec<Index>> {

@@ -2,6 +2,8 @@
 
 use super::{BlockRef, Identity, table::Parcel};
 
+const BLOCK_REF_BYTES: usize = 112;
+
 #[derive(Debug)]
 pub enum Change {
     Blocks(BlockRows),
@@ -16,6 +18,8 @@ pub struct BlockRows {
     pub rows: Vec<Parcel>,
     /// Absent where only the finalized mark moved.
     pub last: Option<BlockRef>,
+    /// The blocks before it.
+    pub earlier: Vec<BlockRef>,
     pub is_final: bool,
     /// The finalized mark, if it rose.
     pub finalized: Option<BlockRef>,
@@ -29,6 +33,33 @@ impl BlockRows {
     }
 
     pub fn bytes(&self) -> usize {
-        self.rows.iter().map(Parcel::weight).sum()
+        self.rows.iter().map(Parcel::weight).sum::<usize>() + self.earlier.len() * BLOCK_REF_BYTES
+    }
+
+    pub fn block_count(&self) -> usize {
+        self.earlier.len() + usize::from(self.last.is_some())
+    }
+
+    /// The blocks below this number, if it has any.
+    pub fn before(&self, number: u64) -> Option<Self> {
+        let mut earlier: Vec<_> = self
+            .earlier
+            .iter()
+            .chain(&self.last)
+            .filter(|block| block.number < number)
+            .cloned()
+            .collect();
+        let last = Some(earlier.pop()?);
+        let rows =
+            self.rows.iter().map(|rows| Parcel::plain(rows.open().before_block(number))).collect();
+        let finalized = if self.is_final { last.clone() } else { self.finalized.clone() };
+        Some(Self {
+            rows,
+            last,
+            earlier,
+            is_final: self.is_final,
+            finalized,
+            identity: self.identity.clone(),
+        })
     }
 }

@@ -4,7 +4,10 @@ use std::{borrow::Cow, sync::LazyLock};
 
 use regex::Regex;
 
-use crate::support::sql_text::{Token, tokens};
+use crate::support::{
+    sql_text::{Token, tokens},
+    text_file::line_at,
+};
 
 /// These would end or outlast the batch's transaction.
 const REFUSED: [&str; 11] = [
@@ -41,6 +44,11 @@ impl Mapping {
             let (first, last) = (&tokens[0], &tokens[tokens.len() - 1]);
             line += text[counted..first.at].matches('\n').count();
             counted = first.at;
+            if let Some((at, why)) =
+                tokens.iter().find_map(|token| silent_mistake(token, &text[..token.at]))
+            {
+                return Err((line_at(text, at), why));
+            }
             let word = |at: usize| {
                 tokens.get(at).map(|token| token.text.to_ascii_lowercase()).unwrap_or_default()
             };
@@ -66,6 +74,47 @@ impl Mapping {
         }
         Ok(Self { file: file.into(), statements })
     }
+}
+
+/// What Postgres would take without a word, and never as it was meant. Returns its place in the
+/// file, and why.
+fn silent_mistake(token: &Token<'_>, before: &str) -> Option<(usize, String)> {
+    static MISTAKE: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"\$\{[A-Za-z_]\w*(:-[^}]*)?\}|\b0[xX][[:xdigit:]]{40}([[:xdigit:]]{24})?\b")
+            .expect("a valid pattern")
+    });
+    static FOLDED: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"(?i)(lower\s*\(|ilike)\s*$").expect("a valid pattern"));
+    if let Some(tag) =
+        token.text.strip_prefix('$').and_then(|rest| rest.find('$')).map(|length| length + 2)
+    {
+        let body = &token.text[tag..];
+        let inner = tokens(&body[..body.len().saturating_sub(tag)]).ok()?;
+        let found = inner
+            .iter()
+            .filter(|inner| !inner.is_comment())
+            .find_map(|inner| silent_mistake(inner, &body[..inner.at]));
+        return found.map(|(at, why)| (token.at + tag + at, why));
+    }
+    MISTAKE.find_iter(token.text).find_map(|found| {
+        let (written, lower) = (found.as_str(), found.as_str().to_ascii_lowercase());
+        let why = if written.starts_with('$') {
+            format!(
+                "a mapping has no variables, so `{written}` would stay as it is: give the chain \
+                 `constants: {{name: \"{written}\"}}`, and write current_setting('chain.name')"
+            )
+        } else if lower != written
+            && !FOLDED
+                .is_match(&before[before.floor_char_boundary(before.len().saturating_sub(40))..])
+        {
+            format!(
+                "squid stores hex in lower case, so `{written}` would match nothing: write {lower}"
+            )
+        } else {
+            return None;
+        };
+        Some((token.at + found.start(), why))
+    })
 }
 
 impl Statement {

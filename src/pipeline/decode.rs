@@ -92,8 +92,16 @@ impl Decoding {
                     .map(if self.packs && is_final { Parcel::packed } else { Parcel::plain })
                     .collect();
                 let identity = identity.clone();
-                let rows =
-                    BlockRows { rows, last, is_final, finalized: finalized.take(), identity };
+                let earlier =
+                    part.iter().rev().skip(1).rev().map(|block| block.id.clone()).collect();
+                let rows = BlockRows {
+                    rows,
+                    last,
+                    earlier,
+                    is_final,
+                    finalized: finalized.take(),
+                    identity,
+                };
                 changes.send(changes.reserve(rows.bytes()).await, Change::Blocks(rows));
             }
             tokio::task::yield_now().await;

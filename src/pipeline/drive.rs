@@ -23,6 +23,9 @@ const RECONNECT: Backoff = Backoff::up_to(Duration::from_secs(2));
 /// A spell of writing that has lasted this long was no part of the outage before it.
 const RECOVERED: Duration = Duration::from_secs(30);
 
+/// How long the tip is followed alone before a gap that no source would serve is asked for again.
+const GAP_RETRY: Duration = Duration::from_secs(300);
+
 struct Driver<'a> {
     pipeline: &'a Pipeline,
     sink: &'a dyn Sink,
@@ -55,10 +58,13 @@ impl Pipeline {
                 Err(SinkError::Fatal(error)) => return Err(error),
                 Ok(()) => return Ok(()),
             };
-            self.monitor.connecting();
-            if reminder.is_due(()) {
-                warn!("the database failed, and will be tried again: {}", describe(&error));
+            let words =
+                format!("the database failed, and will be tried again: {}", describe(&error));
+            // Numbers, such as those of files and sessions, make no new kind.
+            if reminder.is_due(words.replace(|c: char| c.is_ascii_digit(), "")) {
+                warn!("{words}");
             }
+            self.monitor.connecting(words);
             failures = if started.elapsed() > RECOVERED { 0 } else { failures };
             sleep(RECONNECT.pause(failures)).await;
             failures += 1;
@@ -90,7 +96,8 @@ impl Driver<'_> {
 
     async fn write(&self, writer: &mut dyn Writer) -> Result<Outcome, SinkError> {
         let (monitor, [mut tip, mut gap]) = (&self.pipeline.monitor, self.resume(writer).await?);
-        let mut heartbeat = interval(HEARTBEAT);
+        let (mut heartbeat, mut refused_gap) =
+            (interval(HEARTBEAT), None::<(anyhow::Error, Instant)>);
         heartbeat.set_missed_tick_behavior(MissedTickBehavior::Delay);
         loop {
             let (lane, next) = tokio::select! {
@@ -102,14 +109,24 @@ impl Driver<'_> {
                     continue;
                 }
                 _ = heartbeat.tick() => {
-                    let chores = writer.tend(monitor.report(tip.is_none())).await?;
-                    if tip.is_none() && gap.is_none() && chores == Chores::Done {
-                        return Ok(Outcome::Done);
+                    let (position, chores) = writer.tend(monitor.report(tip.is_none())).await?;
+                    monitor.stored(position, 0);
+                    match refused_gap.take_if(|(_, at)| tip.is_none() || at.elapsed() > GAP_RETRY) {
+                        Some((error, _)) if tip.is_none() => return Err(error.into()),
+                        Some(_) => return Ok(Outcome::Resume),
+                        None if tip.is_none() && gap.is_none() && chores == Chores::Done => return Ok(Outcome::Done),
+                        None => continue,
                     }
-                    continue;
                 }
                 next = next_of(&mut tip) => (Lane::Tip, next?),
-                next = next_of(&mut gap) => (Lane::Gap, next?),
+                next = next_of(&mut gap) => match next {
+                    Ok(next) => (Lane::Gap, next),
+                    Err(error) => {
+                        monitor.refuse_gap(&error);
+                        (gap, refused_gap) = (None, Some((error, Instant::now())));
+                        continue;
+                    }
+                },
             };
             match next {
                 Next::Blocks(batch) => {

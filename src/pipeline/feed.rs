@@ -17,7 +17,6 @@ pub struct Feed {
     changes: queue::Receiver<Change>,
     put_back: Option<Held<Change>>,
     batch_bytes: usize,
-    unbatched: Vec<usize>,
     /// Says why there are no more changes.
     task: AbortOnDropHandle<Result<Next>>,
 }
@@ -63,7 +62,7 @@ impl Pipeline {
         let watchers = (lane == Lane::Tip).then(|| self.monitor.watchers());
         let supervisor =
             Supervisor::new(self.sources.clone(), self.policy.clone(), job, branch, watchers);
-        let (batch_bytes, unbatched) = (demand.batch_bytes, demand.unbatched.clone());
+        let batch_bytes = demand.batch_bytes;
         let decoding = Decoding::new(demand, lane, supervisor.caller(), self.monitor.clone());
         let (events, received) = queue::channel(BLOCK_QUEUE_BYTES);
         let (sender, changes) = queue::channel(2 * batch_bytes);
@@ -74,7 +73,7 @@ impl Pipeline {
                 Err(Orphaned) => Ok(Next::Orphaned),
             }
         });
-        Feed { changes, put_back: None, batch_bytes, unbatched, task: AbortOnDropHandle::new(task) }
+        Feed { changes, put_back: None, batch_bytes, task: AbortOnDropHandle::new(task) }
     }
 }
 
@@ -93,10 +92,12 @@ impl Feed {
             return Ok(Next::Rollback(kept));
         }
         let (mut bytes, mut batch) = (first.bytes(), Batch(vec![first]));
+        // Unfinalized blocks may have to be undone, which must not drag history along.
+        let has_history = batch.parts().iter().any(|part| part.is_final);
         while let Ok(next) = self.changes.try_recv() {
             bytes += next.bytes();
             if bytes > self.batch_bytes
-                || !rows_of(&next).is_some_and(|next| self.can_join(&batch, next))
+                || !rows_of(&next).is_some_and(|next| next.is_final || !has_history)
             {
                 self.put_back = Some(next);
                 break;
@@ -104,11 +105,5 @@ impl Feed {
             batch.0.push(next);
         }
         Ok(Next::Blocks(batch))
-    }
-
-    fn can_join(&self, batch: &Batch, next: &BlockRows) -> bool {
-        let is_apart =
-            |part: &&BlockRows| self.unbatched.iter().any(|&table| !part.rows[table].is_empty());
-        next.is_final || next.row_count() == 0 || !batch.parts().iter().any(is_apart)
     }
 }

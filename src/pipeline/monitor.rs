@@ -8,15 +8,17 @@ use std::{
 use axum::{Router, http::StatusCode, routing::get};
 use prometheus::{Gauge, IntCounter, IntCounterVec, IntGauge, Opts, Registry, core::Collector};
 use tokio::sync::watch;
+use tracing::warn;
 
 use crate::{
     fallback::{FallbackMetrics, SourceStatus, Watchers},
     model::BlockRange,
-    sink::{Position, Report},
+    sink::{Position, Report, describe},
     support::{
         metrics,
         metrics::registered,
         progress::{Meter, Reading},
+        secrets,
     },
 };
 
@@ -45,6 +47,8 @@ struct Progress {
     finalized_head: Option<u64>,
     activity: Activity,
     unreadable: Option<String>,
+    refused_gap: Option<String>,
+    outage: Option<String>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -97,8 +101,16 @@ impl Monitor {
         Watchers { metrics: self.fallback.clone(), status: self.sources.clone() }
     }
 
-    pub(super) fn connecting(&self) {
-        self.progress().activity = Activity::Connecting;
+    pub(super) fn connecting(&self, why: String) {
+        let mut progress = self.progress();
+        (progress.activity, progress.outage) = (Activity::Connecting, Some(why));
+    }
+
+    pub(super) fn refuse_gap(&self, error: &anyhow::Error) {
+        let words =
+            format!("the gap stays open while the tip is followed, because {}", describe(error));
+        warn!("{words}");
+        self.progress().refused_gap = Some(words);
     }
 
     /// What it knew as a leader is out of date, and must not keep an alert firing.
@@ -112,6 +124,7 @@ impl Monitor {
     pub(super) fn start(&self, range: BlockRange, position: Position) {
         self.progress().range = range;
         self.set_unreadable(None);
+        self.progress().refused_gap = None;
         self.progress().activity = Activity::Indexing;
         self.stored(position, 0);
     }
@@ -134,7 +147,10 @@ impl Monitor {
     fn sources(&self) -> SourceStatus {
         let sources = self.sources.borrow().clone();
         SourceStatus {
-            trouble: sources.trouble.or_else(|| self.progress().unreadable.clone()),
+            trouble: sources.trouble.or_else(|| {
+                let progress = self.progress();
+                progress.unreadable.clone().or(progress.refused_gap.clone())
+            }),
             ..sources
         }
     }
@@ -150,11 +166,17 @@ impl Monitor {
     pub fn reading(&self) -> Reading {
         let (sources, progress) = (self.sources(), self.progress());
         let note = match (progress.activity, progress.position.gap) {
-            (Activity::Connecting, _) => Some("connecting".into()),
+            (Activity::Connecting, _) => progress.outage.clone().or(Some("connecting".into())),
             (Activity::StandingBy, _) => Some("standing by as a replica".into()),
-            (_, gap) => sources
-                .trouble
-                .or(gap.map(|(next, last)| format!("filling a gap, at block {next} of {last}"))),
+            (_, gap) => {
+                let gap =
+                    gap.map(|(next, last)| format!("filling a gap, at block {next} of {last}"));
+                let frozen = progress
+                    .position
+                    .is_frozen
+                    .then(|| "the entities are frozen until they are rebuilt".into());
+                sources.trouble.or(gap).or(frozen)
+            }
         };
         let target =
             progress.finalized_head.or(sources.head).into_iter().chain(progress.range.to).min();
@@ -209,7 +231,7 @@ impl Monitor {
         let (reading, activity) = (self.reading(), self.progress().activity);
         match reading.note {
             Some(note) if activity == Activity::StandingBy => (StatusCode::OK, note + "\n"),
-            Some(note) => (StatusCode::SERVICE_UNAVAILABLE, note + "\n"),
+            Some(note) => (StatusCode::SERVICE_UNAVAILABLE, format!("{}\n", secrets::scrub(&note))),
             None if reading.is_caught_up() => (StatusCode::OK, "caught up\n".into()),
             None => (StatusCode::SERVICE_UNAVAILABLE, "catching up\n".into()),
         }

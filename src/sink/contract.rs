@@ -73,7 +73,7 @@ pub trait Writer {
     async fn complete(&mut self, lane: Lane) -> Result<(), SinkError>;
 
     /// Keeps the report for `squid status`, shows that the writer is alive, and starts what is due.
-    async fn tend(&mut self, report: Report) -> Result<Chores, SinkError>;
+    async fn tend(&mut self, report: Report) -> Result<(Position, Chores), SinkError>;
 
     /// Returns when work in the background has ended. Safe to cancel.
     async fn await_chore(&mut self) -> Result<(), SinkError>;
@@ -130,6 +130,8 @@ pub struct Position {
     pub height: Option<u64>,
     /// The next block of the gap that is being filled, and its last.
     pub gap: Option<(u64, u64)>,
+    /// Whether the entities wait for a rebuild.
+    pub is_frozen: bool,
 }
 
 /// Blocks to fetch and decode.
@@ -144,8 +146,6 @@ pub struct Demand {
     pub store_from: u64,
     /// The most that one write takes.
     pub batch_bytes: usize,
-    /// The tables in which the rows of an unfinalized block need a batch of their own.
-    pub unbatched: Vec<usize>,
 }
 
 impl Demand {
@@ -159,7 +159,6 @@ impl Demand {
             announcements: Announcements::default(),
             store_from: 0,
             batch_bytes,
-            unbatched: vec![],
         }
     }
 }

@@ -61,6 +61,12 @@ impl Definition {
         })
     }
 
+    /// Whether the same mappings run on the same tables.
+    pub fn has_same_code(&self, other: &Self) -> bool {
+        (&self.mappings, &self.tables, &self.entities)
+            == (&other.mappings, &other.tables, &other.entities)
+    }
+
     pub fn mentions(&self, name: &str) -> bool {
         self.statements().any(|(_, statement)| statement.mentions(name))
     }

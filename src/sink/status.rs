@@ -45,13 +45,14 @@ impl Status {
     fn state(&self, end: Option<u64>) -> &'static str {
         match (self.running, &self.trouble) {
             (true, Some(_)) => "stuck",
+            (true, None) if self.rebuild_pending && self.missing.is_empty() => "rebuilding",
             (true, None) if self.reading(0).is_caught_up() && self.missing.is_empty() => {
                 "caught up"
             }
             (true, None) => "catching up",
             (false, Some(_)) => "failed",
             _ if self.height.is_none() => "not started",
-            _ if !self.missing.is_empty() => "incomplete",
+            _ if !self.missing.is_empty() || self.rebuild_pending => "incomplete",
             _ if end.is_some() && self.finalized_height >= end => "finished",
             _ => "stopped",
         }

@@ -8,6 +8,7 @@ use std::{
 };
 
 use indicatif::{MultiProgress, ProgressDrawTarget};
+use tracing::level_filters::LevelFilter;
 use tracing_subscriber::EnvFilter;
 
 use super::secrets;
@@ -26,6 +27,12 @@ pub enum LogFormat {
 pub fn start(format: LogFormat) {
     let filter =
         EnvFilter::try_from_default_env().unwrap_or_else(|_| EnvFilter::new("warn,squid=info"));
+    // What a mapping says with `raise notice` is for debugging, and the driver logs it as
+    // information.
+    let notices = if filter.max_level_hint() >= Some(LevelFilter::DEBUG) { "info" } else { "warn" };
+    let filter = filter.add_directive(
+        format!("sqlx::postgres::notice={notices}").parse().expect("a valid directive"),
+    );
     let logs =
         tracing_subscriber::fmt().with_env_filter(filter).with_writer(|| Stderr).with_target(false);
     let watched = io::stderr().is_terminal() && format == LogFormat::Text;

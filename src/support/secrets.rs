@@ -12,6 +12,7 @@ use url::{Host, Url};
 const HIDDEN: &str = "***";
 /// Shorter parts of a URL, such as `v2`, would hide ordinary words.
 const SHORTEST_KEY: usize = 6;
+const LONGEST_WORD: usize = 12;
 
 /// Longest first, so that a key is not cut up by one that it contains.
 static SECRETS: RwLock<Vec<String>> = RwLock::new(vec![]);
@@ -28,8 +29,12 @@ pub fn hide(secret: &str) {
 
 /// Providers put keys in the user info, the query, the path and even the host.
 pub fn hide_url(url: &Url) {
-    let segments =
-        url.path_segments().into_iter().flatten().take_while(|&segment| segment != "datasets");
+    let segments = url
+        .path_segments()
+        .into_iter()
+        .flatten()
+        .take_while(|&segment| segment != "datasets")
+        .filter(|segment| !is_words(segment));
     let query = url
         .query()
         .into_iter()
@@ -41,6 +46,14 @@ pub fn hide_url(url: &Url) {
         // A name with no dot is a neighbour on a private network, and may be an ordinary word.
         host.contains('.').then(|| hide(host));
     }
+}
+
+/// Such as `polygon` or `base-mainnet`, which name a network and often the chain too.
+fn is_words(segment: &str) -> bool {
+    let is_word = |word: &str| {
+        word.len() <= LONGEST_WORD && word.bytes().all(|letter| letter.is_ascii_lowercase())
+    };
+    segment.split(['-', '_']).count() <= 3 && segment.split(['-', '_']).all(is_word)
 }
 
 pub fn scrub(text: &str) -> Cow<'_, str> {
@@ -72,12 +85,12 @@ mod tests {
     #[test]
     fn hides_every_part_that_can_be_a_key() {
         hide_url(
-            &"https://me:pass-w0rd@my-node.example.org/v2/PATHKEY1?apikey=QUERY%2BKEY"
+            &"https://me:pass-w0rd@my-node.example.org/v2/polygon/PATHKEY1?apikey=QUERY%2BKEY"
                 .parse()
                 .unwrap(),
         );
         hide_url(&"https://portal.example.org/datasets/ethereum-mainnet".parse().unwrap());
-        let said = "pass-w0rd my-node.example.org v2 PATHKEY1 QUERY+KEY ethereum-mainnet (via https://up.example/OTHER";
-        assert_eq!(scrub_foreign(said), "*** *** v2 *** *** ethereum-mainnet (via <url>");
+        let said = "pass-w0rd my-node.example.org v2 polygon PATHKEY1 QUERY+KEY ethereum-mainnet (via https://up.example/OTHER";
+        assert_eq!(scrub_foreign(said), "*** *** v2 polygon *** *** ethereum-mainnet (via <url>");
     }
 }

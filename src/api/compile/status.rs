@@ -5,13 +5,21 @@ use crate::{api::model::Value, sink::postgres::ChainSchemas};
 
 /// Each field's name, its column of the chain's state, its JSON before the chain has started, and
 /// its type.
-pub const STATUS_FIELDS: [(&str, &str, &str, Value); 6] = [
+pub static STATUS_FIELDS: [(&str, &str, &str, Value); 8] = [
     ("chain", "", "", Value::Text),
     ("height", "coalesce(height, -1)", "-1", Value::BlockNumber),
     ("hash", "hash", "null", Value::Text),
     ("finalizedHeight", "coalesce(finalized_height, -1)", "-1", Value::BlockNumber),
     ("finalizedHash", "finalized_hash", "null", Value::Text),
     ("head", "head", "null", Value::BlockNumber),
+    ("frozen", "frozen", "false", Value::Bool),
+    // The reason itself is the operator's, and may quote SQL and sources.
+    (
+        "trouble",
+        "case when trouble is not null then 'the chain has failed or is stuck' end",
+        "null",
+        Value::Text,
+    ),
 ];
 
 impl Compiler<'_> {

@@ -77,6 +77,8 @@ pub struct ChainSpec {
     pub indexes: IndexMap<String, Vec<Vec<String>>>,
     /// SQL files that fill the entities, run in order on each batch.
     pub mappings: Vec<String>,
+    /// Values that mappings read as `current_setting('chain.<name>')`. Hex becomes lower case.
+    pub constants: IndexMap<String, String>,
     /// Write files in place of Postgres.
     pub files: Option<FilesSpec>,
     /// An API of its own, for a chain with its own `schema`.

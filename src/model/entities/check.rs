@@ -18,13 +18,19 @@ pub const API_TYPES: [&str; 4] = ["Query", "PageInfo", "SquidStatus", "SquidChai
 /// Likewise, after the name of another type.
 pub const API_TYPE_ENDINGS: [&str; 2] = ["WhereInput", "OrderByInput"];
 /// The state's tables, which may share the entities' schema, and the journal with its indexes.
-const OWN_RELATIONS: [&str; 6] = [
+const OWN_RELATIONS: [&str; 12] = [
     "squid_status",
     "squid_blocks",
     "squid_build",
     "squid_undo",
-    "squid_undo_row",
-    "squid_undo_block",
+    "squid_undo_id_seq",
+    "squid_undo_pkey",
+    "squid_undo_steps",
+    "squid_undo_steps_pkey",
+    "squid_undo_open",
+    "squid_undo_open_by_chain",
+    "squid_undo_turn",
+    "squid_undo_turn_pkey",
 ];
 
 /// What a type is in the API, apart from where it may be null.

@@ -28,6 +28,13 @@ pub struct EntityColumn {
     pub cascade: bool,
 }
 
+impl EntityColumn {
+    pub fn is_unbounded(&self) -> bool {
+        matches!(self.sql_type.as_str(), "text" | "bytea" | "jsonb")
+            || self.sql_type.ends_with("[]")
+    }
+}
+
 /// The SDK's snake case, which differs from the usual one around digits and leading underscores.
 pub fn sql_name(name: &str) -> String {
     static EDGES: LazyLock<[Regex; 2]> = LazyLock::new(|| {

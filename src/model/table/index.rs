@@ -9,12 +9,11 @@ pub struct Index {
     pub kind: IndexKind,
 }
 
-/// An ordered index refuses values over 2.7 kB, and so would let one odd value on chain stop the
-/// run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum IndexKind {
     Ordered,
     Unique,
+    /// Over one column whose values can be of any length.
     LongText,
     Json,
 }

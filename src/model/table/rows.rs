@@ -48,6 +48,18 @@ impl Rows {
         self.count == 0
     }
 
+    /// The rows are in the order of their blocks.
+    pub fn before_block(&self, number: u64) -> Self {
+        let kept = self.iter().take_while(|row| row.block_number() < Some(number));
+        let (count, length) = kept.fold((0, 0), |(count, length), row| {
+            (count + 1, length + size_of::<i16>() + row.0.len())
+        });
+        let mut rows = self.clone();
+        rows.bytes.truncate(length);
+        rows.count = count;
+        rows
+    }
+
     pub fn as_bytes(&self) -> &[u8] {
         &self.bytes
     }

@@ -139,7 +139,7 @@ impl ChunkWriter {
             Some(open) => open.last().or((open.first > self.range.from).then(|| open.first - 1)),
             None => self.range.to,
         };
-        Position { height, gap: None }
+        Position { height, ..Position::default() }
     }
 
     /// A renewal that is under way would bring a released lease back.
@@ -197,11 +197,11 @@ impl Writer for ChunkWriter {
         Err(SinkError::Outdated)
     }
 
-    async fn tend(&mut self, report: Report) -> Result<Chores, SinkError> {
+    async fn tend(&mut self, report: Report) -> Result<(Position, Chores), SinkError> {
         let Report { height, head, rows, source, trouble, .. } = report;
         self.report.send_replace(lease::Report { height, head, rows, source, trouble });
         self.turn_over_if_due().await?;
-        Ok(Chores::Done)
+        Ok((self.position(), Chores::Done))
     }
 
     async fn await_chore(&mut self) -> Result<(), SinkError> {

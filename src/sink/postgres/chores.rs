@@ -3,11 +3,11 @@
 
 use anyhow::Result;
 
-use super::{Database, ddl::indexes, mapping::rebuild};
+use super::{Database, connection::watchdog::Watchdog, ddl::indexes, mapping::rebuild};
 
 pub async fn run(database: Database, schema: String) -> Result<()> {
-    let mut connection = database.connect().await?;
-    rebuild::if_due(&mut connection, &schema).await?;
-    indexes::sync(&mut connection, &schema).await?;
+    let (mut connection, watchdog) = Watchdog::connect(&database).await?;
+    watchdog.guard(rebuild::if_due(&mut connection, &schema)).await?;
+    watchdog.guard(indexes::sync(&mut connection, &schema)).await?;
     Ok(sqlx::Connection::close(connection).await?)
 }

@@ -82,9 +82,10 @@ impl Postgres {
     }
 
     async fn take_over(&self, mandate: &Mandate, standing_by: &dyn Fn()) -> Result<ChainWriter> {
-        let (mut connection, schemas) = (self.database.connect().await?, &self.schemas);
+        let ((mut connection, mut watchdog), schemas) =
+            (Watchdog::connect(&self.database).await?, &self.schemas);
         self.unreached_since.set(None);
-        let watchdog = Watchdog::new(&self.database, &mut connection, schemas).await?;
+        watchdog.watch_leader(schemas);
         let waiting = || {
             info!("another process writes chain {}: standing by as its replica", schemas.chain);
             standing_by();
@@ -126,12 +127,13 @@ impl Sink for Postgres {
     }
 
     async fn migration(&self, wanted: &Definition) -> Result<Vec<Step>> {
-        migration::steps(&mut self.database.connect().await?, &self.schemas, wanted).await
+        let (mut connection, watchdog) = Watchdog::connect(&self.database).await?;
+        watchdog.guard(migration::steps(&mut connection, &self.schemas, wanted)).await
     }
 
     async fn migrate(&self, wanted: &Definition, allowed: Risk) -> Result<()> {
-        migration::migrate(&mut self.database.connect().await?, &self.schemas, wanted, allowed)
-            .await
+        let (mut connection, watchdog) = Watchdog::connect(&self.database).await?;
+        watchdog.guard(migration::migrate(&mut connection, &self.schemas, wanted, allowed)).await
     }
 
     async fn do_chores(&self) -> Result<()> {
@@ -139,7 +141,9 @@ impl Sink for Postgres {
     }
 
     async fn drop_above(&self, block: u64) -> Result<()> {
-        rewind::roll_back_to(&mut self.database.connect().await?, &self.schemas, block).await
+        let (mut connection, watchdog) = Watchdog::connect(&self.database).await?;
+        watchdog.guard(migration::upgrade(&mut connection, &self.schemas.schema)).await?;
+        watchdog.guard(rewind::roll_back_to(&mut connection, &self.schemas, block)).await
     }
 
     async fn lead(

@@ -1,7 +1,8 @@
 //! A chain's state schema.
 
 use anyhow::{Context, Result, bail};
-use sqlx::{PgConnection, Row, postgres::PgRow, types::Json};
+use itertools::Itertools;
+use sqlx::{AssertSqlSafe, Executor, PgConnection, Row, postgres::PgRow, raw_sql, types::Json};
 
 use super::{
     ChainSchemas,
@@ -18,11 +19,12 @@ use crate::{
     },
 };
 
-const FORMAT: i32 = 1;
+pub const FORMAT: i32 = 2;
 
 #[derive(Clone, Debug)]
 pub struct State {
     pub schemas: ChainSchemas,
+    pub format: i32,
     pub revision: i64,
     pub height: Option<u64>,
     pub finalized_height: Option<u64>,
@@ -45,6 +47,7 @@ impl State {
     pub fn empty(schemas: &ChainSchemas) -> Self {
         Self {
             schemas: schemas.clone(),
+            format: FORMAT,
             revision: 0,
             height: None,
             finalized_height: None,
@@ -77,12 +80,9 @@ impl State {
         connection: &mut PgConnection,
         schemas: &ChainSchemas,
     ) -> Result<Option<Self>> {
-        let exists =
-            query("select to_regclass($1) is not null").bind(schemas.state_table("squid_build"));
-        if !exists.persistent(false).fetch_one(&mut *connection).await?.try_get(0)? {
+        let Some(state) = Self::read_if_there(connection, &schemas.state_schema).await? else {
             return Ok(None);
-        }
-        let state = Self::read(connection, &schemas.state_schema).await?;
+        };
         let ChainSchemas { chain, schema, state_schema } = &state.schemas;
         if *chain != schemas.chain {
             bail!(
@@ -119,66 +119,90 @@ impl State {
             where relname = 'squid_build' and has_schema_privilege(n.oid, 'usage') and \
                       has_table_privilege(pg_class.oid, 'select')
             order by 1";
-        let mut states = vec![];
-        for row in query(chains).persistent(false).fetch_all(&mut *connection).await? {
-            let state_schema: String = row.try_get(0)?;
-            let shares = query(format!(
-                "select from {} where build -> 'definition' ->> 'schema' = $1",
-                qualified(&state_schema, "squid_build")
-            ));
-            if shares
-                .bind(schema)
-                .persistent(false)
-                .fetch_optional(&mut *connection)
-                .await?
-                .is_some()
-            {
-                states.push(Self::read(connection, &state_schema).await?);
-            }
+        let rows = query(chains).persistent(false).fetch_all(&mut *connection).await?;
+        let selects = rows.iter().map(|row| {
+            format!(
+                "{} where build -> 'definition' ->> 'schema' = {}",
+                select(row.get(0)),
+                literal(schema)
+            )
+        });
+        let mut states: Vec<Self> = vec![];
+        for row in connection
+            .fetch_all(raw_sql(AssertSqlSafe(selects.collect_vec().join(" union all "))))
+            .await?
+        {
+            let mut state = Self::from_row(&row)?;
+            let (ours, same) = (&state.holdings.definition, |other: &&Self| {
+                other.holdings.definition.has_same_code(&state.holdings.definition)
+            });
+            state.inputs = match states.iter().find(same) {
+                Some(twin) => twin.inputs.clone(),
+                None => Inputs::of(connection, ours).await?,
+            };
+            states.push(state);
         }
         Ok(states)
     }
 
+    pub(super) async fn read_if_there(
+        connection: &mut PgConnection,
+        state_schema: &str,
+    ) -> Result<Option<Self>> {
+        let exists = query("select to_regclass($1) is not null")
+            .bind(qualified(state_schema, "squid_build"));
+        match exists.persistent(false).fetch_one(&mut *connection).await?.try_get(0)? {
+            true => Self::read(connection, state_schema).await.map(Some),
+            false => Ok(None),
+        }
+    }
+
     async fn read(connection: &mut PgConnection, state_schema: &str) -> Result<Self> {
-        let select =
-            format!("select * from {0}.squid_status, {0}.squid_build", ident(state_schema));
-        let row = query(select).persistent(false).fetch_optional(&mut *connection).await?;
+        let row =
+            query(select(state_schema)).persistent(false).fetch_optional(&mut *connection).await?;
         let row = row.with_context(|| {
             format!(
                 "the state in schema `{state_schema}` has been emptied: drop that schema to start \
                  afresh"
             )
         })?;
+        let state = Self::from_row(&row)?;
+        Ok(Self { inputs: Inputs::of(connection, &state.holdings.definition).await?, ..state })
+    }
+
+    fn from_row(row: &PgRow) -> Result<Self> {
+        let state_schema: &str = row.try_get("state_schema")?;
         let format: i32 = row.try_get("format")?;
-        if format != FORMAT {
+        if format > FORMAT {
             bail!(
                 "the state in schema `{state_schema}` has format {format}, from a later squid: \
                  upgrade this one"
             );
         }
         let holdings = row.try_get::<Json<format::Holdings>, _>("build")?.0.live();
-        let finalized_height = number(&row, "finalized_height")?;
+        let finalized_height = number(row, "finalized_height")?;
         Ok(Self {
             schemas: ChainSchemas {
                 chain: row.try_get("chain")?,
                 schema: holdings.definition.schema.clone(),
                 state_schema: state_schema.into(),
             },
+            format,
             revision: row.try_get("revision")?,
-            height: number(&row, "height")?,
+            height: number(row, "height")?,
             finalized_height,
             finalized: finalized_height
                 .zip(row.try_get("finalized_hash")?)
                 .map(|(number, hash)| BlockRef { number, hash }),
             identity: row.try_get::<Json<format::Identity>, _>("identity")?.0.live(),
-            gap_height: number(&row, "gap_height")?,
+            gap_height: number(row, "gap_height")?,
             frozen: row.try_get("frozen")?,
             synced: row.try_get("synced")?,
-            head: number(&row, "head")?,
+            head: number(row, "head")?,
             source: row.try_get("source")?,
             trouble: row.try_get("trouble")?,
-            rows_written: number(&row, "rows_written")?.unwrap_or(0),
-            inputs: Inputs::of(connection, &holdings.definition).await?,
+            rows_written: number(row, "rows_written")?.unwrap_or(0),
+            inputs: Inputs::default(),
             holdings,
         })
     }
@@ -216,7 +240,7 @@ impl State {
     }
 
     pub fn position(&self) -> Position {
-        Position { height: self.height, gap: self.gap_span() }
+        Position { height: self.height, gap: self.gap_span(), is_frozen: self.frozen }
     }
 
     /// The gaps without what has been filled of them.
@@ -243,10 +267,23 @@ impl State {
     }
 }
 
+fn select(state_schema: &str) -> String {
+    format!(
+        "select {}::text as state_schema, * from {1}.squid_status, {1}.squid_build",
+        literal(state_schema),
+        ident(state_schema)
+    )
+}
+
 fn number(row: &PgRow, column: &str) -> Result<Option<u64>> {
     Ok(row.try_get::<Option<i64>, _>(column)?.map(|number| number as u64))
 }
 
 pub(super) fn signed(number: Option<u64>) -> Option<i64> {
     number.map(|number| number as i64)
+}
+
+/// As SQL, where -1 stands for before the first block.
+pub(super) fn or_start(number: Option<u64>) -> i64 {
+    signed(number).unwrap_or(-1)
 }

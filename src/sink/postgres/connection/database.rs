@@ -164,11 +164,11 @@ impl Database {
             self.is_no_pooler.get_or_try_init(|| self.refuse_pooler(&mut connection)).await?;
         }
         // The keepalives free a vanished machine's locks within 20 seconds.
-        let settings = "set statement_timeout = 0; set lock_timeout = 0; set idle_session_timeout \
-                        = 0; set jit = off;
-            set default_transaction_isolation = 'read committed'; set client_min_messages = \
-                        warning; set extra_float_digits = 1;
-            set work_mem = '64MB'; set tcp_keepalives_idle = 10; set tcp_keepalives_interval = 3;
+        let settings = "set statement_timeout = 0; set lock_timeout = 0;
+            set idle_session_timeout = 0; set jit = off; set work_mem = '64MB';
+            set default_transaction_isolation = 'read committed';
+            set client_min_messages = notice; set extra_float_digits = 1;
+            set tcp_keepalives_idle = 10; set tcp_keepalives_interval = 3;
             set tcp_keepalives_count = 3; set tcp_user_timeout = 20000";
         sql::run(&mut connection, settings).await?;
         // Ends a killed squid's statement, and so frees its locks. Not every platform can.

@@ -15,6 +15,8 @@ const POLL: Duration = Duration::from_millis(100);
 /// Chains take turns on shared tables, so a shorter wait for a lock is no trouble.
 const LONG_WAIT: Duration = Duration::from_secs(5);
 
+const LONG_STATEMENT: Duration = Duration::from_secs(30);
+
 #[derive(Clone, Copy)]
 pub enum Lock<'a> {
     /// Of a state schema.
@@ -98,6 +100,9 @@ impl Leader {
             (_, Some(blocker)) if seconds >= LONG_WAIT.as_secs() => Some(format!(
                 "it has waited {seconds} s for a lock that Postgres session {blocker} holds"
             )),
+            (Some(false), None) if seconds >= LONG_STATEMENT.as_secs() => {
+                Some(format!("one statement has been running for {seconds} s"))
+            }
             _ => None,
         };
         Ok(Some(Self { trouble }))

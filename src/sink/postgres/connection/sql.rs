@@ -27,6 +27,10 @@ pub fn literal(text: &str) -> String {
     format!("{escapes}'{}'", text.replace('\\', "\\\\").replace('\'', "''"))
 }
 
+pub fn text_array<T: AsRef<str>>(items: impl IntoIterator<Item = T>) -> String {
+    format!("array[{}]::text[]", items.into_iter().map(|item| literal(item.as_ref())).join(", "))
+}
+
 /// A name for an object of squid's own: readable, within the limit, and different for every
 /// `essence`.
 pub fn own_name(readable: &str, essence: &str) -> String {
@@ -68,17 +72,28 @@ pub fn is_conflict(error: &sqlx::Error) -> bool {
     server_error(error).is_some_and(|error| matches!(error.code(), "40001" | "40P01"))
 }
 
-/// The connection, or the server, may be back soon. After a failover the old primary is read-only.
+/// The server has run out of something that this transaction needs, or has cancelled it. That may
+/// pass, but need not.
+pub fn is_strain(error: &sqlx::Error) -> bool {
+    server_error(error).is_some_and(|error| {
+        matches!(error.code(), "53000" | "53200" | "53400" | "57000" | "57014")
+    })
+}
+
+/// The connection, or the server, may be back soon. So may room on its disk. After a failover the
+/// old primary is read-only.
 pub fn is_outage(error: &sqlx::Error) -> bool {
-    match server_error(error) {
-        Some(error) => {
-            ["08", "53", "57", "25006", "25P03"].iter().any(|class| error.code().starts_with(class))
-        }
-        None => {
-            matches!(error, sqlx::Error::Io(io) if io.kind() != std::io::ErrorKind::InvalidData)
-                || matches!(error, sqlx::Error::Protocol(_))
-        }
+    let passing = ["08", "53100", "53300", "57P01", "57P02", "57P03", "57P05", "25006", "25P03"];
+    match (server_error(error), error) {
+        (Some(error), _) => passing.iter().any(|start| error.code().starts_with(start)),
+        (_, sqlx::Error::Io(io)) => io.kind() != std::io::ErrorKind::InvalidData,
+        _ => matches!(error, sqlx::Error::Protocol(_)),
     }
+}
+
+/// What the server said, at whatever depth of the error.
+pub fn complaint(error: &anyhow::Error) -> Option<&PgDatabaseError> {
+    error.chain().filter_map(|cause| cause.downcast_ref()).find_map(server_error)
 }
 
 pub fn caused_by(error: &anyhow::Error, kind: fn(&sqlx::Error) -> bool) -> bool {

@@ -22,20 +22,23 @@ pub const SILENCE: Duration = Duration::from_secs(19);
 pub struct Watchdog {
     database: Database,
     pid: i32,
-    writer_key: i64,
+    writer_key: Option<i64>,
 }
 
 /// A session that is waiting for its client, with what would change if the client spoke.
 type Waiting = HashMap<i32, String>;
 
 impl Watchdog {
-    pub async fn new(
-        database: &Database,
-        connection: &mut PgConnection,
-        schemas: &ChainSchemas,
-    ) -> Result<Self> {
-        let writer_key = Lock::Writer(&schemas.state_schema).key();
-        Ok(Self { database: database.clone(), pid: backend_pid(connection).await?, writer_key })
+    /// A session, and its watchdog.
+    pub async fn connect(database: &Database) -> Result<(PgConnection, Self)> {
+        let mut connection = database.connect().await?;
+        let pid = backend_pid(&mut connection).await?;
+        Ok((connection, Self { database: database.clone(), pid, writer_key: None }))
+    }
+
+    /// Also looks after whichever session leads a chain.
+    pub fn watch_leader(&mut self, schemas: &ChainSchemas) {
+        self.writer_key = Some(Lock::Writer(&schemas.state_schema).key());
     }
 
     /// Does the session's work, and fails if the session is lost meanwhile.

@@ -21,6 +21,8 @@ pub struct Existing {
     pub indexes: BTreeMap<String, bool>,
     /// Whether squid keeps it as an entity.
     pub tracked: bool,
+    /// Whether it has never had a row.
+    pub blank: bool,
 }
 
 pub async fn read(connection: &mut PgConnection, schema: &str) -> Result<Catalog> {
@@ -31,6 +33,7 @@ pub async fn read(connection: &mut PgConnection, schema: &str) -> Result<Catalog
             'links', array(select conname from pg_constraint where conrelid = t.oid and contype = 'f' and conname ~ $2),
             'indexes', (select coalesce(json_object_agg(i.relname, indisvalid), '{}')
                 from pg_index join pg_class i on i.oid = indexrelid where indrelid = t.oid and i.relname ~ $2),
+            'blank', t.relkind = 'r' and pg_relation_size(t.oid) = 0,
             'tracked', exists (select from pg_trigger where tgrelid = t.oid and tgname = 'squid_track')
         )), '{}')
         from pg_class t join pg_namespace n on n.oid = t.relnamespace

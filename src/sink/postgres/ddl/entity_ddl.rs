@@ -1,15 +1,24 @@
 //! The SQL that gives a schema's entity tables the shape that is wanted.
 
+use std::collections::HashSet;
+
 use itertools::Itertools;
 
 use super::{
     catalog::Catalog,
+    long_values::long_names,
     table_ddl::{create_index, index_name},
 };
 use crate::{
-    model::entities::{EntityColumn, EntityTable},
+    model::{
+        entities::{EntityColumn, EntityTable},
+        table::Index,
+    },
     sink::postgres::connection::sql::{ident, own_name, qualified},
 };
+
+/// Stock settings give a transaction some 6,000 locks, and an entity takes a dozen.
+pub const MANY: usize = 200;
 
 /// Empties the entities, and changes only what differs, so that users' views and grants stay.
 pub fn reshape(schema: &str, entities: &[EntityTable], catalog: &Catalog) -> Vec<String> {
@@ -26,21 +35,21 @@ pub fn reshape(schema: &str, entities: &[EntityTable], catalog: &Catalog) -> Vec
             unwanted.map(|link| format!("alter table {target} drop constraint {}", ident(link))),
         );
         match wanted {
-            None => sql.push(format!(
-                "drop trigger squid_track on {target}; drop trigger squid_claim on {target}"
-            )),
+            None => sql.push(format!("drop trigger squid_track on {target}")),
             Some(entity) => {
                 let unwanted = existing
                     .indexes
                     .keys()
-                    .filter(|&index| !entity.indexes.iter().map(index_name).contains(index));
+                    .filter(|&index| !entity.indexes.iter().flat_map(every_name).contains(index));
                 sql.extend(
                     unwanted.map(|index| format!("drop index {}", qualified(schema, index))),
                 );
             }
         }
     }
-    let present = entities.iter().filter(|entity| catalog.contains_key(&entity.name));
+    let present = entities.iter().filter(|entity| {
+        catalog.get(&entity.name).is_some_and(|existing| !existing.blank || entities.len() <= MANY)
+    });
     sql.extend(present.map(|entity| format!("delete from {}", qualified(schema, &entity.name))));
     if !sql.is_empty() {
         // A table cannot be altered while checks of its rows are pending.
@@ -55,7 +64,8 @@ pub fn reshape(schema: &str, entities: &[EntityTable], catalog: &Catalog) -> Vec
             entity.columns.iter().any(|c| c.name == *column && has_column(&existing.columns, c))
         };
         let indexes = entity.indexes.iter().filter(|index| {
-            !existing.indexes.contains_key(&index_name(index)) || !index.columns.iter().all(kept)
+            !every_name(index).iter().any(|name| existing.indexes.contains_key(name))
+                || !index.columns.iter().all(kept)
         });
         sql.extend(indexes.map(|index| create_index(schema, index, "")));
         let unlinked = entity
@@ -72,29 +82,38 @@ pub fn track(schema: &str, entities: &[EntityTable], catalog: &Catalog) -> Vec<S
     let untracked = entities
         .iter()
         .filter(|entity| catalog.get(&entity.name).is_none_or(|existing| !existing.tracked));
-    let triggers = untracked.flat_map(|entity| {
-        let both = [
-            ("squid_claim", "before insert", "squid.watch"),
-            ("squid_track", "after insert or update or delete", "squid.track"),
-        ];
-        both.map(|(name, moment, setting)| {
-            format!(
-                "create trigger {name} {moment} on {} for each row when \
-                 (current_setting('{setting}', true) = 'true') execute function {}()",
-                qualified(schema, &entity.name),
-                qualified(schema, name),
-            )
-        })
-    });
-    triggers.collect()
+    let trigger = |entity: &EntityTable| {
+        format!(
+            "create trigger squid_track after insert or update or delete on {} for each row when \
+             (current_setting('squid.track', true) = 'true') execute function {}()",
+            qualified(schema, &entity.name),
+            qualified(schema, "squid_track"),
+        )
+    };
+    untracked.map(trigger).collect()
 }
 
-pub fn create_journal(schema: &str) -> String {
-    format!(
-        "set local search_path = {}, pg_temp;\n{}",
-        ident(schema),
-        include_str!("../../../../migrations/0001_undo.sql")
-    )
+/// The entities of which a trial or a rebuild makes copies. Of very many, only the `named` ones and
+/// what they refer to.
+pub fn worth_copying(entities: &[EntityTable], named: &[String]) -> Vec<EntityTable> {
+    let (mut chosen, mut waiting) = (HashSet::new(), named.iter().collect_vec());
+    while let Some(name) = waiting.pop() {
+        let entity = entities.iter().filter(|entity| entity.name == *name && chosen.insert(name));
+        waiting.extend(
+            entity
+                .flat_map(|entity| &entity.columns)
+                .filter_map(|column| column.references.as_ref()),
+        );
+    }
+    entities
+        .iter()
+        .filter(|entity| entities.len() <= MANY || chosen.contains(&entity.name))
+        .cloned()
+        .collect()
+}
+
+fn every_name(index: &Index) -> Vec<String> {
+    long_names(index).into_iter().chain([index_name(index)]).collect()
 }
 
 /// Whether the tables have the entities' columns.

@@ -3,4 +3,5 @@
 pub mod catalog;
 pub mod entity_ddl;
 pub mod indexes;
+pub mod long_values;
 pub mod table_ddl;

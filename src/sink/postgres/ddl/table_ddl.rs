@@ -57,18 +57,20 @@ pub fn column_list(table: &Table) -> String {
 }
 
 pub fn index_name(index: &Index) -> String {
+    // Format 1 had another method for these, so their old names must not count.
+    let method = if index.kind == IndexKind::LongText { " btree" } else { "" };
     own_name(
         &format!("{}_{}", index.table, index.columns.join("_")),
-        &serde_json::json!(format::Index::of(index)).to_string(),
+        &format!("{}{method}", serde_json::json!(format::Index::of(index))),
     )
 }
 
 /// `manner` is `concurrently` or empty.
 pub fn create_index(schema: &str, index: &Index, manner: &str) -> String {
     let (unique, method, class) = match index.kind {
-        IndexKind::Ordered => ("", "btree", ""),
+        IndexKind::Ordered | IndexKind::LongText => ("", "btree", ""),
         IndexKind::Unique => ("unique ", "btree", ""),
-        IndexKind::LongText => ("", "spgist", ""),
+
         IndexKind::Json => ("", "gin", " jsonb_path_ops"),
     };
     let (name, table) = (ident(&index_name(index)), qualified(schema, &index.table));

@@ -2,7 +2,6 @@
 
 use std::sync::LazyLock;
 
-use anyhow::anyhow;
 use regex::Regex;
 use sqlx::postgres::PgErrorPosition;
 
@@ -11,24 +10,40 @@ use crate::{
     sink::{Definition, postgres::connection::sql},
 };
 
+/// Something that a mapping does has failed.
+#[derive(Debug, thiserror::Error)]
+#[error("{words}")]
+pub struct MappingFailure {
+    /// They start with the file and line.
+    pub words: String,
+    #[source]
+    pub cause: Option<sqlx::Error>,
+}
+
+impl MappingFailure {
+    /// Whether the error is the mapping's own, and would come again.
+    pub fn is(error: &anyhow::Error) -> bool {
+        error.is::<Self>()
+            && ![sql::is_outage, sql::is_conflict]
+                .into_iter()
+                .any(|kind| sql::caused_by(error, kind))
+    }
+}
+
 /// A frame of an error's context, innermost first: the routine's name and the line of its body.
 static FRAME: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r#"(?m)^PL/pgSQL function (?:[^(\n]*\.)?"?([^("\s]+)[^\n]*? line (\d+)"#)
         .expect("a valid pattern")
 });
 
-/// `statement` is the one that ran. Outages and conflicts stay what they are, to be tried again.
+/// `statement` is the one that ran, after `offset` characters of other SQL.
 pub fn blame(
     definition: &Definition,
-    file: &str,
-    statement: &Statement,
+    (file, statement): (&str, &Statement),
+    offset: usize,
     error: sqlx::Error,
 ) -> anyhow::Error {
-    let Some(server) =
-        sql::server_error(&error).filter(|_| !sql::is_outage(&error) && !sql::is_conflict(&error))
-    else {
-        return error.into();
-    };
+    let Some(server) = sql::server_error(&error) else { return error.into() };
     let in_body = || {
         FRAME.captures_iter(server.r#where()?).find_map(|frame| {
             let (file, holder) = match &frame[1] {
@@ -50,10 +65,14 @@ pub fn blame(
             (
                 file,
                 statement.line
-                    + text.chars().take(at.saturating_sub(1)).filter(|&c| c == '\n').count(),
+                    + text
+                        .chars()
+                        .take(at.saturating_sub(offset + 1))
+                        .filter(|&c| c == '\n')
+                        .count(),
             )
         }
         _ => in_body().unwrap_or((file, statement.line)),
     };
-    anyhow!("{file}:{line}: {}", sql::explain(&error))
+    MappingFailure { words: format!("{file}:{line}"), cause: Some(error) }.into()
 }

@@ -10,7 +10,10 @@ use sqlx::{PgConnection, Row};
 use crate::{
     chain::Coverage,
     model::table::Table,
-    sink::{Definition, postgres::connection::sql::query},
+    sink::{
+        Definition,
+        postgres::{connection::sql::query, ddl::long_values::Keys},
+    },
 };
 
 /// The relations and routines that the texts in `$1` lead to. Postgres records what a view depends
@@ -33,7 +36,8 @@ const REACHED: &str = r#"
         ) as step (next)
         where next is not null
     )
-    select name from reached"#;
+    select name, exists (select from pg_class where relname = name and relkind = 'v' and relpersistence <> 't')
+    from reached"#;
 
 #[derive(Clone, Debug, Default)]
 pub struct Inputs {
@@ -41,6 +45,11 @@ pub struct Inputs {
     pub batched: Vec<usize>,
     /// The tables whose stored rows they read.
     pub stored: Vec<String>,
+    /// The user's own views that they read.
+    pub views: Vec<String>,
+    /// The entities that they name.
+    pub entities: Vec<String>,
+    pub keys: Keys,
     mapped: Vec<String>,
 }
 
@@ -53,7 +62,7 @@ impl Inputs {
         if texts.is_empty() {
             return Ok(Self::default());
         }
-        let rows = query(REACHED).bind(texts).persistent(false).fetch_all(connection).await?;
+        let rows = query(REACHED).bind(texts).persistent(false).fetch_all(&mut *connection).await?;
         let reached: BTreeSet<String> = rows.iter().map(|row| row.try_get(0)).try_collect()?;
         // A name in quotes may be several words.
         let is_reached = |name: &str| {
@@ -75,6 +84,15 @@ impl Inputs {
                 .iter()
                 .positions(|table| is_reached(&table.batch_name()))
                 .collect(),
+            views: rows.iter().filter(|row| row.get(1)).map(|row| row.get(0)).collect(),
+            entities: definition
+                .entities
+                .iter()
+                .flatten()
+                .map(|entity| entity.name.clone())
+                .filter(|name| is_reached(name))
+                .collect(),
+            keys: Keys::of(connection, &definition.schema, definition).await?,
             stored: names(&|table| is_reached(&table.name)),
             mapped: names(&|table| is_reached(&table.name) || is_reached(&table.batch_name())),
         })

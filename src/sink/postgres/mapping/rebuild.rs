@@ -1,5 +1,6 @@
-//! Makes a schema's entities anew from the stored rows. The long part runs in a schema of its own,
-//! beside the writers, and one transaction then puts the result in place.
+//! Makes a schema's entities anew from the stored rows. The long part runs in a schema of its own.
+//! The result is then copied into place while the writers go on with their mappings frozen, and
+//! they wait only for the last few blocks.
 
 use anyhow::{Context, Result, ensure};
 use itertools::Itertools;
@@ -7,24 +8,34 @@ use sqlx::{PgConnection, Row};
 use tokio::time::Instant;
 use tracing::info;
 
-use super::{mapper::Mapper, routines};
+use super::{
+    blame::MappingFailure,
+    diagnosis::diagnose,
+    independence::Schedule,
+    journal,
+    mapper::Mapper,
+    replay::{Replay, Span},
+    routines,
+    script::Script,
+};
 use crate::{
     model::entities::EntityTable,
     sink::postgres::{
         COMMIT, State,
         connection::{
             locks::Lock,
-            recovery::{end_transaction, unless_deadlocked},
-            sql::{ident, idents, literal, own_name, qualified, query, run},
+            recovery::{Persistence, SHORT_LOCK_TIMEOUT, end_transaction},
+            sql::{idents, own_name, qualified, query, run},
         },
-        ddl::{catalog, entity_ddl, table_ddl::column_list},
-        state::signed,
+        ddl::{catalog, entity_ddl, long_values},
     },
     support::progress::LINE_INTERVAL,
 };
 
 const BATCH_ROWS: usize = 250_000;
 const SMALL_BATCH_ROWS: usize = 4000;
+/// Each round of catching up with the writers leaves less for the next.
+const ROUNDS: usize = 2;
 
 pub async fn if_due(connection: &mut PgConnection, schema: &str) -> Result<()> {
     if due(connection, schema).await?.is_none() {
@@ -33,8 +44,14 @@ pub async fn if_due(connection: &mut PgConnection, schema: &str) -> Result<()> {
     let lock = Lock::Migration(schema);
     lock.take(connection, || info!("waiting for a migration to end")).await?;
     if let Some(states) = due(connection, schema).await? {
-        let staging = own_name("rebuild", schema);
-        let outcome = rebuild(connection, schema, &staging, &states).await;
+        let rebuild = Rebuild {
+            schema,
+            staging: own_name("rebuild", schema),
+            done: vec![None; states.len()],
+            states,
+        };
+        let staging = rebuild.staging.clone();
+        let outcome = rebuild.run(connection).await;
         let cleaned = clean_up(connection, &staging).await;
         outcome.context("the entities were not rebuilt, and stay as they were")?;
         cleaned?;
@@ -69,224 +86,255 @@ async fn due(connection: &mut PgConnection, schema: &str) -> Result<Option<Vec<S
         .then_some(states))
 }
 
-async fn rebuild(
-    connection: &mut PgConnection,
-    schema: &str,
-    staging: &str,
-    states: &[State],
-) -> Result<()> {
-    info!("rebuilding the entities in schema {schema} from the stored rows");
-    let tables = entity_ddl::reshape(staging, entities(states), &Default::default()).join("; ");
-    run(
-        connection,
-        format!("drop schema if exists {staging} cascade; create schema {staging}; {tables}"),
-    )
-    .await?;
-    run(connection, tuning(states, staging)).await?;
-    for state in states {
-        Replay::new(connection, state, staging).await?.finalized(None, true).await?;
-    }
-    while unless_deadlocked(swap(connection, schema, staging, states).await, connection)
-        .await?
-        .is_none()
-    {}
-    info!("the entities in schema {schema} are rebuilt");
-    Ok(())
+struct Rebuild<'a> {
+    schema: &'a str,
+    staging: String,
+    states: Vec<State>,
+    /// For each chain, the last block that the staged entities have.
+    done: Vec<Option<u64>>,
 }
 
-/// Holds the writers back, catches up with them, and puts the result in place. `states` is how far
-/// it has come.
-async fn swap(
-    connection: &mut PgConnection,
-    schema: &str,
-    staging: &str,
-    states: &[State],
-) -> Result<()> {
-    run(
-        connection,
-        format!("begin; lock table {} in exclusive mode", qualified(schema, "squid_undo")),
-    )
-    .await?;
-    let mut latest = vec![];
-    for state in states {
-        latest.push(State::lock(connection, &state.schemas).await?);
+impl Rebuild<'_> {
+    async fn run(mut self, connection: &mut PgConnection) -> Result<()> {
+        info!("rebuilding the entities in schema {} from the stored rows", self.schema);
+        self.create_staging(connection).await?;
+        for at in 0..self.states.len() {
+            self.stage(connection, at).await?;
+        }
+        self.freeze_all(connection).await?;
+        let mut persistence = Persistence::new(self.schema);
+        loop {
+            let outcome = self.install(connection).await;
+            if !long_values::mend(connection, &outcome, self.schema, &self.states).await?
+                && !persistence.again(outcome, connection).await?
+            {
+                break;
+            }
+            self.reload(connection).await?;
+        }
+        info!("the entities in schema {} are rebuilt", self.schema);
+        Ok(())
     }
-    for (before, now) in states.iter().zip(&latest) {
-        Replay::new(connection, now, staging)
-            .await?
-            .finalized(before.finalized_height, false)
-            .await?;
+
+    /// Those of any chain: a migration gives all the same.
+    fn entities(&self) -> &[EntityTable] {
+        self.states
+            .iter()
+            .find_map(|state| state.holdings.definition.entities.as_deref())
+            .unwrap_or_default()
     }
-    install(connection, schema, staging, &latest).await?;
-    for state in &latest {
-        Replay::new(connection, state, schema).await?.unfinalized().await?;
+
+    fn staged(&self) -> Vec<EntityTable> {
+        entity_ddl::worth_copying(
+            self.entities(),
+            &self.states.iter().flat_map(|state| state.inputs.entities.clone()).collect_vec(),
+        )
+    }
+
+    fn tuning(&self, entity_schema: &str) -> String {
+        self.states
+            .iter()
+            .map(|state| Mapper { entity_schema, ..Mapper::of(state) }.tuning())
+            .unique()
+            .join("; ")
+    }
+
+    async fn reload(&mut self, connection: &mut PgConnection) -> Result<()> {
+        for state in &mut self.states {
+            *state = State::load(connection, &state.schemas)
+                .await?
+                .context("a chain's state has been dropped")?;
+        }
+        Ok(())
+    }
+
+    async fn create_staging(&self, connection: &mut PgConnection) -> Result<()> {
+        let (staging, entities, none) = (&self.staging, self.staged(), Default::default());
+        let tables = entity_ddl::reshape(staging, &entities, &none)
+            .into_iter()
+            .chain(entity_ddl::track(staging, &entities, &none))
+            .join("; ");
+        let (journal, tuning) = (journal::creation(staging), self.tuning(staging));
+        Ok(run(
+            connection,
+            format!(
+                "drop schema if exists {staging} cascade; create schema {staging}; {journal}; \
+                 {tables}; {tuning}"
+            ),
+        )
+        .await?)
+    }
+
+    /// Runs a chain's final blocks in the staging schema, a transaction for each batch.
+    async fn stage(&mut self, connection: &mut PgConnection, at: usize) -> Result<()> {
+        let (mut state, mut checks, mut logged) =
+            (self.states[at].clone(), Schedule::default(), Instant::now());
+        let rows = if state.holdings.definition.may_repeat_updates() {
+            SMALL_BATCH_ROWS
+        } else {
+            BATCH_ROWS
+        };
+        'prepared: loop {
+            state.inputs.keys =
+                long_values::Keys::of(connection, &self.staging, &state.holdings.definition)
+                    .await?;
+            let replay = Replay::apart(connection, &state, &self.staging).await?;
+            while let Some(rest) = Span::between(self.done[at], state.finalized_height) {
+                let Some(&last) = replay.first_blocks(connection, rest, rows).await?.last() else {
+                    break;
+                };
+                let outcome =
+                    stage_batch(connection, replay, Span { last, ..rest }, &mut checks).await;
+                if long_values::mend(connection, &outcome, &self.staging, &self.states).await? {
+                    continue 'prepared;
+                }
+                if let Err(error) = outcome {
+                    return Err(explain(connection, replay, Span { last, ..rest }, error).await?);
+                }
+                self.done[at] = Some(last);
+                if logged.elapsed() > LINE_INTERVAL {
+                    info!(
+                        "rebuilt chain {} up to block {last} of {}",
+                        state.schemas.chain, rest.last
+                    );
+                    logged = Instant::now();
+                }
+            }
+            return Ok(());
+        }
+    }
+
+    /// From here on no writer touches the entities.
+    async fn freeze_all(&self, connection: &mut PgConnection) -> Result<()> {
         run(
             connection,
-            format!("update {} set frozen = false", state.schemas.state_table("squid_status")),
+            format!("begin; {}; {}", journal::take_turn(self.schema, false), self.set_frozen(true)),
         )
         .await?;
-    }
-    Ok(run(connection, COMMIT).await?)
-}
-
-/// Those of any chain: a migration gives all the same.
-fn entities(states: &[State]) -> &[EntityTable] {
-    states
-        .iter()
-        .find_map(|state| state.holdings.definition.entities.as_deref())
-        .unwrap_or_default()
-}
-
-fn tuning(states: &[State], entity_schema: &str) -> String {
-    let mappers = states.iter().map(|state| Mapper { entity_schema, ..Mapper::of(state) });
-    mappers.map(|mapper| mapper.tuning()).join("; ")
-}
-
-async fn install(
-    connection: &mut PgConnection,
-    schema: &str,
-    staging: &str,
-    states: &[State],
-) -> Result<()> {
-    let entities = entities(states);
-    let catalog = catalog::read(connection, schema).await?;
-    let copies = entities.iter().map(|entity| {
-        let columns = idents(entity.columns.iter().map(|column| &column.name));
-        format!(
-            "insert into {} ({columns}) select {columns} from {}",
-            qualified(schema, &entity.name),
-            qualified(staging, &entity.name)
-        )
-    });
-    let statements = entity_ddl::reshape(schema, entities, &catalog)
-        .into_iter()
-        .chain(entity_ddl::track(schema, entities, &catalog));
-    let statements = statements
-        .chain([tuning(states, schema)])
-        .chain(copies)
-        .chain([format!("delete from {}", qualified(schema, "squid_undo"))])
-        .join("; ");
-    run(connection, format!("discard temp; {statements}")).await?;
-    for state in states {
-        routines::install(connection, &state.holdings.definition).await?;
-    }
-    Ok(())
-}
-
-/// One chain's mappings, run over its stored rows.
-struct Replay<'a> {
-    connection: &'a mut PgConnection,
-    state: &'a State,
-    mapper: Mapper<'a>,
-}
-
-impl<'a> Replay<'a> {
-    /// Views stand in for the chain's tables, so that a mapping sees no row later than its batch.
-    async fn new(
-        connection: &'a mut PgConnection,
-        state: &'a State,
-        entity_schema: &'a str,
-    ) -> Result<Self> {
-        let (schemas, definition) = (&state.schemas, &state.holdings.definition);
-        let mut views = definition.tables.iter().map(|table| {
-            format!(
-                "create temp view {} as select * from {} where chain <> {} or block_number <= \
-                 (select current_setting('squid.last')::bigint)",
-                ident(&table.name),
-                schemas.table(&table.name),
-                literal(&schemas.chain),
-            )
-        });
-        let views = views.join("; ");
-        run(connection, format!("discard temp; {views}")).await?;
-        let mapper = Mapper { entity_schema, ..Mapper::of(state) };
-        mapper.prepare(connection).await?;
-        if entity_schema != schemas.schema {
-            // A routine's arguments and result may be rows of an entity, which are another type
-            // here.
-            routines::create(connection, definition).await?;
-        }
-        Ok(Self { connection, state, mapper })
+        journal::clear(connection, self.schema).await?;
+        Ok(run(connection, "commit").await?)
     }
 
-    /// The final blocks above `done`. With `commits`, each batch is a transaction.
-    async fn finalized(mut self, mut done: Option<u64>, commits: bool) -> Result<()> {
-        let (Some(mark), mut logged) = (self.state.finalized_height, Instant::now()) else {
-            return Ok(());
-        };
-        let rows =
-            if self.mapper.definition.may_repeat_updates() { SMALL_BATCH_ROWS } else { BATCH_ROWS };
-        while done < Some(mark) && !self.mapper.batched().is_empty() {
-            let last = self.block_after(done, rows).await?.map_or(mark, |block| block.min(mark));
-            run(self.connection, if commits { "begin" } else { "" }).await?;
-            self.batch(done, last).await?;
-            run(self.connection, if commits { "commit" } else { "" }).await?;
-            done = Some(last);
-            if logged.elapsed() > LINE_INTERVAL {
-                info!("rebuilt chain {} up to block {last} of {mark}", self.state.schemas.chain);
-                logged = Instant::now();
+    fn set_frozen(&self, frozen: bool) -> String {
+        self.states
+            .iter()
+            .map(|state| {
+                format!(
+                    "update {} set frozen = {frozen}",
+                    state.schemas.state_table("squid_status")
+                )
+            })
+            .join("; ")
+    }
+
+    async fn install(&mut self, connection: &mut PgConnection) -> Result<()> {
+        self.copy_into_place(connection).await?;
+        let mut done = self.done.clone();
+        // Only a writer that is held back lets its later rows be set aside.
+        if self.states.iter().all(|state| state.inputs.stored.is_empty()) {
+            for _ in 0..ROUNDS {
+                self.reload(connection).await?;
+                self.catch_up(connection, &mut done, true).await?;
             }
         }
+        run(
+            connection,
+            format!(
+                "set local lock_timeout = 0; {}; {}",
+                journal::take_turn(self.schema, false),
+                self.set_frozen(false)
+            ),
+        )
+        .await?;
+        self.reload(connection).await?;
+        self.catch_up(connection, &mut done, true).await?;
+        self.catch_up(connection, &mut done, false).await?;
+        Ok(run(connection, COMMIT).await?)
+    }
+
+    async fn copy_into_place(&self, connection: &mut PgConnection) -> Result<()> {
+        let (schema, catalog) = (self.schema, catalog::read(connection, self.schema).await?);
+        let copies = self.staged().into_iter().map(|entity| {
+            let columns = idents(entity.columns.iter().map(|column| &column.name));
+            format!(
+                "insert into {} ({columns}) select {columns} from {}",
+                qualified(schema, &entity.name),
+                qualified(&self.staging, &entity.name)
+            )
+        });
+        let shaping = entity_ddl::reshape(schema, self.entities(), &catalog)
+            .into_iter()
+            .chain(entity_ddl::track(schema, self.entities(), &catalog));
+        let statements = shaping.chain([self.tuning(schema)]).chain(copies).join("; ");
+        // The foreign keys are checked now, and not at the commit that the writers wait for.
+        run(
+            connection,
+            format!(
+                "discard temp; begin; {SHORT_LOCK_TIMEOUT}; {statements}; set constraints all \
+                 immediate; set constraints all deferred"
+            ),
+        )
+        .await?;
+        for state in &self.states {
+            routines::install(connection, &state.holdings.definition).await?;
+        }
         Ok(())
     }
 
-    async fn unfinalized(mut self) -> Result<()> {
-        let (schemas, mut done) = (&self.state.schemas, self.state.finalized_height);
-        while let Some(block) = self.block_after(done, 0).await? {
-            let begin = query(format!("select {}($1, $2, null)", schemas.table("squid_begin")));
-            begin.bind(&schemas.chain).bind(block as i64).execute(&mut *self.connection).await?;
-            self.batch(done, block).await?;
-            done = Some(block);
+    async fn catch_up(
+        &self,
+        connection: &mut PgConnection,
+        done: &mut [Option<u64>],
+        is_final: bool,
+    ) -> Result<()> {
+        for (state, done) in self.states.iter().zip(done) {
+            let Some(span) =
+                Span::between(*done, if is_final { state.finalized_height } else { state.height })
+            else {
+                continue;
+            };
+            let replay = Replay::in_place(state);
+            replay.mapper.prepare(connection).await?;
+            run(connection, "savepoint squid_catch_up").await?;
+            match journal::run_step(connection, state, span, is_final).await {
+                Err(error) if MappingFailure::is(&error) && !long_values::may_mend(&error) => {
+                    run(connection, "rollback to squid_catch_up").await?;
+                    return Err(diagnose(connection, replay, span, error).await?.error);
+                }
+                outcome => outcome?,
+            }
+            *done = Some(span.last);
         }
         Ok(())
     }
+}
 
-    /// The first block at which a batched table has more than `rows` rows above `done`.
-    async fn block_after(&mut self, done: Option<u64>, rows: usize) -> Result<Option<u64>> {
-        let (schemas, mut blocks) = (&self.state.schemas, vec![]);
-        for (_, table) in self.mapper.batched() {
-            let select = format!(
-                "select block_number from {} where chain = $1 and block_number > $2 order by 1 \
-                 offset {rows} limit 1",
-                schemas.table(&table.name)
-            );
-            let select = query(select)
-                .bind(&schemas.chain)
-                .bind(signed(done).unwrap_or(-1))
-                .persistent(false);
-            blocks.extend(
-                select
-                    .fetch_optional(&mut *self.connection)
-                    .await?
-                    .map(|row| row.get::<i64, _>(0) as u64),
-            );
-        }
-        Ok(blocks.into_iter().min())
+async fn stage_batch(
+    connection: &mut PgConnection,
+    replay: Replay<'_>,
+    span: Span,
+    checks: &mut Schedule,
+) -> Result<()> {
+    run(connection, "begin").await?;
+    if checks.is_due() {
+        checks.check(connection, replay, span, Instant::now()).await?;
     }
+    let mut script = Script::default();
+    replay.push(&mut script, span);
+    script.push("commit");
+    script.run(connection).await.map(drop)
+}
 
-    async fn batch(&mut self, done: Option<u64>, last: u64) -> Result<()> {
-        let (schemas, mut rows) = (&self.state.schemas, 0);
-        run(self.connection, format!("set local squid.last = {last}")).await?;
-        for (_, table) in self.mapper.batched() {
-            let (batch, columns) = (ident(&table.batch_name()), column_list(table));
-            run(self.connection, format!("truncate {batch}")).await?;
-            let fill = format!(
-                "insert into {batch} select {columns} from {} where chain = $1 and block_number > \
-                 $2 and block_number <= $3 order by {}",
-                schemas.table(&table.name),
-                idents(&table.key),
-            );
-            let fill = query(fill)
-                .bind(&schemas.chain)
-                .bind(signed(done).unwrap_or(-1))
-                .bind(last as i64)
-                .persistent(false);
-            rows += fill.execute(&mut *self.connection).await?.rows_affected();
-        }
-        if rows > 0 {
-            let blocks = || format!("chain {}, in the batch up to block {last}", schemas.chain);
-            self.mapper.run(self.connection).await.with_context(blocks)?;
-        }
-        Ok(())
+async fn explain(
+    connection: &mut PgConnection,
+    replay: Replay<'_>,
+    span: Span,
+    error: anyhow::Error,
+) -> Result<anyhow::Error> {
+    if !MappingFailure::is(&error) {
+        return Ok(error);
     }
+    end_transaction(connection).await?;
+    run(connection, "begin").await?;
+    Ok(diagnose(connection, replay, span, error).await?.error)
 }

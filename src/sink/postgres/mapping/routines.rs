@@ -28,7 +28,7 @@ pub async fn create(connection: &mut PgConnection, definition: &Definition) -> R
     for (_, file, statement) in routines(definition).collect_vec() {
         run(connection, statement.runnable())
             .await
-            .map_err(|error| blame(definition, file, statement, error))?;
+            .map_err(|error| blame(definition, (file, statement), 0, error))?;
     }
     Ok(())
 }

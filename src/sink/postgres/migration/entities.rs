@@ -10,8 +10,9 @@ use crate::{
     sink::{
         Definition,
         postgres::{
-            connection::sql::query,
-            ddl::{catalog::Catalog, entity_ddl},
+            connection::sql::{query, run},
+            ddl::{catalog, catalog::Catalog, entity_ddl},
+            mapping::journal,
         },
     },
 };
@@ -31,7 +32,9 @@ impl Draft<'_> {
             return Ok(());
         };
         let foreign = wanted.iter().filter(|entity| {
-            self.catalog.get(&entity.name).is_some_and(|existing| !existing.tracked)
+            self.catalog
+                .get(&entity.name)
+                .is_some_and(|existing| !existing.tracked && !existing.blank)
         });
         for name in foreign.map(|entity| entity.name.clone()).collect_vec() {
             let any_row = query(format!("select from {} limit 1", self.state.schemas.table(&name)))
@@ -52,7 +55,9 @@ impl Draft<'_> {
         let is_pending = self.before.frozen || self.peers.iter().any(|peer| peer.frozen);
         match shared {
             None if !self.catalog.values().any(|existing| existing.tracked)
-                && wanted.iter().all(|entity| !self.catalog.contains_key(&entity.name)) =>
+                && wanted.iter().all(|entity| {
+                    self.catalog.get(&entity.name).is_none_or(|existing| existing.blank)
+                }) =>
             {
                 self.create_entities(wanted);
             }
@@ -80,6 +85,30 @@ impl Draft<'_> {
         Ok(())
     }
 
+    /// One transaction cannot lock that many new tables, so they are made beforehand, empty and one
+    /// by one.
+    pub(super) async fn create_many_entities(&self, connection: &mut PgConnection) -> Result<()> {
+        let (schema, entities) =
+            (&self.wanted.schema, self.wanted.entities.as_deref().unwrap_or_default());
+        if entities.len() > entity_ddl::MANY {
+            let catalog = catalog::read(connection, schema).await?;
+            if entities.iter().all(|entity| {
+                catalog.get(&entity.name).is_none_or(|existing| existing.blank && !existing.tracked)
+            }) {
+                let creation = catalog::schema_creation(connection, schema).await?;
+                for statements in creation
+                    .into_iter()
+                    .chain(entity_ddl::reshape(schema, entities, &catalog))
+                    .collect_vec()
+                    .chunks(entity_ddl::MANY)
+                {
+                    run(connection, statements.join("; ")).await?;
+                }
+            }
+        }
+        Ok(())
+    }
+
     pub(super) fn is_shaped(&self) -> bool {
         entity_ddl::is_shaped(self.wanted.entities.as_deref().unwrap_or_default(), &self.catalog)
     }
@@ -100,8 +129,7 @@ impl Draft<'_> {
     /// The statements in comments are for show: the rebuild runs them when it ends.
     fn reshape_entities(&mut self, old: &[EntityTable], wanted: &[EntityTable]) {
         let schema = &self.wanted.schema;
-        let journal =
-            (!self.catalog.contains_key("squid_undo")).then(|| entity_ddl::create_journal(schema));
+        let journal = (!self.catalog.contains_key("squid_undo")).then(|| journal::creation(schema));
         let later = entity_ddl::reshape(schema, wanted, &self.catalog)
             .into_iter()
             .map(|sql| format!("-- {sql}"));
@@ -130,7 +158,9 @@ impl Draft<'_> {
 
     fn create_entities(&mut self, entities: &[EntityTable]) {
         let schema = &self.wanted.schema;
-        let mut sql = vec![entity_ddl::create_journal(schema)];
+        let mut sql = Vec::from_iter(
+            (!self.catalog.contains_key("squid_undo")).then(|| journal::creation(schema)),
+        );
         sql.extend(entity_ddl::reshape(schema, entities, &self.catalog));
         sql.extend(entity_ddl::track(schema, entities, &self.catalog));
         self.step(

@@ -4,17 +4,23 @@ mod entities;
 mod indexes;
 mod rows;
 mod tables;
+mod upgrade;
 
 use anyhow::{Result, bail};
 use itertools::Itertools;
 use sqlx::PgConnection;
 use tracing::info;
 
+pub use self::upgrade::upgrade;
 use super::{
     COMMIT, ChainSchemas, State,
-    connection::{locks::Lock, recovery::unless_deadlocked, sql::run},
+    connection::{
+        locks::Lock,
+        recovery::{Persistence, SHORT_LOCK_TIMEOUT},
+        sql::run,
+    },
     ddl::{catalog, catalog::Catalog},
-    mapping::{inputs::Inputs, mapper::Mapper, rebuild, routines},
+    mapping::{inputs::Inputs, journal, mapper::Mapper, rebuild, routines},
     write::rewind,
 };
 use crate::{
@@ -77,6 +83,7 @@ pub async fn migrate(
     wanted: &Definition,
     allowed: Risk,
 ) -> Result<()> {
+    upgrade(connection, &schemas.schema).await?;
     let stored = State::load(connection, schemas).await?;
     let unchanged = stored.as_ref().is_some_and(|state| state.holdings.definition == *wanted);
     let first_look = Draft::new(connection, schemas, wanted, stored).await?;
@@ -91,9 +98,11 @@ pub async fn migrate(
     if let Some(indexing) = indexing {
         indexing.take(connection, || info!("waiting for an index to be built")).await?;
     }
-    while unless_deadlocked(transact(connection, schemas, wanted, allowed).await, connection)
+    first_look.create_many_entities(connection).await?;
+    let mut persistence = Persistence::new(&schemas.schema);
+    while persistence
+        .again(transact(connection, schemas, wanted, allowed).await, connection)
         .await?
-        .is_none()
     {}
     for held in indexing.into_iter().chain([lock]) {
         held.release(connection).await?;
@@ -110,14 +119,17 @@ async fn transact(
     let stored = State::load(connection, schemas).await?;
     // Only a rewind needs the journal, but a writer takes this lock before its state's, and so must
     // we.
-    let journal = stored.as_ref().and_then(rewind::lock_journal).unwrap_or_default();
-    run(connection, format!("begin; {journal}")).await?;
+    let has_journal =
+        catalog::read(connection, &schemas.schema).await?.contains_key("squid_undo_turn");
+    let turn = if has_journal { journal::take_turn(&schemas.schema, false) } else { String::new() };
+    run(connection, format!("begin; {turn}")).await?;
     let stored = match stored {
         Some(_) => Some(State::lock(connection, schemas).await?),
         None => None,
     };
     let draft = Draft::new(connection, schemas, wanted, stored).await?;
     draft.check_risk(allowed)?;
+    run(connection, SHORT_LOCK_TIMEOUT).await?;
     draft.apply(connection, allowed).await?;
     Ok(run(connection, COMMIT).await?)
 }
@@ -229,7 +241,7 @@ impl<'a> Draft<'a> {
         if self.wanted.mappings.is_empty() {
             return Ok(());
         }
-        self.mapper().check(connection).await
+        self.mapper().try_out(connection).await
     }
 
     fn check_risk(&self, allowed: Risk) -> Result<()> {
@@ -273,7 +285,15 @@ impl<'a> Draft<'a> {
             if !entities::are_whole(&present.holdings.definition, &self.catalog) {
                 present.holdings.definition.entities = None;
             }
+            present.inputs = Inputs::of(connection, &present.holdings.definition).await?;
+            present.frozen |= self.state.frozen;
+            Mapper::of(&present).prepare(connection).await?;
             rewind::unfinalized(connection, &present, present.finalized_height).await?;
+            run(
+                connection,
+                "set constraints all immediate; set constraints all deferred; discard temp",
+            )
+            .await?;
         }
         for statement in self.steps.iter().flat_map(|step| &step.sql).collect_vec() {
             run(connection, statement).await?;

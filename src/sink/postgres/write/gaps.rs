@@ -5,7 +5,7 @@ use itertools::Itertools;
 use sqlx::PgConnection;
 
 use super::{
-    copy::{copy, has_rows},
+    load::{copy, has_rows},
     rewind,
 };
 use crate::{

@@ -1,8 +1,9 @@
 //! Stores blocks, and takes them back.
 
 mod announced;
-pub mod copy;
+mod blocks;
 pub mod gaps;
+mod load;
 mod resume;
 pub mod rewind;
 mod transaction;

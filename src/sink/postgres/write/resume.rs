@@ -93,7 +93,7 @@ async fn tip_demand(
         unfinalized: state.unfinalized(connection).await?,
         announcements: announced::load(connection, &state.schemas, plan, height, height).await?,
         store_from: after_mark.unwrap_or(0),
-        unbatched: state.inputs.batched.clone(),
+
         ..Demand::new(plan.clone(), batch_bytes)
     }))
 }

@@ -10,46 +10,52 @@ use crate::{
         COMMIT, ChainSchemas, State,
         connection::{
             locks::Lock,
-            recovery::unless_deadlocked,
+            recovery::Persistence,
             sql::{literal, run},
         },
         ddl::catalog,
-        mapping::rebuild,
-        state::signed,
+        mapping::{
+            journal::{self, Since},
+            mapper::Mapper,
+            rebuild,
+        },
+        state::or_start,
     },
 };
 
-/// Every transaction that writes to the journal starts with this.
-pub fn lock_journal(state: &State) -> Option<String> {
-    let table = state.schemas.table("squid_undo");
+/// What a transaction that may undo entities starts with.
+pub fn take_turn(state: &State) -> Option<String> {
     state
         .holdings
         .definition
         .entities
         .as_ref()
-        .map(|_| format!("lock table {table} in exclusive mode"))
+        .map(|_| journal::take_turn(&state.schemas.schema, false))
 }
 
-/// Undoes the blocks above `kept`, which is the finalized mark or a stored block above it.
+/// Undoes the blocks above `kept`, which is the finalized mark or a stored block above it. The
+/// session is prepared for the chain's mappings.
 pub async fn unfinalized(
     connection: &mut PgConnection,
     state: &State,
     kept: Option<u64>,
 ) -> Result<()> {
-    let (schemas, definition, above) =
-        (&state.schemas, &state.holdings.definition, signed(kept).unwrap_or(-1));
+    let (schemas, definition, above) = (&state.schemas, &state.holdings.definition, or_start(kept));
     let (status, blocks) =
         (schemas.state_table("squid_status"), schemas.state_table("squid_blocks"));
-    let undo = definition.entities.as_ref().map(|_| {
-        format!("select {}({}, {above})", schemas.table("squid_roll_back"), literal(&schemas.chain))
-    });
     let position = format!(
         "delete from {blocks} where number > {above};
         update {status} set height = nullif({above}, -1), hash = coalesce((select hash from \
          {blocks} where number = {above}), finalized_hash)"
     );
     let deletions = definition.tables.iter().map(|table| deletion(schemas, table, above));
-    Ok(run(connection, undo.into_iter().chain(deletions).chain([position]).join("; ")).await?)
+    run(connection, deletions.chain([position]).join("; ")).await?;
+    if definition.entities.is_none() {
+        return Ok(());
+    }
+    let state = State { height: kept, ..state.clone() };
+    let undone = journal::undo(connection, &state, Since::Fork).await?;
+    journal::redo(connection, &state, undone).await
 }
 
 fn deletion(schemas: &ChainSchemas, table: &Table, above: i64) -> String {
@@ -69,10 +75,8 @@ pub async fn roll_back_to(
 ) -> Result<()> {
     let lock = Lock::Migration(&schemas.schema);
     lock.take(connection, || tracing::info!("waiting for a migration to end")).await?;
-    while unless_deadlocked(drop_above(connection, schemas, block).await, connection)
-        .await?
-        .is_none()
-    {}
+    let mut persistence = Persistence::new(&schemas.schema);
+    while persistence.again(drop_above(connection, schemas, block).await, connection).await? {}
     lock.release(connection).await
 }
 
@@ -82,7 +86,8 @@ async fn drop_above(
     block: u64,
 ) -> Result<()> {
     let state = State::load(connection, schemas).await?.context("nothing is stored yet")?;
-    run(connection, format!("begin; {}", lock_journal(&state).unwrap_or_default())).await?;
+    Mapper::of(&state).prepare(connection).await?;
+    run(connection, format!("begin; {}", take_turn(&state).unwrap_or_default())).await?;
     let mut state = State::lock(connection, schemas).await?;
     let stored = state
         .unfinalized(connection)

@@ -1,61 +1,122 @@
-//! Rows, mappings and position in one transaction.
+//! A writer's transactions, each tried again for as long as that can help.
+
+use std::time::Duration;
 
 use anyhow::Result;
+use itertools::Itertools;
 use prometheus::IntCounter;
-use sqlx::{PgConnection, Row, types::Json};
+use sqlx::PgConnection;
+use tokio::time::{Instant, sleep};
 
-use super::{
-    copy::{copy, has_rows},
-    gaps, rewind,
-};
+use super::{blocks::Blocks, gaps, rewind};
 use crate::{
-    model::{BlockRef, BlockRows},
+    model::BlockRows,
     sink::{
         SinkError,
-        format::{self, Stored},
         postgres::{
-            COMMIT, Isolation, State,
+            COMMIT, ChainSchemas, Isolation, State,
             connection::{
-                recovery::AFTER_CONFLICT,
-                sql::{self, ident, query, run},
+                recovery::{AFTER_CONFLICT, end_transaction},
+                sql,
             },
-            mapping::mapper::Mapper,
-            state::signed,
+            ddl::long_values,
+            mapping::{
+                blame::MappingFailure,
+                diagnosis::diagnose,
+                independence::Schedule,
+                journal::{self, Since},
+                mapper::Mapper,
+                replay::{Replay, Span},
+                script::Script,
+            },
         },
     },
+    support::retry::QUICK_RETRIES,
 };
 
 /// After a conflict, this many transactions take turns with the other chains rather than lose their
 /// work again.
 const TURNS_AFTER_CONFLICT: u32 = 50;
+/// How much the journal has pinned is looked at this often, and before each batch of so many rows.
+const JOURNAL_LOOK: (Duration, usize) = (Duration::from_secs(5), 4000);
+/// At the tip, this many of the last steps are checked together, and no more often than this.
+const TIP_CHECK: (u32, Duration) = (8, Duration::from_secs(30));
+
+const NO_CHANGE: &str = "revision = revision";
 
 /// A session that leads its chain.
 pub struct Committer {
     pub connection: PgConnection,
-    pub isolation: Isolation,
     pub state: State,
-    pub turns: u32,
-    pub retries: IntCounter,
+    isolation: Isolation,
+    turns: u32,
+    retries: IntCounter,
+    checks: Schedule,
+    /// The steps since the last check of the tip, and when that was.
+    unchecked: (u32, Option<Instant>),
+    journal_seen: Instant,
 }
 
+#[derive(Clone, Copy)]
 enum Work<'a> {
-    Blocks(&'a [&'a BlockRows]),
+    Blocks(Blocks<'a>),
     Rollback(Option<u64>),
-    Gap(&'a [&'a BlockRows]),
+    Gap(Blocks<'a>),
     EndOfGaps,
+    TipCheck,
 }
 
 impl Committer {
+    pub fn new(
+        connection: PgConnection,
+        isolation: Isolation,
+        schemas: &ChainSchemas,
+        retries: IntCounter,
+    ) -> Self {
+        let (state, checks) = (State::empty(schemas), Schedule::default());
+        Self {
+            connection,
+            state,
+            isolation,
+            turns: 0,
+            retries,
+            checks,
+            unchecked: (0, None),
+            journal_seen: Instant::now(),
+        }
+    }
+
+    /// If a mapping fails, the blocks before the failing one are stored all the same.
     pub async fn write(&mut self, batch: &[&BlockRows]) -> Result<()> {
-        if let Some(last) = batch.last() {
-            self.state.identity.clone_from(&last.identity);
+        let error = match self.write_whole(Blocks(batch)).await {
+            Err(error) if MappingFailure::is(&error) => error,
+            outcome => return outcome,
+        };
+        let Some((span, _)) = Blocks(batch).mapped(&self.state) else { return Err(error) };
+        let mut script = self.begin(false);
+        Blocks(batch).load(&mut self.connection, &mut script, &self.state, false).await?;
+        script.run(&mut self.connection).await?;
+        let diagnosis =
+            diagnose(&mut self.connection, Replay::in_place(&self.state), span, error).await;
+        end_transaction(&mut self.connection).await?;
+        let diagnosis = diagnosis?;
+        let before = diagnosis
+            .block
+            .iter()
+            .cartesian_product(batch)
+            .filter_map(|(&block, part)| part.before(block))
+            .collect_vec();
+        if !before.is_empty() {
+            // The diagnosis says more than a failure of these could.
+            let _ = self.write_whole(Blocks(&before.iter().collect_vec())).await;
         }
-        self.transact(Work::Blocks(batch)).await?;
-        self.state.height = last(batch).map(|block| block.number).or(self.state.height);
-        if let Some(mark) = mark(batch) {
-            (self.state.finalized_height, self.state.finalized) =
-                (Some(mark.number), Some(mark.clone()));
-        }
+        Err(diagnosis.error)
+    }
+
+    async fn write_whole(&mut self, blocks: Blocks<'_>) -> Result<()> {
+        self.transact(Work::Blocks(blocks)).await?;
+        self.unchecked.0 += u32::from(!blocks.are_final() && blocks.mapped(&self.state).is_some());
+        blocks.advance(&mut self.state);
         Ok(())
     }
 
@@ -67,8 +128,9 @@ impl Committer {
     }
 
     pub async fn fill_gap(&mut self, batch: &[&BlockRows]) -> Result<()> {
-        self.transact(Work::Gap(batch)).await?;
-        self.state.gap_height = last(batch).map(|block| block.number).or(self.state.gap_height);
+        self.transact(Work::Gap(Blocks(batch))).await?;
+        self.state.gap_height =
+            Blocks(batch).last().map(|block| block.number).or(self.state.gap_height);
         Ok(())
     }
 
@@ -76,161 +138,182 @@ impl Committer {
         self.transact(Work::EndOfGaps).await
     }
 
+    /// Blocks that came one by one are checked against the same blocks as one batch, between two
+    /// writes.
+    pub async fn check_tip_if_due(&mut self) -> Result<()> {
+        let (steps, last_check) = self.unchecked;
+        if steps > 1
+            && self.checks.is_due()
+            && !self.state.frozen
+            && last_check.is_none_or(|at| at.elapsed() > TIP_CHECK.1)
+        {
+            self.unchecked = (0, Some(Instant::now()));
+            self.transact(Work::TipCheck).await?;
+        }
+        Ok(())
+    }
+
+    /// Leaves no transaction open.
     async fn transact(&mut self, work: Work<'_>) -> Result<()> {
-        for attempt in 0.. {
-            match self.attempt(&work).await {
-                Err(error) if sql::caused_by(&error, sql::is_conflict) => {
-                    self.retries.inc();
-                    self.turns = TURNS_AFTER_CONFLICT;
-                    tokio::time::sleep(AFTER_CONFLICT.jittered(attempt)).await;
-                }
-                outcome => {
-                    outcome?;
-                    break;
-                }
+        let (mut conflicts, mut strains) = (0, QUICK_RETRIES.into_iter());
+        loop {
+            let outcome = self.attempt(work).await;
+            let Err(error) = &outcome else { break };
+            // If the connection is lost, so is the transaction.
+            let _ = end_transaction(&mut self.connection).await;
+            if sql::caused_by(error, sql::is_conflict) {
+                self.retries.inc();
+                self.turns = TURNS_AFTER_CONFLICT;
+                sleep(AFTER_CONFLICT.jittered(conflicts)).await;
+                conflicts += 1;
+            } else if let Some(pause) =
+                sql::caused_by(error, sql::is_strain).then(|| strains.next()).flatten()
+            {
+                sleep(pause).await;
+            } else if !self.adjusts_to(&outcome).await? {
+                return outcome;
             }
         }
         self.turns = self.turns.saturating_sub(1);
         Ok(())
     }
 
-    /// Leaves no transaction open.
-    async fn attempt(&mut self, work: &Work<'_>) -> Result<()> {
-        if let Err(error) = self.begin_and_do(work).await {
-            // If the connection is lost, so is the transaction.
-            let _ = run(&mut self.connection, "rollback").await;
-            return Err(error);
+    /// Whether the failure came of something that the writer has now taken in: a rebuild that has
+    /// begun or ended, or an index that needs its long form.
+    async fn adjusts_to(&mut self, outcome: &Result<()>) -> Result<bool> {
+        let Err(error) = outcome else { return Ok(false) };
+        let lacks_key = sql::complaint(error).is_some_and(|complaint| complaint.code() == "42P10");
+        if !(lacks_key
+            || long_values::may_mend(error)
+            || matches!(error.downcast_ref(), Some(SinkError::Outdated)))
+        {
+            return Ok(false);
         }
-        Ok(run(&mut self.connection, COMMIT).await?)
+        let (connection, known) = (&mut self.connection, &mut self.state);
+        let states = State::sharing(connection, &known.schemas.schema).await?;
+        let is_mended =
+            long_values::mend(connection, outcome, &known.schemas.schema, &states).await?;
+        let now = State::load(connection, &known.schemas).await?;
+        let Some(now) =
+            now.filter(|now| (now.revision, now.height) == (known.revision, known.height))
+        else {
+            return Ok(false);
+        };
+        let has_changed = (now.frozen, &now.inputs.keys) != (known.frozen, &known.inputs.keys);
+        (known.frozen, known.inputs.keys) = (now.frozen, now.inputs.keys);
+        Ok(is_mended || has_changed)
     }
 
-    async fn begin_and_do(&mut self, work: &Work<'_>) -> Result<()> {
-        let State { schemas, holdings, .. } = &self.state;
-        // Before the snapshot is taken, so that it shows the journal as it is. Final blocks leave
-        // the journal alone.
-        let all_final = self.state.height == self.state.finalized_height
-            && matches!(work, Work::Blocks(batch) if batch.iter().all(|part| part.is_final));
-        let journal = match work {
-            Work::Blocks(_) if holdings.definition.mappings.is_empty() => String::new(),
-            Work::Gap(_) => String::new(),
-            _ if all_final && self.turns == 0 => {
-                format!("lock table {} in row exclusive mode", schemas.table("squid_undo"))
-            }
-            _ => rewind::lock_journal(&self.state).unwrap_or_default(),
-        };
-        run(&mut self.connection, format!("{}; {journal}", self.isolation.begin())).await?;
-        match *work {
-            Work::Blocks(batch) => self.store(batch).await?,
+    fn begin<'a>(&self, is_shared: bool) -> Script<'a> {
+        let mut script = Script::default();
+        script.push(self.isolation.begin());
+        if !self.state.holdings.definition.mappings.is_empty() {
+            script.push(journal::take_turn(&self.state.schemas.schema, is_shared));
+        }
+        script
+    }
+
+    /// Starts a transaction that is sure of the state's revision, and makes this change to it.
+    async fn begin_fenced(&mut self, turn: Option<String>, change: &str) -> Result<()> {
+        let (mut script, State { schemas, revision, frozen, .. }) =
+            (Script::default(), &self.state);
+        [self.isolation.begin().into()]
+            .into_iter()
+            .chain(turn)
+            .for_each(|statement| script.push(statement));
+        script.push_fence(&format!(
+            "update {} set {change} where revision = {revision} and frozen = {frozen}",
+            schemas.state_table("squid_status")
+        ));
+        script.run(&mut self.connection).await.map(drop)
+    }
+
+    async fn attempt(&mut self, work: Work<'_>) -> Result<()> {
+        match work {
+            Work::Blocks(blocks) => return self.store(blocks).await,
+            Work::TipCheck => return self.check_tip().await,
             Work::Rollback(kept) => {
-                self.fence(None).await?;
+                self.begin_fenced(rewind::take_turn(&self.state), NO_CHANGE).await?;
                 rewind::unfinalized(&mut self.connection, &self.state, kept).await?;
             }
-            Work::Gap(batch) => {
-                self.fence(last(batch).map(|block| block.number)).await?;
-                gaps::fill(&mut self.connection, &self.state, batch).await?;
+            Work::Gap(blocks) => {
+                self.begin_fenced(
+                    None,
+                    &blocks
+                        .last()
+                        .map_or(NO_CHANGE.into(), |last| format!("gap_height = {}", last.number)),
+                )
+                .await?;
+                gaps::fill(&mut self.connection, &self.state, blocks.0).await?;
             }
             Work::EndOfGaps => {
-                self.fence(None).await?;
+                self.begin_fenced(rewind::take_turn(&self.state), NO_CHANGE).await?;
                 let state = State::lock(&mut self.connection, &self.state.schemas).await?;
                 gaps::end(&mut self.connection, state).await?;
             }
         }
-        Ok(())
+        Ok(sql::run(&mut self.connection, COMMIT).await?)
     }
 
-    async fn fence(&mut self, gap_height: Option<u64>) -> Result<()> {
-        let update = format!(
-            "update {} set gap_height = coalesce($2, gap_height) where revision = $1",
-            self.state.schemas.state_table("squid_status")
-        );
-        let changed = query(update)
-            .bind(self.state.revision)
-            .bind(signed(gap_height))
-            .execute(&mut self.connection)
-            .await?;
-        if changed.rows_affected() == 1 { Ok(()) } else { Err(SinkError::Outdated.into()) }
-    }
-
-    async fn store(&mut self, batch: &[&BlockRows]) -> Result<()> {
-        let frozen = self.advance(batch).await?;
-        let (connection, State { schemas, holdings, .. }) = (&mut self.connection, &self.state);
-        for (at, table) in holdings.definition.tables.iter().enumerate() {
-            copy(connection, &schemas.table(&table.name), table, at, batch).await?;
-        }
-        if holdings.definition.mappings.is_empty() {
-            return Ok(());
-        }
-        let new_mark = mark(batch).map(|block| block.number);
-        let mapped = batch
-            .iter()
-            .rfind(|part| self.state.inputs.batched.iter().any(|&at| has_rows(at, &[part])));
-        let block = mapped
-            .and_then(|part| part.last.as_ref())
-            .map(|block| block.number)
-            .filter(|&number| Some(number) > new_mark);
-        let begin = query(format!("select {}($1, $2, $3)", schemas.table("squid_begin")));
-        begin
-            .bind(&schemas.chain)
-            .bind(signed(block))
-            .bind(signed(new_mark))
-            .execute(&mut *connection)
-            .await?;
-        if frozen || mapped.is_none() {
-            return Ok(());
-        }
-        for (at, table) in
-            self.state.inputs.batched.iter().map(|&at| (at, &holdings.definition.tables[at]))
+    /// One round trip, unless it has many rows, is checked, or reorders the journal.
+    async fn store(&mut self, blocks: Blocks<'_>) -> Result<()> {
+        let mapped = blocks.mapped(&self.state);
+        let final_rows = mapped.filter(|_| blocks.are_final()).map_or(0, |(_, rows)| rows);
+        let mut reorders = false;
+        if mapped.is_some()
+            && (self.journal_seen.elapsed() > JOURNAL_LOOK.0 || final_rows > JOURNAL_LOOK.1)
         {
-            copy(connection, &format!("pg_temp.{}", ident(&table.batch_name())), table, at, batch)
-                .await?;
+            reorders =
+                journal::is_worth_reordering(&mut self.connection, &self.state, final_rows).await?;
+            self.journal_seen = Instant::now();
         }
-        Mapper::of(&self.state).run(connection).await
+        let checked = mapped.filter(|_| {
+            self.checks.is_due()
+                && blocks.0.iter().map(|part| part.block_count()).sum::<usize>() > 1
+        });
+        let is_all_final = blocks.are_final() && self.state.height == self.state.finalized_height;
+        let mut script =
+            self.begin(is_all_final && self.turns == 0 && !reorders && checked.is_none());
+        let (connection, state) = (&mut self.connection, &self.state);
+        blocks.push_position(&mut script, state);
+        blocks.load(connection, &mut script, state, mapped.is_some() && !reorders).await?;
+        if let Some(mark) = blocks
+            .mark()
+            .filter(|_| !is_all_final && !state.holdings.definition.mappings.is_empty())
+        {
+            script.push(journal::finalize(&state.schemas, mark.number));
+        }
+        if let Some((span, _)) = checked {
+            script.run(connection).await?;
+            self.checks.check(connection, Replay::in_place(state), span, Instant::now()).await?;
+        }
+        if reorders {
+            script.run(connection).await?;
+            let (mut undone, mut after) =
+                (journal::undo(connection, state, Since::Start).await?, state.clone());
+            if undone.iter().all(|(whose, _)| *whose != state.schemas.state_schema) {
+                undone.push((state.schemas.state_schema.clone(), state.height));
+            }
+            blocks.advance(&mut after);
+            journal::redo(connection, &after, undone).await?;
+        } else if let Some((span, rows)) = mapped {
+            let mark = blocks.mark().map(|mark| mark.number).or(state.finalized_height);
+            script.push(journal::step(&state.schemas, span, rows, Some(span.last) <= mark));
+            Mapper::of(state).push(&mut script);
+        }
+        COMMIT.split(';').for_each(|statement| script.push(statement));
+        script.run(connection).await.map(drop)
     }
 
-    /// Moves the position, and returns whether the mappings are frozen.
-    async fn advance(&mut self, batch: &[&BlockRows]) -> Result<bool> {
-        let (status, blocks) = (
-            self.state.schemas.state_table("squid_status"),
-            self.state.schemas.state_table("squid_blocks"),
-        );
-        let statement = query(format!(
-            "with added as (insert into {blocks} select * from unnest($8::bigint[], $9::text[]) \
-             on conflict do nothing),
-                settled as (delete from {blocks} where number <= $5)
-            update {status} set height = coalesce($3, height), hash = coalesce($4, hash), identity \
-             = $7,
-                rows_written = rows_written + $10,
-                finalized_height = coalesce($5, finalized_height), finalized_hash = coalesce($6, \
-             finalized_hash)
-            where revision = $1 and height is not distinct from $2 returning frozen"
-        ));
-        let mut statement = statement.bind(self.state.revision).bind(signed(self.state.height));
-        for block in [last(batch), mark(batch)] {
-            statement = statement
-                .bind(block.map(|block| block.number as i64))
-                .bind(block.map(|block| block.hash.as_str()));
+    async fn check_tip(&mut self) -> Result<()> {
+        let started = Instant::now();
+        self.begin_fenced(rewind::take_turn(&self.state), NO_CHANGE).await?;
+        let (connection, state) = (&mut self.connection, &self.state);
+        let undone = journal::undo(connection, state, Since::Last(TIP_CHECK.0)).await?;
+        let own = undone.into_iter().find(|(whose, _)| *whose == state.schemas.state_schema);
+        if let Some(span) = own.and_then(|(_, after)| Span::between(after, state.height)) {
+            self.checks.check(connection, Replay::in_place(state), span, started).await?;
         }
-        let above_mark =
-            |block: &&BlockRef| mark(batch).is_none_or(|mark| block.number > mark.number);
-        let unfinalized = batch.iter().filter_map(|part| part.last.as_ref()).filter(above_mark);
-        let (numbers, hashes): (Vec<_>, Vec<_>) =
-            unfinalized.map(|block| (block.number as i64, block.hash.as_str())).unzip();
-        let rows: usize = batch.iter().map(|part| part.row_count()).sum();
-        let row = statement
-            .bind(Json(format::Identity::of(&self.state.identity)))
-            .bind(numbers)
-            .bind(hashes)
-            .bind(rows as i64)
-            .fetch_optional(&mut self.connection)
-            .await?;
-        Ok(row.ok_or(SinkError::Outdated)?.try_get(0)?)
+        Ok(sql::run(connection, "rollback").await?)
     }
-}
-
-fn last<'a>(batch: &[&'a BlockRows]) -> Option<&'a BlockRef> {
-    batch.iter().rev().find_map(|part| part.last.as_ref())
-}
-
-fn mark<'a>(batch: &[&'a BlockRows]) -> Option<&'a BlockRef> {
-    batch.iter().rev().find_map(|part| part.finalized.as_ref())
 }

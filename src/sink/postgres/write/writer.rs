@@ -4,7 +4,7 @@ use std::future::pending;
 
 use anyhow::Result;
 use async_trait::async_trait;
-use sqlx::PgConnection;
+use sqlx::{PgConnection, Row};
 use tokio_util::task::AbortOnDropHandle;
 use tracing::info;
 
@@ -14,7 +14,7 @@ use crate::{
     sink::{
         Chores, Lane, Mandate, Position, Report, Resumption, SinkError, Writer,
         postgres::{
-            ChainSchemas, Database, State, chores,
+            ChainSchemas, Database, chores,
             connection::{
                 sql::{classify, query},
                 watchdog::Watchdog,
@@ -42,14 +42,8 @@ impl ChainWriter {
         schemas: &ChainSchemas,
         mandate: &Mandate,
     ) -> Self {
-        let committer = Committer {
-            connection,
-            isolation: database.isolation,
-            state: State::empty(schemas),
-
-            turns: 0,
-            retries: mandate.retries.clone(),
-        };
+        let committer =
+            Committer::new(connection, database.isolation, schemas, mandate.retries.clone());
         Self { database, mandate: mandate.clone(), committer, watchdog, chores: None }
     }
 
@@ -98,7 +92,7 @@ impl Writer for ChainWriter {
         Err(SinkError::Outdated)
     }
 
-    async fn tend(&mut self, report: Report) -> Result<Chores, SinkError> {
+    async fn tend(&mut self, report: Report) -> Result<(Position, Chores), SinkError> {
         // The indexes that wait for the backfill are built once no other chore is under way.
         let ends_backfill =
             report.is_synced && !self.committer.state.synced && self.chores.is_none();
@@ -107,7 +101,11 @@ impl Writer for ChainWriter {
         if ends_backfill && !self.mandate.definition.indexes.is_empty() {
             self.start_chores();
         }
-        Ok(if self.chores.is_some() { Chores::Running } else { Chores::Done })
+        self.guarded(Committer::check_tip_if_due).await?;
+        Ok((
+            self.committer.state.position(),
+            if self.chores.is_some() { Chores::Running } else { Chores::Done },
+        ))
     }
 
     async fn await_chore(&mut self) -> Result<(), SinkError> {
@@ -130,7 +128,7 @@ impl Committer {
     async fn report(&mut self, Report { head, source, trouble, .. }: Report) -> Result<()> {
         let update = query(format!(
             "update {} set head = coalesce($2, head), source = $3, trouble = $4, synced = $5, \
-             seen_at = now() where revision = $1",
+             seen_at = now() where revision = $1 returning frozen",
             self.state.schemas.state_table("squid_status")
         ));
         let update = update
@@ -139,10 +137,12 @@ impl Committer {
             .bind(source)
             .bind(trouble)
             .bind(self.state.synced);
-        match update.execute(&mut self.connection).await?.rows_affected() {
-            0 => Err(SinkError::Outdated.into()),
-            _ => Ok(()),
-        }
+        self.state.frozen = update
+            .fetch_optional(&mut self.connection)
+            .await?
+            .ok_or(SinkError::Outdated)?
+            .try_get(0)?;
+        Ok(())
     }
 
     async fn leave_reason(&mut self, reason: &str) -> Result<()> {

@@ -1,10 +1,15 @@
-//! Binary `COPY`.
+//! Sends rows: many by binary `COPY`, and a few inside a statement, which costs no round trip of
+//! its own.
 
+use itertools::Itertools;
 use sqlx::PgConnection;
 
 use crate::{
-    model::{BlockRows, table::Table},
-    sink::postgres::ddl::table_ddl::column_list,
+    model::{
+        BlockRows,
+        table::{Cell, Table},
+    },
+    sink::postgres::{connection::sql::literal, ddl::table_ddl::column_list},
 };
 
 const HEADER: &[u8] = b"PGCOPY\n\xff\r\n\0\0\0\0\0\0\0\0\0";
@@ -42,4 +47,20 @@ pub async fn copy(
 
 pub fn has_rows(at: usize, batch: &[&BlockRows]) -> bool {
     batch.iter().any(|part| !part.rows[at].is_empty())
+}
+
+/// The `insert` that does what [`copy`] would, for a batch that has a row of that table.
+pub fn insert(target: &str, table: &Table, at: usize, batch: &[&BlockRows]) -> String {
+    let value = |cell| match cell {
+        Cell::Text(text) => literal(&text),
+        Cell::UnixSeconds(seconds) => format!("to_timestamp({seconds})"),
+        Cell::Float(number) => format!("'{number:e}'"),
+        plain => plain.to_string(),
+    };
+    let opened = batch.iter().map(|part| part.rows[at].open()).collect_vec();
+    let rows = opened
+        .iter()
+        .flat_map(|rows| rows.iter())
+        .map(|row| format!("({})", row.cells(table).map(value).format(",")));
+    format!("insert into {target} ({}) values {}", column_list(table), rows.format(","))
 }
