@@ -2,9 +2,7 @@
 
 use crate::{
     sim::{Chain, Fault, Server},
-    support::{
-        Project, STANDBY, TRANSFERS, eventually, free_port, manifest, metric, page, skipped,
-    },
+    support::{Project, STANDBY, TRANSFERS, eventually, free_port, manifest, metric, page},
 };
 
 struct Pair {
@@ -151,9 +149,8 @@ fn a_custom_source_that_crashes_or_talks_nonsense_is_left() {
 
 #[test]
 fn the_example_custom_source_serves_its_file() {
-    if std::process::Command::new("python3").arg("--version").output().is_err() {
-        return skipped("no python3");
-    }
+    let python = std::process::Command::new("python3").arg("--version").output();
+    python.expect("the example needs python3");
     let project = Project::new("");
     project.copy_from("examples/custom-source").run("process").succeeds();
     assert_eq!(

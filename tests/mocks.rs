@@ -1,10 +1,15 @@
-//! Sources that serve given JSON, for chains and real blocks that the simulator cannot make.
+//! Sources that serve given JSON, for chains and real blocks that the simulator cannot make,
+//! and a gateway that makes any source behave like a hosted one.
 
-use std::sync::{Arc, Mutex, MutexGuard};
+use std::{
+    collections::VecDeque,
+    sync::{Arc, Mutex, MutexGuard},
+    time::{Duration, Instant},
+};
 
 use axum::{
     Json, Router,
-    http::StatusCode,
+    http::{Method, StatusCode, Uri, header::CONTENT_TYPE},
     response::{IntoResponse, Response},
     routing::{get, post},
 };
@@ -12,7 +17,10 @@ use itertools::Itertools;
 use serde_json::{Value, json};
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::sim::{list, serve};
+use crate::{
+    sim::{list, serve},
+    support::HTTP,
+};
 
 pub type Task = AbortOnDropHandle<std::io::Result<()>>;
 
@@ -155,4 +163,112 @@ pub fn json_server(answer: impl Fn(&Value) -> Value + Send + Sync + 'static) -> 
         None => Json::<Value>(answer(&request)),
     };
     serve(Router::new().route("/", post(handle)))
+}
+
+/// Stands before a source on loopback, as a provider's gateway does.
+pub struct Gateway {
+    pub url: String,
+    traffic: Arc<Mutex<Traffic>>,
+    _task: Task,
+}
+
+#[derive(Default)]
+pub struct Terms {
+    /// A request that would exceed this is refused whole.
+    pub calls_per_second: Option<usize>,
+    /// Before each response starts.
+    pub delay: Duration,
+    /// A response ends after so many lines.
+    pub most_lines: Option<usize>,
+    /// The gateway's own reply to a path and a request, where it has one.
+    pub intercept: Option<fn(&str, &Value) -> Option<Response>>,
+    /// The node that gets the requests that have an `eth_getLogs`.
+    pub logs_from: Option<String>,
+    /// Each first text is replaced by the second in replies.
+    pub rewrites: Vec<(String, String)>,
+}
+
+#[derive(Default)]
+pub struct Traffic {
+    pub refused: usize,
+    /// The most Portal queries that have waited for their responses at once.
+    pub most_queries: usize,
+    queries: usize,
+    admitted: VecDeque<Instant>,
+}
+
+impl Traffic {
+    fn admits(&mut self, calls: usize, limit: usize) -> bool {
+        self.admitted.retain(|at| at.elapsed() < Duration::from_secs(1));
+        let has_room = self.admitted.len() + calls <= limit;
+        match has_room {
+            true => self.admitted.extend(vec![Instant::now(); calls]),
+            false => self.refused += 1,
+        }
+        has_room
+    }
+}
+
+impl Gateway {
+    pub fn new(source: &str, terms: Terms) -> Self {
+        let traffic = Arc::<Mutex<Traffic>>::default();
+        let shared = Arc::new((source.to_owned(), terms, traffic.clone()));
+        let handle = async move |method: Method, uri: Uri, body: String| {
+            let (source, terms, traffic) = &*shared;
+            let request: Value = serde_json::from_str(&body).unwrap_or_default();
+            let calls = list(&request).len().max(1);
+            if terms
+                .calls_per_second
+                .is_some_and(|limit| !traffic.lock().unwrap().admits(calls, limit))
+            {
+                let message = "Slow down, or get an API key for a larger batch";
+                let error = json!({"jsonrpc": "2.0", "id": null, "error": {"code": -32000, "message": message}});
+                return (StatusCode::TOO_MANY_REQUESTS, Json(error)).into_response();
+            }
+            if let Some(reply) =
+                terms.intercept.and_then(|intercept| intercept(uri.path(), &request))
+            {
+                return reply;
+            }
+            let is_query = usize::from(uri.path().ends_with("stream"));
+            {
+                let mut traffic = traffic.lock().unwrap();
+                traffic.queries += is_query;
+                traffic.most_queries = traffic.most_queries.max(traffic.queries);
+            }
+            tokio::time::sleep(terms.delay).await;
+            traffic.lock().unwrap().queries -= is_query;
+            let source =
+                terms.logs_from.as_ref().filter(|_| body.contains("eth_getLogs")).unwrap_or(source);
+            let forwarded = terms.forward(method, format!("{source}{uri}"), body).await;
+            forwarded.unwrap_or_else(|_| StatusCode::BAD_GATEWAY.into_response())
+        };
+        let (url, _task) = serve(Router::new().fallback(handle));
+        Self { url, traffic, _task }
+    }
+
+    pub fn traffic(&self) -> MutexGuard<'_, Traffic> {
+        self.traffic.lock().unwrap()
+    }
+}
+
+impl Terms {
+    async fn forward(
+        &self,
+        method: Method,
+        url: String,
+        body: String,
+    ) -> reqwest::Result<Response> {
+        let request = HTTP.request(method, url).header(CONTENT_TYPE, "application/json");
+        let reply = request.body(body).send().await?;
+        let status = reply.status();
+        let headers = reply.headers().iter().filter(|(name, _)| name.as_str().starts_with("x-sqd"));
+        let headers: axum::http::HeaderMap =
+            headers.map(|(name, value)| (name.clone(), value.clone())).collect();
+        let text = reply.text().await?;
+        let text: String =
+            text.split_inclusive('\n').take(self.most_lines.unwrap_or(usize::MAX)).collect();
+        let text = self.rewrites.iter().fold(text, |text, (old, new)| text.replace(old, new));
+        Ok((status, headers, text).into_response())
+    }
 }

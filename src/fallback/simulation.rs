@@ -13,7 +13,6 @@ use crate::{
 };
 
 const STEP: Duration = Duration::from_millis(10);
-const BLOCK_TIME_MS: u64 = 500;
 const START_HEAD: u64 = 1_000_000;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -26,11 +25,15 @@ enum Fault {
     Frozen(u64),
     Behind(u64),
     Throttled,
+    /// A rate limit lets its stream have the new blocks once in so many milliseconds, and leaves
+    /// nothing for polls.
+    Rationed(u64),
 }
 
 struct World {
     judge: Judge,
     now: Time,
+    block_time_ms: u64,
     faults: Vec<Fault>,
     position: u64,
     reading: Option<usize>,
@@ -49,6 +52,7 @@ impl World {
         Self {
             judge: Judge::new(policy, sources, 0, Some(position)),
             now: Time::ZERO,
+            block_time_ms: 500,
             faults: vec![Fault::None; sources],
             position,
             reading: None,
@@ -67,8 +71,14 @@ impl World {
         world
     }
 
+    fn at_fast_tip() -> Self {
+        let mut world = Self { block_time_ms: 200, ..Self::new(Policy::default(), 2, START_HEAD) };
+        world.run(20);
+        world
+    }
+
     fn chain_head(&self) -> u64 {
-        START_HEAD + self.now.as_millis() as u64 / BLOCK_TIME_MS
+        START_HEAD + self.now.as_millis() as u64 / self.block_time_ms
     }
 
     fn answer(&self, source: usize) -> Result<u64, Failure> {
@@ -76,6 +86,7 @@ impl World {
             Fault::None | Fault::Mute => Ok(self.chain_head()),
             Fault::Frozen(head) => Ok(head),
             Fault::Behind(blocks) => Ok(self.chain_head() - blocks),
+            Fault::Rationed(_) => Err(Failure::throttled()),
             Fault::Down => Err(Failure::new(Reason::Connection, "refused")),
             Fault::Hang => Err(Failure::timeout(STEP)),
             Fault::Throttled => Err(Failure::new(Reason::Http, "429")
@@ -84,6 +95,9 @@ impl World {
     }
 
     fn tell(&mut self, input: Input) {
+        for (watched, fault) in self.judge.sources.iter_mut().zip(&self.faults) {
+            watched.is_throttled = matches!(fault, Fault::Rationed(_));
+        }
         for action in self.judge.step(self.now, input) {
             match action {
                 Action::Open(source) | Action::Rewind(source, _) => {
@@ -142,7 +156,14 @@ impl World {
                 self.tell(Input::Waiting);
             }
             let Some(source) = self.reading.filter(|_| self.busy_until.is_none()) else { continue };
-            match (self.faults[source], self.answer(source)) {
+            let answer = match self.faults[source] {
+                Fault::Rationed(gap) if (now.as_millis() as u64).is_multiple_of(gap) => {
+                    Ok(self.chain_head())
+                }
+                Fault::Rationed(_) => continue,
+                _ => self.answer(source),
+            };
+            match (self.faults[source], answer) {
                 (Fault::Hang | Fault::Mute, _) => {}
                 (_, Err(failure)) => {
                     self.reading = None;
@@ -205,6 +226,30 @@ fn a_backfill_waits_out_throttling_and_leaves_a_hang() {
     world.run(5);
     world.faults[0] = Fault::Hang;
     assert!(world.run(40) <= seconds(22.0));
+}
+
+#[test]
+fn a_throttled_primary_is_kept_on_a_fast_chain_until_it_is_far_behind() {
+    let mut world = World::at_fast_tip();
+    // Twice `maxLagBlocks` at a time.
+    world.faults[0] = Fault::Rationed(4000);
+    world.run(300);
+    assert_eq!(world.judge.switches, 0);
+    world.faults[0] = Fault::Rationed(60_000);
+    assert!(world.run(300) <= seconds(15.0));
+    assert_eq!((world.judge.active, world.judge.switches), (1, 1));
+}
+
+#[test]
+fn it_goes_back_to_a_primary_that_trails_by_a_few_blocks_and_not_by_many() {
+    for (blocks, active, switches) in [(3, 0, 2), (60, 1, 1)] {
+        let mut world = World::at_fast_tip();
+        world.faults[0] = Fault::Down;
+        world.run(5);
+        world.faults[0] = Fault::Behind(blocks);
+        assert!(world.run(300) <= seconds(1.0), "{blocks}");
+        assert_eq!((world.judge.active, world.judge.switches), (active, switches), "{blocks}");
+    }
 }
 
 #[test]
