@@ -10,7 +10,7 @@ use serde_json::json;
 use crate::{
     mocks::{Gateway, LinePortal, Terms},
     sim::{Chain, Fault, Log, Server, TOKEN, holder, transfer},
-    support::{Project, TRANSFERS, manifest},
+    support::{Project, TRANSFERS, eventually, manifest},
 };
 
 const NO_PRESET: u64 = 424_242;
@@ -329,4 +329,121 @@ fn an_unknown_transaction_type_stops_only_a_manifest_that_stores_transactions() 
     lone("rpc", &gateway.url, settings, &more)
         .run("process")
         .fails(1, &["type 0x55", "upgrade squid"]);
+}
+
+#[test]
+#[ignore = "a rollback to block 0 keeps the hash of a final block 0"]
+fn the_remedy_for_a_fresh_start_works_where_only_the_genesis_was_final() {
+    start_over(5);
+}
+
+#[test]
+#[ignore = "a piece that fails its audit is read again with another sample"]
+fn a_failed_audit_is_not_drawn_again_until_it_passes() {
+    let chain = Chain::new(16);
+    // Every other block ends with a log that the manifest does not want.
+    let other = transfer(holder(9), holder(1), holder(2), U256::ONE);
+    for _ in 0..30 {
+        mine_pairs(&chain, 1).mine_logs([payment(1), other.clone()]);
+    }
+    let (honest, liar) = (Server::node(chain.finalize()), Server::node(&chain));
+    liar.fail(Fault::DropLog);
+    let gateway = with_logs_of(&liar, &honest);
+    // One sample catches it every other time.
+    let is_caught = |_: &u32| {
+        let project = lone("rpc", &gateway.url, "backfill: ranged", "");
+        let mut squid = project.set("TO", 60).start("process");
+        eventually(|| !squid.is_running() || squid.log().contains("eth_getLogs differs"), true);
+        squid.log().contains("eth_getLogs differs")
+    };
+    let caught = (0..40).filter(is_caught).count();
+    assert!(caught >= 10, "{caught} of 40");
+}
+
+#[test]
+#[ignore = "a head is compared only with a stored block of its number"]
+fn a_shorter_fork_is_rolled_back_where_its_head_is_at_a_block_with_no_rows() {
+    let chain = Chain::new(17);
+    mine_pairs(&chain, 30).mine_with([]).mine_with([]);
+    let portal = Server::portal(mine_pairs(&chain, 3));
+    let project = lone("portal", &portal.url, "", QUICK);
+    let _squid = project.start("process");
+    project.assert_follows(&chain);
+    project.assert_follows(chain.rewind(6).mine(2));
+}
+
+#[test]
+#[ignore = "polls take every turn of the limiter"]
+fn head_polls_leave_a_rate_limit_room_for_blocks() {
+    let chain = Chain::new(18);
+    let node = Server::node(mine_pairs(&chain, 2));
+    let project = lone("rpc", &node.url, "rateLimit: 5", "");
+    let _squid = project.start("process");
+    project.assert_follows(&chain);
+    // The chain goes on until ten of its new blocks are stored.
+    let mut mined = 0;
+    while project.transfers().len() < 24 {
+        assert!(mined < 150, "{} rows after {mined} blocks", project.transfers().len());
+        mine_pairs(&chain, 1);
+        mined += 1;
+        std::thread::sleep(Duration::from_millis(200));
+    }
+}
+
+const LOGS_AND_READS: &str = "
+logs: [{where: {address: 0xA0b86991c6218b36c1d19D4a2e9Eb0cE3606eB48}}]
+reads: [{table: names, for: {table: transfers, column: to}, functions: [name() returns (string)]}]";
+
+/// Some twenty of these fill the queue of blocks.
+fn bulk() -> Log {
+    Log::new(TOKEN, "Bulk(bytes)", &[], vec![vec![7; 200_000].into()])
+}
+
+#[test]
+#[ignore = "a poll that nothing drives stays first in the queue of the limiter"]
+fn contract_reads_pass_a_rate_limit_while_the_blocks_wait_for_them() {
+    let chain = Chain::new(19).with_finality(100);
+    for number in 0..40 {
+        chain.mine_logs([transfer(TOKEN, holder(0), holder(number), U256::ONE), bulk()]);
+    }
+    let node = Server::node(&chain);
+    let project = lone("rpc", &node.url, "rateLimit: 30", LOGS_AND_READS);
+    let _squid = project.start("process");
+    project.assert_follows(&chain);
+}
+
+#[test]
+#[ignore = "a throttled source is benched for lag while it delivers"]
+fn a_throttled_portal_that_delivers_is_kept_for_the_last_blocks_of_a_backfill() {
+    let chain = Chain::new(20);
+    let portal = Server::portal(mine_pairs(&chain, 60));
+    let gateway = Gateway::new(&portal.url, Terms { most_lines: Some(10), ..Terms::default() });
+    index_without_a_switch(&chain, 0, &source("portal", "primary", &gateway.url, "rateLimit: 4"));
+}
+
+#[test]
+#[ignore = "the deadline of a poll runs while nothing drives it"]
+fn a_node_is_not_blamed_for_the_time_that_its_blocks_wait_in_the_queue() {
+    let chain = Chain::new(21).with_finality(100);
+    let node = Server::node(chain.mine_with([]));
+    let terms = Terms {
+        delay: Duration::from_millis(100),
+        intercept: Some(|_, request| {
+            if request.to_string().contains("eth_call") {
+                tokio::task::block_in_place(|| std::thread::sleep(Duration::from_secs(9)));
+            }
+            None
+        }),
+        ..Terms::default()
+    };
+    let gateway = Gateway::new(&node.url, terms);
+    let project = lone("rpc", &gateway.url, "", LOGS_AND_READS);
+    let squid = project.start("process");
+    project.assert_follows(&chain);
+    for _ in 0..48 {
+        chain.mine_logs([payment(1), bulk(), bulk()]);
+        std::thread::sleep(Duration::from_millis(50));
+    }
+    project.assert_follows(&chain);
+    assert!(!squid.log().contains("unhealthy"), "{}", squid.log());
 }
