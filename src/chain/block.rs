@@ -2,7 +2,11 @@
 
 use std::collections::HashSet;
 
-use super::{Dialect, Fields, HEADER, ItemKind, Place, Wire, wire::parse_int};
+use super::{
+    Dialect, Fields, HEADER, ItemKind, Place, Query, Wire,
+    flaws::{Flaw, first_that_matters},
+    wire::parse_int,
+};
 use crate::{
     model::BlockRef,
     support::{
@@ -123,7 +127,7 @@ impl<'a> Item<'a> {
         let (mut numbers, mut texts) = (vec![], vec![]);
         for &field in &kind.key {
             match kind.fields[field].wire {
-                Wire::Int => numbers.extend(self.int(field)),
+                Wire::Int | Wire::Index => numbers.extend(self.int(field)),
                 Wire::List => {
                     numbers.extend(
                         self.get(field)
@@ -145,6 +149,8 @@ pub struct BlockBuilder {
     dialect: &'static Dialect,
     text: String,
     lists: Vec<Vec<Span>>,
+    /// Present where an odd value waits for [`Self::finish_for`] to judge it.
+    flaws: Option<Vec<Flaw>>,
 }
 
 impl BlockBuilder {
@@ -154,7 +160,13 @@ impl BlockBuilder {
             dialect,
             text: String::with_capacity(capacity),
             lists: vec![vec![]; dialect.kinds.len()],
+            flaws: None,
         }
+    }
+
+    /// For a block that may have more items than its query selects.
+    pub fn tolerant(dialect: &'static Dialect, capacity: usize) -> Self {
+        Self { flaws: Some(vec![]), ..Self::new(dialect, capacity) }
     }
 
     /// Starts an item whose fields are all null.
@@ -162,11 +174,34 @@ impl BlockBuilder {
         let (declared, list) = (&self.dialect.kinds[kind], &mut self.lists[kind]);
         let start = list.len();
         list.resize(start + declared.fields.len(), NULL);
-        ItemWriter { kind: declared, text: &mut self.text, cells: &mut list[start..] }
+        ItemWriter {
+            kind: declared,
+            text: &mut self.text,
+            cells: &mut list[start..],
+            place: (kind, start),
+            flaws: self.flaws.as_mut(),
+        }
     }
 
     /// `wanted` holds, for each kind of item, the fields that the query asked for.
     pub fn finish(self, wanted: &[Fields]) -> Result<Block, String> {
+        self.judge(wanted, |flaws, _| flaws.first())
+    }
+
+    /// Lets oddities pass in the items that the query does not select.
+    pub fn finish_for(self, query: &Query) -> Result<Block, String> {
+        self.judge(&query.fields, |flaws, block| first_that_matters(flaws, query, block))
+    }
+
+    fn judge(
+        self,
+        wanted: &[Fields],
+        fatal: impl for<'a> FnOnce(&'a [Flaw], &Block) -> Option<&'a Flaw>,
+    ) -> Result<Block, String> {
+        let mut flaws = self.flaws.clone().unwrap_or_default();
+        if let Some(flaw) = flaws.iter().find(|flaw| flaw.kind == HEADER) {
+            return Err(flaw.why.clone());
+        }
         let declared = self.dialect.header();
         let header = self.items(HEADER).next().ok_or("a block has no header")?;
         let text = |name| header.get(declared.find(name)?).map(str::to_owned);
@@ -175,13 +210,16 @@ impl BlockBuilder {
         let id = BlockRef { number: id.0, hash: id.1 };
         let parent = number("parentNumber").or(id.number.checked_sub(1)).zip(text("parentHash"));
         for (kind, &wanted) in wanted.iter().enumerate() {
-            self.check(kind, wanted).map_err(|why| format!("block {}: {why}", id.number))?;
+            self.note_missing(kind, wanted, &mut flaws);
         }
-        Ok(Block {
-            id,
-            parent: parent.map(|(number, hash)| BlockRef { number, hash }),
-            cells: self,
-        })
+        let parent = parent.map(|(number, hash)| BlockRef { number, hash });
+        let block = Block { id, parent, cells: self };
+        let checked = match fatal(&flaws, &block) {
+            Some(flaw) => Err(flaw.why.clone()),
+            None => (0..wanted.len()).try_for_each(|kind| block.cells.check_order(kind)),
+        };
+        checked.map_err(|why| format!("block {}: {why}", block.id.number))?;
+        Ok(block)
     }
 
     fn items(&self, kind: usize) -> impl ExactSizeIterator<Item = Item<'_>> + Clone {
@@ -189,22 +227,24 @@ impl BlockBuilder {
         self.lists[kind].chunks_exact(width).map(|cells| Item { text: &self.text, cells })
     }
 
-    fn check(&self, kind: usize, wanted: Fields) -> Result<(), String> {
+    fn note_missing(&self, kind: usize, wanted: Fields, flaws: &mut Vec<Flaw>) {
+        let declared = &self.dialect.kinds[kind];
+        for field in wanted.iter().filter(|&field| declared.fields[field].required) {
+            for (at, _) in self.items(kind).enumerate().filter(|(_, it)| it.get(field).is_none()) {
+                let why = format!("a {} has no {}", declared.selector, declared.fields[field].name);
+                flaws.push(Flaw { kind, at, field, why });
+            }
+        }
+    }
+
+    fn check_order(&self, kind: usize) -> Result<(), String> {
         let (declared, items) = (&self.dialect.kinds[kind], self.items(kind));
         if items.len() == 0 {
             return Ok(());
         }
-        for field in wanted.iter().filter(|&field| declared.fields[field].required) {
-            if items.clone().any(|item| item.get(field).is_none()) {
-                return Err(format!(
-                    "a {} has no {}",
-                    declared.selector, declared.fields[field].name
-                ));
-            }
-        }
         let distinct = match declared.key[..] {
             [] => items.len() == 1,
-            [index] if declared.fields[index].wire == Wire::Int => {
+            [index] if matches!(declared.fields[index].wire, Wire::Int | Wire::Index) => {
                 items.map(|item| item.int(index)).is_sorted_by(|a, b| a < b)
             }
             _ => {
@@ -235,6 +275,9 @@ pub struct ItemWriter<'a> {
     kind: &'static ItemKind,
     text: &'a mut String,
     cells: &'a mut [Span],
+    /// Its kind, and where its cells start.
+    place: (usize, usize),
+    flaws: Option<&'a mut Vec<Flaw>>,
 }
 
 impl ItemWriter<'_> {
@@ -245,14 +288,25 @@ impl ItemWriter<'_> {
         match (declared.wire.append(value, self.text), u32::try_from(self.text.len())) {
             (true, Ok(end)) => self.cells[field] = Span { start: start as u32, end },
             _ => {
-                return Err(format!(
-                    "the {} of a {} cannot be `{}`",
-                    declared.name,
-                    self.kind.selector,
-                    excerpt(value)
-                ));
+                return self.refuse(
+                    field,
+                    format!(
+                        "the {} of a {} cannot be `{}`",
+                        declared.name,
+                        self.kind.selector,
+                        excerpt(value)
+                    ),
+                );
             }
         }
+        Ok(())
+    }
+
+    /// Fails, or in a tolerant block leaves the field null until the block is judged.
+    #[cold]
+    pub fn refuse(&mut self, field: usize, why: String) -> Result<(), String> {
+        let (Some(flaws), (kind, start)) = (&mut self.flaws, self.place) else { return Err(why) };
+        flaws.push(Flaw { kind, at: start / self.cells.len(), field, why });
         Ok(())
     }
 
@@ -276,8 +330,9 @@ impl ItemWriter<'_> {
                 Place::Member => object.raw(declared.member),
                 Place::Element(at) => match &elements {
                     Some(elements) => elements.get(at).copied(),
-                    None if object.raw(declared.member).is_none() => {
-                        return Err(format!("`{}` is missing", declared.member));
+                    None if object.members().all(|(name, _)| name != declared.member) => {
+                        self.refuse(field, format!("`{}` is missing", declared.member))?;
+                        None
                     }
                     None => elements.insert(object.get(declared.member)?).get(at).copied(),
                 },

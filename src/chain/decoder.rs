@@ -7,7 +7,7 @@ use alloy_primitives::{
     map::{AddressMap, HashMap},
 };
 
-use super::{Announcer, Block, Decoded, Item, Misfit, Plan};
+use super::{Announcer, Block, Decoded, Item, Misfit, Plan, misfits};
 use crate::model::table::Rows;
 
 /// The addresses of one announcer, each with the first block that named it.
@@ -69,9 +69,8 @@ impl Decoder {
         while self.discover(block) {}
         self.plan.raw.extract(&self.plan, block, rows);
         // The rows that an item has given, each by its table and its place in the item.
-        let mut filled = vec![];
+        let (mut filled, mut unfit, mut keeper) = (vec![], vec![], misfits::Keeper::default());
         for (item, candidates) in self.candidates(block) {
-            let mut misfit = None;
             filled.clear();
             for decoded in candidates.filter(|decoded| self.selects(decoded, block, item)) {
                 let (table, rows) = (&self.plan.tables[decoded.table], &mut rows[decoded.table]);
@@ -79,14 +78,22 @@ impl Decoder {
                     if !filled.contains(&(decoded.table, place)) {
                         match rows.push(table, &self.plan.chain, block.id.number, fill) {
                             Ok(_) => filled.push((decoded.table, place)),
-                            Err(why) => misfit = Some((decoded.table, why)),
+                            Err(why) => unfit.push((decoded, place, why)),
                         }
                     }
                 });
             }
+            if unfit.is_empty() {
+                continue;
+            }
             // An item that another table took is simply that other event.
-            if let Some((table, why)) = misfit.filter(|_| filled.is_empty()) {
-                report(table, why);
+            unfit.retain(|(_, place, _)| filled.iter().all(|(_, taken)| taken != place));
+            let is_kept = |decoded| misfits::are_kept(self.plan.dialect, decoded);
+            if let Some((decoded, _, why)) = unfit.drain(..).max_by_key(|(it, ..)| is_kept(it)) {
+                if is_kept(decoded) {
+                    keeper.keep(&self.plan, (block, item), (decoded, why), rows);
+                }
+                report(decoded.table, why);
             }
         }
     }

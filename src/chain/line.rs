@@ -12,12 +12,12 @@ use crate::support::json::{Object, excerpt};
 
 pub fn parse_line(query: &Query, line: &[u8]) -> Result<Block, String> {
     let text = str::from_utf8(line).map_err(|error| error.to_string())?;
-    let mut block = BlockBuilder::new(query.dialect, line.len());
+    let mut block = BlockBuilder::tolerant(query.dialect, line.len());
     let mut reader = serde_json::Deserializer::from_str(text);
     let parsed =
         reader.deserialize_map(Line { query, block: &mut block }).and_then(|()| reader.end());
     parsed.map_err(|error| format!("{}, in `{}`", excerpt(&error.to_string()), excerpt(text)))?;
-    block.finish(&query.fields)
+    block.finish_for(query)
 }
 
 struct Line<'a> {
@@ -38,9 +38,15 @@ impl<'de> Visitor<'de> for Line<'_> {
         while let Some(key) = map.next_key::<&str>()? {
             if key == "header" {
                 add(HEADER, map.next_value()?).map_err(A::Error::custom)?;
-            } else if let Some(kind) = self.query.dialect.list(key) {
-                let items: Vec<Object<'_>> = map.next_value()?;
-                items.into_iter().try_for_each(|item| add(kind, item)).map_err(A::Error::custom)?;
+            } else if let Some(kind) =
+                self.query.dialect.list(key).filter(|&kind| self.query.brings(kind))
+            {
+                let items: Option<Vec<Object<'_>>> = map.next_value()?;
+                items
+                    .into_iter()
+                    .flatten()
+                    .try_for_each(|item| add(kind, item))
+                    .map_err(A::Error::custom)?;
             } else {
                 map.next_value::<IgnoredAny>()?;
             }
@@ -56,7 +62,7 @@ mod tests {
 
     use super::*;
     use crate::{
-        chain::{DIALECTS, Dialect, Fields, Place, Wire},
+        chain::{DIALECTS, Dialect, Fields, Place, Request, Wire},
         model::table::{ColumnType, Rows, Table},
     };
 
@@ -64,6 +70,7 @@ mod tests {
         let mut query = Query::new(dialect);
         query.fields =
             dialect.kinds.iter().map(|kind| (0..kind.fields.len()).collect::<Fields>()).collect();
+        dialect.lists().for_each(|(kind, _)| query.add(Request { kind, ..Request::default() }));
         query
     }
 
@@ -132,6 +139,46 @@ mod tests {
         let deep = "[".repeat(100_000) + &"]".repeat(100_000);
         let line = whole_line(DIALECTS[0]).to_string().replacen("[1]", &deep, 1);
         assert!(parse_and_store(DIALECTS[0], &line).unwrap_err().contains("uncles"));
+    }
+
+    #[test]
+    fn an_odd_item_spoils_a_block_only_if_it_may_be_selected() {
+        use crate::chain::{
+            Condition,
+            evm::{EVM, LOGS},
+        };
+        let (logs, mut query) = (&EVM.kinds[LOGS], Query::new(&EVM));
+        let filters = [(logs.filter("address"), Condition::one_of(["0xaa".into()]))].into();
+        query.add(Request { kind: LOGS, filters, ..Request::default() });
+        query.fields[LOGS] |= logs.named("data topic0");
+        for (address, data, passes) in [
+            ("0xaa", json!("0x"), true),
+            ("0xbb", json!("junk"), true),
+            ("0xbb", Value::Null, true),
+            ("0xaa", json!("junk"), false),
+            ("0xaa", Value::Null, false),
+            ("junk", json!("0x"), false),
+        ] {
+            let line = json!({
+                "header": {"number": 1, "hash": "0x01", "parentHash": "0x00"},
+                "logs": [{"logIndex": 0, "transactionIndex": 0, "address": address, "data": data, "topics": null}],
+                "transactions": [{}, {}],
+            });
+            assert_eq!(parse_line(&query, line.to_string().as_bytes()).is_ok(), passes, "{line}");
+        }
+    }
+
+    #[test]
+    fn a_time_in_any_unit_is_stored_in_seconds() {
+        let (mut table, mut rows) = (Table::for_test(), Rows::default());
+        table.push_key("time", ColumnType::Time);
+        for fraction in ["", "999", "999999", "999999999"] {
+            let row = rows.push::<()>(&table, "", 0, |row| {
+                Wire::UnixTime.write(Some(&format!("1650000000{fraction}")), row);
+                Ok(())
+            });
+            assert_eq!(row.unwrap().cells(&table).last().unwrap().to_string(), "1650000000");
+        }
     }
 
     const ODD_VALUES: &str = r#"null|true|-1|1.5|1e300|""|"0x"|"0xg"|"0X1F"|"-0x1"|"é"|"\\u0000"|\["\\u0000"\]|"\\ud800"|\["\\ud800"\]|\[1e300\]|\{\}|\[\[\]\]|[0-9]{1,90}|"0x[0-9a-f]{1,70}"|.{0,4}"#;

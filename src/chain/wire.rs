@@ -28,10 +28,13 @@ pub enum Wire {
     /// Text that may come quoted twice.
     QuotedText,
     Int,
+    /// An item's index in its block: an `Int`, unless a node's numbering needs more.
+    Index,
     Long,
     Number,
     Float,
     Bool,
+    /// Seconds, or thousandths, millionths or billionths of one, as its size shows.
     UnixTime,
     /// Seconds, counted as TAI64 does.
     Tai64,
@@ -46,7 +49,7 @@ impl Wire {
             Self::Hex => ColumnType::Hex,
             Self::Code | Self::Label => ColumnType::Code,
             Self::Text | Self::QuotedText => ColumnType::Text,
-            Self::Int => ColumnType::Integer,
+            Self::Int | Self::Index => ColumnType::Integer,
             Self::Long => ColumnType::BigInt,
             Self::Number => ColumnType::Numeric,
             Self::Float => ColumnType::Float,
@@ -77,13 +80,11 @@ impl Wire {
             }
             Self::Text | Self::QuotedText => !value.contains('\0'),
             Self::Int => parse_int(value).is_some_and(|number| i32::try_from(number).is_ok()),
+            Self::Index | Self::UnixTime => parse_int(value).is_some_and(|number| number >= 0),
             Self::Long => parse_int(value).is_some(),
             Self::Number => parse_number(value).is_some(),
             Self::Float => value.parse::<f64>().is_ok_and(f64::is_finite),
             Self::Bool => matches!(value, "true" | "false"),
-            Self::UnixTime => {
-                parse_int(value).is_some_and(|seconds| (0..=LAST_SECOND).contains(&seconds))
-            }
             Self::Tai64 => parse_int(value)
                 .is_some_and(|time| (TAI64_EPOCH..=TAI64_EPOCH + LAST_SECOND).contains(&time)),
             Self::List if !value.starts_with('[') => false,
@@ -105,6 +106,7 @@ impl Wire {
         match self {
             Self::Hex | Self::Code | Self::Label | Self::Text | Self::QuotedText => row.text(value),
             Self::Int => row.integer(int() as i32),
+            Self::Index => row.position(int()),
             Self::Long => row.big_int(int()),
             Self::Number => {
                 let (magnitude, negative) = parse_number(value).unwrap_or_default();
@@ -112,11 +114,18 @@ impl Wire {
             }
             Self::Float => row.float(value.parse().unwrap_or_default()),
             Self::Bool => row.boolean(value == "true"),
-            Self::UnixTime => row.time(int()),
+            Self::UnixTime => row.time(in_seconds(int())),
             Self::Tai64 => row.time(int() - TAI64_EPOCH),
             Self::Json | Self::List => row.json(value),
         }
     }
+}
+
+fn in_seconds(mut time: i64) -> i64 {
+    while time > LAST_SECOND {
+        time /= 1000;
+    }
+    time
 }
 
 #[inline]

@@ -1,7 +1,10 @@
 //! What a chain stores: its raw, decoded and read tables as one plan.
 
 use super::{decoded::Tables, error::Result, evm, raw, reads, root::Chain, solana, values::within};
-use crate::{chain::Plan, model::BlockRange};
+use crate::{
+    chain::{Plan, misfits, misfits::MISFITS},
+    model::BlockRange,
+};
 
 impl Chain<'_> {
     pub fn plan(&self) -> Result<Plan> {
@@ -23,6 +26,15 @@ impl Chain<'_> {
         }
         let reads = reads::read(&self.place.key("reads"), &mut tables)?;
         let decoded = tables.finish(self.dialect, start)?;
+        if tables.all.iter().any(|table| table.name == MISFITS) {
+            return Err(self
+                .place
+                .error(format!("`{MISFITS}` is squid's own table: choose another name")));
+        }
+        if decoded.iter().any(|decoded| misfits::are_kept(self.dialect, decoded)) {
+            tables.all.push(misfits::table());
+        }
+        tables.optional.push(MISFITS.into());
         let requests = raw.requests.iter().chain(decoded.iter().map(|decoded| &decoded.request));
         let Some(from) =
             requests.map(|request| request.range).chain(all_blocks).map(|range| range.from).min()

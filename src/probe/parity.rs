@@ -89,7 +89,8 @@ pub async fn compare(
                 .is_some()
         });
         let Some(((first, reference), others)) = answers.split_first() else { break };
-        parity.rows += reference.rows.iter().map(Rows::len).sum::<usize>();
+        let fitting = plan.tables.iter().zip(&reference.rows).filter(|(it, _)| !it.holds_misfits());
+        parity.rows += fitting.map(|(_, rows)| rows.len()).sum::<usize>();
         for &table in reference.misfits.iter().filter(|table| !of_strangers.contains(table)) {
             *parity.misfits.entry(plan.tables[table].name.clone()).or_default() += 1;
         }

@@ -232,13 +232,14 @@ impl Stored for Condition {
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Meaning(String);
 
-const ROW_KINDS: [(&str, table::RowKind); 6] = [
+const ROW_KINDS: [(&str, table::RowKind); 7] = [
     ("raw ", table::RowKind::Raw),
     ("event ", table::RowKind::Event),
     ("call ", table::RowKind::Call),
     ("internal call ", table::RowKind::InternalCall),
     ("instruction ", table::RowKind::Instruction),
     ("contract reads", table::RowKind::Read),
+    ("misfits", table::RowKind::Misfit),
 ];
 
 impl Stored for Meaning {

@@ -100,6 +100,10 @@ pub struct Block {
     pub transaction_hashes: Vec<B256>,
     /// For each transaction, or empty on a chain that does not sign.
     pub(super) signed: Vec<Signed>,
+    /// Stands for a height with no block, and has the hash of the block before.
+    pub(super) is_skipped: bool,
+    /// How a node numbers a log, given its places in the block and in its transaction.
+    pub(super) numbering: Option<fn(usize, usize) -> usize>,
     /// Counts the blocks ever mined, so that no two branches share a hash.
     serial: u64,
     transactions_root: B256,
@@ -111,6 +115,10 @@ pub struct Block {
 }
 
 impl Block {
+    pub(super) fn skipped_after(&self) -> Self {
+        Self { number: self.number + 1, hash: self.hash, is_skipped: true, ..Self::default() }
+    }
+
     /// Without `proven` the roots stay empty, which is quicker and enough for a Portal. With
     /// `signed_for`, a chain id, the transactions are signed and take turns at each type.
     pub(super) fn new(

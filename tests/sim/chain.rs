@@ -40,6 +40,7 @@ pub(super) struct State {
     finality: u64,
     proven: bool,
     signed: bool,
+    numbering: Option<fn(usize, usize) -> usize>,
     mined: u64,
     random: fastrand::Rng,
 }
@@ -52,8 +53,9 @@ impl State {
     fn push(&mut self, transactions: Vec<Transaction>) {
         self.mined += 1;
         let signed_for = self.signed.then_some(self.id);
-        let block =
+        let mut block =
             Block::new(Some(self.head()), self.mined, transactions, self.proven, signed_for);
+        block.numbering = self.numbering;
         self.blocks.push(block.into());
         self.finalized = self.finalized.max(self.head().number.saturating_sub(self.finality));
     }
@@ -95,6 +97,7 @@ impl Chain {
             finality: 10,
             proven: true,
             signed: false,
+            numbering: None,
             mined,
             random: fastrand::Rng::with_seed(seed),
         }))
@@ -120,6 +123,21 @@ impl Chain {
     /// [`signer`](super::signer) of their `from`.
     pub fn signed(self) -> Self {
         self.0.send_modify(|state| state.signed = true);
+        self
+    }
+
+    /// How a node numbers a log, given its places in the block and in its transaction.
+    pub fn numbering_logs(self, numbering: fn(usize, usize) -> usize) -> Self {
+        self.0.send_modify(|state| state.numbering = Some(numbering));
+        self
+    }
+
+    /// Heights with no block, and then a block. Fit only for a node.
+    pub fn skip(&self, count: u64) -> &Self {
+        self.0.send_modify(|state| {
+            (0..count).for_each(|_| state.blocks.push(state.head().skipped_after().into()));
+            state.push_random();
+        });
         self
     }
 

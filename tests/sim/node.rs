@@ -71,6 +71,15 @@ impl Node<'_> {
         {
             return Err((-32601, "not available".into()));
         }
+        // Each of the ways in which nodes tell of a height with no block.
+        let height = number(&params[0]);
+        if self.state.blocks.get(height as usize).is_some_and(|block| block.is_skipped) {
+            match height % 3 {
+                0 => return Err((12, "nobody mined in that epoch".into())),
+                1 => return Ok(None),
+                _ => {}
+            }
+        }
         let block = || self.block(&params[0]);
         let cached = |at: usize, render: fn(&Block) -> Value| {
             block()
@@ -112,6 +121,7 @@ impl Node<'_> {
             (_, Some(hash)) => blocks.iter().rfind(|block| block.hash == hash),
             _ => blocks.get(number(tag) as usize),
         };
+        let found = blocks[..=found?.number as usize].iter().rfind(|block| !block.is_skipped);
         found.map(|block| self.tampered(block))
     }
 
@@ -206,6 +216,8 @@ fn with_transactions(block: &Block) -> Value {
 /// Each with the index of its transaction.
 fn logs(block: &Block) -> impl Iterator<Item = (usize, Value)> {
     block.logs().enumerate().map(|(index, (at, log))| {
+        let own = || block.logs().take(index).filter(|(other, _)| *other == at).count();
+        let index = block.numbering.map_or(index, |numbering| numbering(index, own()));
         let log = json!({
             "address": hex(log.address), "topics": log.topics.iter().map(hex).collect_vec(), "data": hex(&log.data),
             "blockNumber": hex(block.number), "blockHash": hex(block.hash), "blockTimestamp": hex(block.timestamp()),

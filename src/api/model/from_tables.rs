@@ -9,7 +9,7 @@ use crate::{
     chain::{Dialect, HEADER},
     model::{
         entities::{API_TYPE_ENDINGS, API_TYPES, Scalar},
-        table::{RowKind, Table},
+        table::{ColumnType, RowKind, Table},
     },
 };
 
@@ -21,6 +21,7 @@ impl Model {
         for (chain, table) in chains
             .iter()
             .flat_map(|chain| chain.plan.tables.iter().map(move |table| (chain, table)))
+            .filter(|(_, table)| !table.holds_misfits())
         {
             let (shared, fillers) =
                 tables.entry(&table.name).or_insert_with(|| (table.clone(), vec![]));
@@ -81,8 +82,12 @@ impl Model {
         );
         let (mut fields, mut key) = (IndexMap::new(), vec![]);
         for column in &table.columns {
-            let value =
-                if column.name == "block_number" { Value::BlockNumber } else { column.ty.into() };
+            let is_index = column.is_position() && column.ty == ColumnType::Integer;
+            let value = if column.name == "block_number" || is_index {
+                Value::BlockNumber
+            } else {
+                column.ty.into()
+            };
             let field = add_field(
                 &mut fields,
                 names::field_of_column(&column.name),

@@ -117,7 +117,7 @@ impl ItemDecoder for CallDecoder {
             block.in_transaction_of(TRANSACTIONS, self.kind, call).and_then(|tx| tx.get(self.hash)),
             row,
         );
-        Wire::Int.write(call.get(index), row);
+        Wire::Index.write(call.get(index), row);
         if let Some((path, call_type)) = EVM.kinds[self.kind].path.zip(self.call_type) {
             Wire::List.write(call.get(path), row);
             Wire::Code.write(call.get(call_type), row);

@@ -109,7 +109,7 @@ impl ItemDecoder for EventDecoder {
         let mut topics = self.topics(log).skip(usize::from(!self.event.anonymous));
         Wire::UnixTime.write(block.header().get(self.timestamp), row);
         Wire::Hex.write(log.get(transaction_hash), row);
-        Wire::Int.write(log.get(log_index), row);
+        Wire::Index.write(log.get(log_index), row);
         Wire::Hex.write(log.get(address), row);
         let mut data = Reader::new(self.data(log), self.padding);
         for param in &self.event.inputs {

@@ -6,7 +6,7 @@ use crate::chain::{
     Dialect, Format, ItemKind,
     Link::{Ancestors, Descendants, SameTransaction},
     Test,
-    Wire::{Code, Float, Hex, Int, Json, List, Long, Number, Text, UnixTime},
+    Wire::{Code, Float, Hex, Index, Int, Json, List, Long, Number, Text, UnixTime},
 };
 
 pub const TRANSACTIONS: usize = 1;
@@ -49,7 +49,7 @@ fn blocks() -> ItemKind {
 
 fn transactions() -> ItemKind {
     ItemKind::new("transactions", "transaction")
-        .with(Int, "transactionIndex")
+        .with(Index, "transactionIndex")
         .with(Hex, "hash from to? input? sighash?")
         .with(
             Number,
@@ -83,7 +83,7 @@ fn transactions() -> ItemKind {
 
 fn logs() -> ItemKind {
     ItemKind::new("logs", "log")
-        .with(Int, "logIndex transactionIndex")
+        .with(Index, "logIndex transactionIndex")
         .with(Hex, "transactionHash address data")
         .with_elements(Hex, "topics", "topic", 4)
         .unbounded("data")
@@ -101,7 +101,7 @@ fn traces() -> ItemKind {
     let action = |variant| (variant, variant, Some("action"));
     let result = |variant, prefix| (variant, prefix, Some("result"));
     ItemKind::new("traces", "trace")
-        .with(Int, "transactionIndex")
+        .with(Index, "transactionIndex")
         .with(List, "traceAddress")
         .with(Code, "type")
         .with(Int, "subtraces")
@@ -148,7 +148,7 @@ fn traces() -> ItemKind {
 
 fn state_diffs() -> ItemKind {
     ItemKind::new("stateDiffs", "stateDiff")
-        .with(Int, "transactionIndex")
+        .with(Index, "transactionIndex")
         .with(Hex, "address")
         .with(Code, "key kind prev? next?")
         .unbounded("prev next")

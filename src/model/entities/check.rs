@@ -17,8 +17,10 @@ use crate::model::table::SYSTEM_COLUMNS;
 pub const API_TYPES: [&str; 4] = ["Query", "PageInfo", "SquidStatus", "SquidChainStatus"];
 /// Likewise, after the name of another type.
 pub const API_TYPE_ENDINGS: [&str; 2] = ["WhereInput", "OrderByInput"];
-/// The state's tables, which may share the entities' schema, and the journal with its indexes.
-const OWN_RELATIONS: [&str; 12] = [
+/// The misfits, the state's tables, which may share the entities' schema, and the journal with its
+/// indexes.
+const OWN_RELATIONS: [&str; 13] = [
+    "squid_misfits",
     "squid_status",
     "squid_blocks",
     "squid_build",

@@ -18,6 +18,7 @@ pub enum RowKind {
     InternalCall,
     Instruction,
     Read,
+    Misfit,
 }
 
 impl fmt::Display for Meaning {
@@ -29,6 +30,7 @@ impl fmt::Display for Meaning {
             RowKind::InternalCall => "internal call",
             RowKind::Instruction => "instruction",
             RowKind::Read => "contract reads",
+            RowKind::Misfit => "misfits",
         };
         f.write_str(format!("{kind} {}", self.detail).trim_end())
     }

@@ -69,6 +69,13 @@ impl Column {
         Self { unbounded, ..self }
     }
 
+    /// Whether it holds an item's index in its block, which some nodes push past 2^31. It goes by
+    /// the name, since a stored definition says no more.
+    pub fn is_position(&self) -> bool {
+        matches!(self.ty, ColumnType::Integer | ColumnType::BigInt)
+            && ["log_index", "transaction_index"].iter().any(|name| self.name.contains(name))
+    }
+
     pub fn is_long(&self) -> bool {
         self.unbounded || matches!(self.ty, ColumnType::Text | ColumnType::Json)
     }
@@ -103,6 +110,18 @@ impl Table {
 
     pub fn is_raw(&self) -> bool {
         self.meaning.kind == RowKind::Raw
+    }
+
+    pub fn holds_misfits(&self) -> bool {
+        self.meaning.kind == RowKind::Misfit
+    }
+
+    /// With room for indexes of 64 bits.
+    pub fn widened(&self) -> Self {
+        let mut table = self.clone();
+        let indexes = table.columns.iter_mut().filter(|column| column.is_position());
+        indexes.for_each(|column| column.ty = ColumnType::BigInt);
+        table
     }
 
     /// The name under which mappings read a batch's rows.

@@ -13,7 +13,7 @@ const BEST_RATIO: usize = 4;
 #[derive(Debug)]
 pub enum Parcel {
     Plain(Rows),
-    Packed { compressed: Box<[u8]>, count: usize, size: usize },
+    Packed { compressed: Box<[u8]>, count: usize, size: usize, is_wide: bool },
 }
 
 impl Parcel {
@@ -26,9 +26,12 @@ impl Parcel {
     pub fn packed(rows: Rows) -> Self {
         let size = rows.bytes.len();
         match (size >= SMALLEST_PACKED).then(|| zstd::bulk::compress(&rows.bytes, 1)) {
-            Some(Ok(compressed)) => {
-                Self::Packed { compressed: compressed.as_slice().into(), count: rows.count, size }
-            }
+            Some(Ok(compressed)) => Self::Packed {
+                compressed: compressed.as_slice().into(),
+                count: rows.count,
+                size,
+                is_wide: rows.is_wide,
+            },
             _ => Self::plain(rows),
         }
     }
@@ -36,9 +39,10 @@ impl Parcel {
     pub fn open(&self) -> Cow<'_, Rows> {
         match self {
             Self::Plain(rows) => Cow::Borrowed(rows),
-            &Self::Packed { ref compressed, count, size } => Cow::Owned(Rows {
+            &Self::Packed { ref compressed, count, size, is_wide } => Cow::Owned(Rows {
                 bytes: zstd::bulk::decompress(compressed, size).expect("it was packed here"),
                 count,
+                is_wide,
             }),
         }
     }
@@ -46,6 +50,14 @@ impl Parcel {
     pub fn len(&self) -> usize {
         match self {
             Self::Plain(Rows { count, .. }) | Self::Packed { count, .. } => *count,
+        }
+    }
+
+    /// Whether some index needs 64 bits, so that only [`Table::widened`](super::Table::widened)
+    /// holds the rows.
+    pub fn is_wide(&self) -> bool {
+        match self {
+            Self::Plain(Rows { is_wide, .. }) | Self::Packed { is_wide, .. } => *is_wide,
         }
     }
 
@@ -66,7 +78,37 @@ impl Parcel {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::model::table::Table;
+    use crate::model::table::{Cell, ColumnType, Table};
+
+    #[test]
+    fn an_index_takes_8_bytes_only_where_it_must_or_is_widened() {
+        let mut table = Table::for_test();
+        table.push_key("log_index", ColumnType::Integer);
+        table.push_key("tick", ColumnType::Integer);
+        let rows = |indexes: &[i64], write: fn(&mut super::super::RowWriter<'_>, i64)| {
+            let mut rows = Rows::default();
+            for &index in indexes.iter().cycle().take(1000) {
+                _ = rows.push::<()>(&table, "eth", 7, |row| {
+                    write(row, index);
+                    row.integer(-3);
+                    Ok(())
+                });
+            }
+            rows
+        };
+        let (indexes, wide) = ([5, 1 << 31], table.widened());
+        let mixed = rows(&indexes, |row, index| row.position(index));
+        assert!(!Parcel::packed(rows(&[i32::MAX.into()], |row, at| row.position(at))).is_wide());
+        assert!(Parcel::packed(mixed.clone()).is_wide() && Parcel::plain(mixed.clone()).is_wide());
+        let types = [2, 3].map(|at| wide.columns[at].ty);
+        assert_eq!(types, [ColumnType::BigInt, ColumnType::Integer]);
+        for table in [&table, &wide] {
+            let all_wide = rows(&indexes, |row, index| row.big_int(index));
+            assert_eq!(mixed.widened(table).as_bytes(), all_wide.as_bytes());
+            let read: Vec<_> = mixed.iter().filter_map(|row| row.cells(table).nth(2)).collect();
+            assert_eq!(read[..2], indexes.map(Cell::Int));
+        }
+    }
 
     #[test]
     fn packing_loses_nothing_and_never_makes_rows_weightless() {

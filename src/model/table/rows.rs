@@ -5,7 +5,7 @@ use std::borrow::Cow;
 
 use alloy_primitives::U256;
 
-use super::{ColumnType, Table, numeric};
+use super::{Column, ColumnType, Table, numeric};
 
 /// Seconds from 1970 to 2000, where Postgres starts to count.
 const POSTGRES_EPOCH: i64 = 946_684_800;
@@ -15,6 +15,8 @@ const JSONB_VERSION: u8 = 1;
 pub struct Rows {
     pub(super) bytes: Vec<u8>,
     pub(super) count: usize,
+    /// Whether some index takes 8 bytes.
+    pub(super) is_wide: bool,
 }
 
 impl Rows {
@@ -29,15 +31,37 @@ impl Rows {
     ) -> Result<Row<'_>, E> {
         let start = self.bytes.len();
         self.bytes.extend_from_slice(&(table.columns.len() as i16).to_be_bytes());
-        let mut row = RowWriter(&mut self.bytes);
+        let mut row = RowWriter { bytes: &mut self.bytes, is_wide: false };
         row.text(chain);
         row.big_int(block as i64);
         if let Err(error) = fill(&mut row) {
             self.bytes.truncate(start);
             return Err(error);
         }
+        self.is_wide |= row.is_wide;
         self.count += 1;
         Ok(Row(&self.bytes[start + 2..]))
+    }
+
+    /// The rows as [`Table::widened`] takes them. `table` may be that one, or the plan's.
+    #[cfg_attr(not(test), expect(dead_code, reason = "only `COPY` needs cells of one width"))]
+    pub fn widened(&self, table: &Table) -> Self {
+        let are_indexes: Vec<_> = table.columns.iter().map(Column::is_position).collect();
+        let mut bytes = Vec::with_capacity(self.bytes.len() + 8 * self.count);
+        for Row(mut rest) in self.iter() {
+            bytes.extend_from_slice(&(table.columns.len() as i16).to_be_bytes());
+            let mut row = RowWriter { bytes: &mut bytes, is_wide: false };
+            for &is_index in &are_indexes {
+                match take_cell(&mut rest).flatten().map(|cell| (cell, cell.try_into())) {
+                    Some((_, Ok(narrow))) if is_index => {
+                        row.big_int(i32::from_be_bytes(narrow).into());
+                    }
+                    Some((cell, _)) => row.cell(&[cell]),
+                    None => row.null(),
+                }
+            }
+        }
+        Self { bytes, ..*self }
     }
 
     pub fn len(&self) -> usize {
@@ -78,11 +102,14 @@ impl Rows {
 }
 
 /// Writes a row's values, in the order of the table's columns.
-pub struct RowWriter<'a>(&'a mut Vec<u8>);
+pub struct RowWriter<'a> {
+    bytes: &'a mut Vec<u8>,
+    is_wide: bool,
+}
 
 impl RowWriter<'_> {
     pub fn null(&mut self) {
-        self.0.extend_from_slice(&(-1i32).to_be_bytes());
+        self.bytes.extend_from_slice(&(-1i32).to_be_bytes());
     }
 
     /// The text must hold no NUL.
@@ -99,12 +126,21 @@ impl RowWriter<'_> {
         self.cell(&[&value.to_be_bytes()]);
     }
 
+    /// An item's index in its block, which takes 8 bytes only if it must.
+    pub fn position(&mut self, value: i64) {
+        if let Ok(narrow) = i32::try_from(value) {
+            return self.integer(narrow);
+        }
+        self.is_wide = true;
+        self.big_int(value);
+    }
+
     pub fn big_int(&mut self, value: i64) {
         self.cell(&[&value.to_be_bytes()]);
     }
 
     pub fn numeric(&mut self, magnitude: U256, negative: bool) {
-        numeric::write(self.0, magnitude, negative);
+        numeric::write(self.bytes, magnitude, negative);
     }
 
     /// Writes a whole number as `ty`, which must be wide enough for it.
@@ -137,9 +173,9 @@ impl RowWriter<'_> {
     #[inline]
     fn cell(&mut self, parts: &[&[u8]]) {
         let length: usize = parts.iter().map(|part| part.len()).sum();
-        self.0.extend_from_slice(&(length as i32).to_be_bytes());
+        self.bytes.extend_from_slice(&(length as i32).to_be_bytes());
         for part in parts {
-            self.0.extend_from_slice(part);
+            self.bytes.extend_from_slice(part);
         }
     }
 }
@@ -206,8 +242,10 @@ impl<'a> Cell<'a> {
             }
             ColumnType::Json => Self::Text(str::from_utf8(bytes.get(1..)?).ok()?.into()),
             ColumnType::Numeric => Self::Text(numeric::to_decimal(bytes).into()),
-            ColumnType::Integer => Self::Int(i32::from_be_bytes(bytes.try_into().ok()?).into()),
-            ColumnType::BigInt => Self::Int(long()?),
+            ColumnType::Integer | ColumnType::BigInt => Self::Int(match bytes.try_into() {
+                Ok(narrow) => i32::from_be_bytes(narrow).into(),
+                Err(_) => long()?,
+            }),
             ColumnType::Float => Self::Float(f64::from_be_bytes(bytes.try_into().ok()?)),
             ColumnType::Bool => Self::Bool(bytes == [1]),
             ColumnType::Time => Self::UnixSeconds(long()? / 1_000_000 + POSTGRES_EPOCH),

@@ -36,17 +36,27 @@ pub struct OpenChunk {
     files: Vec<Box<dyn TableFile>>,
     buffered: Vec<Vec<Rows>>,
     buffered_bytes: usize,
+    has_misfits: bool,
     /// Of its rows, before they are encoded.
     pub bytes: usize,
     pub last: Option<BlockRef>,
 }
 
 impl OpenChunk {
-    pub fn new(plan: Arc<Plan>, folder: PathBuf, format: FileFormat) -> Result<Self> {
+    /// With `is_wide`, Parquet has 64 bits for each index.
+    pub fn new(
+        plan: Arc<Plan>,
+        folder: PathBuf,
+        format: FileFormat,
+        is_wide: bool,
+    ) -> Result<Self> {
         fs::create_dir_all(&folder)?;
         let open = |(at, table): (usize, &Table)| -> Result<Box<dyn TableFile>> {
             let file = File::create(folder.join(format!("{at}.part")))?;
             Ok(match format {
+                FileFormat::Parquet if is_wide => {
+                    Box::new(ParquetFile::new(file, &table.widened())?)
+                }
                 FileFormat::Parquet => Box::new(ParquetFile::new(file, table)?),
                 text => Box::new(TextFile::new(file, table, text)?),
             })
@@ -65,6 +75,7 @@ impl OpenChunk {
             format,
             files,
             buffered_bytes: 0,
+            has_misfits: false,
             bytes: 0,
             last: None,
         })
@@ -92,6 +103,7 @@ impl OpenChunk {
             .zip(&mut self.buffered)
             .filter(|(_, rows)| !rows.is_empty())
         {
+            self.has_misfits |= table.holds_misfits();
             file.write(table, &std::mem::take(rows))
                 .with_context(|| format!("cannot write to {}", self.folder.display()))?;
         }
@@ -110,8 +122,14 @@ impl OpenChunk {
             .with_context(context)?;
         marker.sync_all()?;
         for (at, table) in self.plan.tables.iter().enumerate() {
+            let part = self.folder.join(format!("{at}.part"));
+            // Misfits are rare, and each file costs an upload.
+            if table.holds_misfits() && !self.has_misfits {
+                fs::remove_file(part)?;
+                continue;
+            }
             fs::rename(
-                self.folder.join(format!("{at}.part")),
+                part,
                 self.folder.join(format!("{}.{}", table.name, self.format.extension())),
             )?;
         }

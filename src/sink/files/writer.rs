@@ -9,14 +9,14 @@ use tokio_util::task::AbortOnDropHandle;
 use tracing::info;
 
 use super::{
-    FileSettings,
+    FileFormat, FileSettings,
     chunk::OpenChunk,
     folder::{Folder, missing},
     lease::{self, Lease},
 };
 use crate::{
     chain::Plan,
-    model::{BlockRange, BlockRef, BlockRows, Identity},
+    model::{BlockRange, BlockRef, BlockRows, Identity, table::Parcel},
     sink::{Chores, Demand, Lane, Mandate, Position, Report, Resumption, SinkError, Writer},
 };
 
@@ -39,6 +39,8 @@ pub struct ChunkWriter {
     open: Option<Open>,
     /// As the folder has them.
     checks: Vec<String>,
+    /// Whether an index has needed 64 bits.
+    is_wide: bool,
 }
 
 struct Open {
@@ -78,6 +80,7 @@ impl ChunkWriter {
             filling: None,
             open: None,
             checks: vec![],
+            is_wide: false,
         })
     }
 
@@ -92,10 +95,23 @@ impl ChunkWriter {
     }
 
     fn start_chunk(&mut self, first: u64) -> Result<()> {
-        let chunk =
-            OpenChunk::new(self.plan.clone(), self.folder.staging(first), self.settings.format)?;
+        let chunk = OpenChunk::new(
+            self.plan.clone(),
+            self.folder.staging(first),
+            self.settings.format,
+            self.is_wide,
+        )?;
         self.open = Some(Open { first, since: Instant::now(), chunk });
         Ok(())
+    }
+
+    /// A Parquet file's types are fixed when it is opened, so wider indexes start a new chunk.
+    async fn widen(&mut self) -> Result<()> {
+        let Some(open) = &self.open else { return Ok(()) };
+        let (first, last) = (open.first, open.last());
+        self.is_wide = true;
+        self.close_chunk(last).await?;
+        self.start_chunk(last.map_or(first, |last| last + 1))
     }
 
     /// Closes the open chunk and starts the next, if it is large or old enough.
@@ -179,6 +195,10 @@ impl Writer for ChunkWriter {
             if rows.identity.checks.len() > self.checks.len() {
                 self.checks.clone_from(&rows.identity.checks);
                 self.folder.write_checks(&self.checks).await?;
+            }
+            let is_narrow = self.settings.format == FileFormat::Parquet && !self.is_wide;
+            if is_narrow && rows.rows.iter().any(Parcel::is_wide) {
+                self.widen().await?;
             }
             let open = self.open.as_mut().context("no range is being filled")?;
             block_in_place(|| open.chunk.add(rows))?;

@@ -19,12 +19,13 @@ use tokio::{
 
 use super::{Answer, Transport};
 use crate::{
+    chain::evm::node::quantity,
     model::BlockRef,
     source::{
         Failure, MAX_REPLY_BYTES, Outlook, Reason, StreamError,
         http::{SILENCE, within},
     },
-    support::json::excerpt,
+    support::json::{Object, excerpt},
 };
 
 /// A stream, a head poll and a probe may run at once.
@@ -50,6 +51,12 @@ struct Opening {
     head: Option<u64>,
     finalized: Option<BlockRef>,
     previous_blocks: Option<Vec<BlockRef>>,
+}
+
+/// Of the block on a line, since a program may send more of them than were asked for.
+fn number_of(line: &[u8]) -> Option<u64> {
+    let block = Object::parse(str::from_utf8(line).ok()?).ok()?;
+    quantity(block.get::<Object<'_>>("header").ok()?.plain("number")?).ok()
 }
 
 impl Command {
@@ -157,14 +164,21 @@ impl Transport for Command {
         let Opening { head, finalized, .. } = opening;
         let mut line = within(SILENCE, process.line()).await?;
         let is_end = |line: &[u8]| line.trim_ascii().is_empty();
-        if is_end(&line) && head < query.get("fromBlock").and_then(Value::as_u64) {
+        let bound = |name| query.get(name).and_then(Value::as_u64);
+        let asked = bound("fromBlock").unwrap_or(0)..=bound("toBlock").unwrap_or(u64::MAX);
+        while number_of(&line).is_some_and(|number| number < *asked.start()) {
+            line = within(SILENCE, process.line()).await?;
+        }
+        if is_end(&line) && head < Some(*asked.start()) {
             self.release(process);
             return Ok(Answer { head, finalized, body: None });
         }
         let command = self.clone();
         let body = try_stream! {
             while !is_end(&line) {
-                yield line.into();
+                if number_of(&line).is_none_or(|number| number <= *asked.end()) {
+                    yield line.into();
+                }
                 line = process.line().await?;
             }
             command.release(process);

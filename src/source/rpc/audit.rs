@@ -137,7 +137,7 @@ impl Audit {
         // Some providers refuse a filter with no address, which says nothing.
         let answer =
             self.rpc.client.call("eth_getLogs", filter, SendOptions::history(number)).await?;
-        if answer.is_ok_and(|logs| logs.get() == Some("[]")) {
+        if answer.is_ok_and(|logs| logs.get().is_none_or(|logs| logs == "[]")) {
             return Err(Failure::invalid(format!(
                 "its eth_getLogs finds no log at all in block {number}, whose bloom has some"
             )));

@@ -16,7 +16,7 @@ use super::{
     answers::Json,
     client::{Call, SendOptions},
     errors::Action,
-    hex, invalid,
+    hex, invalid, skipped,
 };
 use crate::{
     chain::evm::node::{Check, Family, NodeBlock, Rules, cronos, quantity},
@@ -73,7 +73,8 @@ impl Body {
             NodeBlock::parse(family, self.block.get().unwrap_or_default(), receipts.as_deref())?;
         block.repair(&self.repair);
         if let Some(logs) = &self.logs {
-            block.add_loose_logs(logs.get().unwrap_or_default())?;
+            let none = (!block.has_logs()).then_some("[]");
+            block.add_loose_logs(logs.get().or(none).ok_or("eth_getLogs gave null")?)?;
         }
         Ok(block)
     }
@@ -115,6 +116,7 @@ fn receipts_call(number: u64) -> Call {
     Call { method: "eth_getBlockReceipts", params: json!([hex(number)]) }
 }
 
+/// Leaves out the heights that the chain skipped.
 pub async fn fetch(
     rpc: &Rpc,
     rules: &Rules,
@@ -132,25 +134,31 @@ pub async fn fetch(
         })
         .flatten();
     let answers = rpc.client.send(&calls.collect_vec(), options).await?;
+    let of_each = || numbers.iter().copied().zip(answers.chunks(1 + usize::from(by_block)));
+    let skipped = skipped::among(rpc, of_each().map(|(at, own)| (at, &own[0])).collect()).await?;
+    let present = of_each().filter(|(number, _)| !skipped.contains(number)).collect_vec();
     // A proxy may refuse the whole batch for the sake of one method.
     if by_block
-        && answers
+        && present
             .iter()
+            .flat_map(|(_, own)| *own)
             .any(|answer| answer.as_ref().is_err_and(|error| error.action == Action::Unsupported))
     {
         rpc.block_receipts.note_refusal(&rpc.settings.name);
         return Box::pin(fetch(rpc, rules, numbers, with_receipts, options)).await;
     }
-    let mut answers = answers.into_iter();
     let mut bodies = vec![];
-    for &number in numbers {
+    for (number, own) in present {
+        let mut answers = own.iter().cloned();
         let block = answers
             .next()
             .transpose()?
             .filter(|block| block.get().is_some())
             .ok_or_else(|| Failure::lacks_block(number))?;
-        let receipts = match by_block.then(|| answers.next()).flatten() {
-            Some(Ok(receipts)) if receipts.get().is_none() && number > 0 => {
+        let receipts = match answers.next() {
+            Some(Ok(receipts))
+                if receipts.get().is_none() && number > 0 && !is_empty(rules, &block) =>
+            {
                 return Err(Failure::new(
                     Reason::Stale,
                     format!("it does not have the receipts of block {number}"),
@@ -189,6 +197,12 @@ pub async fn fetch(
         Ok(body)
     });
     try_join_all(completed).await
+}
+
+/// Some nodes answer null for the receipts of a block with no transaction.
+fn is_empty(rules: &Rules, block: &Json) -> bool {
+    NodeBlock::parse(rules.family(), block.get().unwrap_or_default(), None)
+        .is_ok_and(|block| block.transactions.is_empty())
 }
 
 async fn add_single_receipts(

@@ -77,20 +77,19 @@ const WORDS: &[(&str, Action)] = &[
 ];
 
 /// How nodes say that the contract failed, and not they.
-const REVERTED: [&str; 13] = [
-    "revert",
-    "invalid opcode",
-    "invalid jump",
-    "out of gas",
-    "stack underflow",
-    "stack limit reached",
-    "max call depth",
-    "return data out of bounds",
-    "gas uint64 overflow",
-    "write protection",
-    "vm execution error",
-    "evm error",
-    "bad instruction",
+const REVERTED: [&str; 4] = [
+    "revert|vm execution error|evm error|precompile|invalid input length",
+    "(invalid|bad) ?(fe)?(opcode|jump|instruction)|out ?of ?gas|gas uint64 overflow",
+    "stack ?(underflow|overflow|limit)|max call depth",
+    "return data out of bounds|write protection",
+];
+
+/// How nodes say, of a call, that they lack its state or are unwell.
+const UNABLE: [&str; 4] = [
+    r"\b(state|trie|header|blocks?|height|db)\b|archiv|snapshot|database|syncing|synced",
+    "time(d )?out|deadline|cancel|unable to complete|upstream|backend|unavailable|connection",
+    "internal (server )?error|try again|retry|temporar|overload|out of memory",
+    "^$",
 ];
 
 fn pattern(text: &str) -> Regex {
@@ -99,6 +98,8 @@ fn pattern(text: &str) -> Regex {
 
 static ANY_WORDS: LazyLock<RegexSet> =
     LazyLock::new(|| RegexSet::new(WORDS.iter().map(|(words, _)| words)).expect("valid patterns"));
+static CALLEE_FAILED: LazyLock<Regex> = LazyLock::new(|| pattern(&REVERTED.join("|")));
+static NODE_FAILED: LazyLock<Regex> = LazyLock::new(|| pattern(&UNABLE.join("|")));
 static PAIR: LazyLock<Regex> =
     LazyLock::new(|| pattern(r"\[0x([0-9a-f]+), ?0x([0-9a-f]+)\]|range ([0-9]+)-([0-9]+)"));
 static MAX_BLOCKS: LazyLock<Regex> = LazyLock::new(|| {
@@ -138,9 +139,7 @@ impl RpcError {
         let (words, code) = (said.to_lowercase(), error["code"].as_i64());
         let by_words = ANY_WORDS.matches(&words).iter().next().map(|at| WORDS[at].1);
         let action = match (by_words, code, status) {
-            _ if method == "eth_call" && REVERTED.iter().any(|sign| words.contains(sign)) => {
-                Action::Reverted
-            }
+            _ if method == "eth_call" && CALLEE_FAILED.is_match(&words) => Action::Reverted,
             (_, Some(-39001), _) => Action::Unsupported,
             (_, Some(429), _) | (.., 429 | 529) if !words.contains(QUOTA) => Action::BackOff,
             (Some(action), ..) => action,
@@ -186,6 +185,13 @@ impl RpcError {
 
     pub fn says(&self, word: &str) -> bool {
         self.words.contains(word)
+    }
+
+    /// Whether a call failed for want of the node's state or health, as far as its words show.
+    pub fn blames_the_node(&self) -> bool {
+        matches!(self.action, Action::BackOff | Action::Pruned | Action::Fatal)
+            || (self.action == Action::Retry && self.failure.reason == Reason::Http)
+            || NODE_FAILED.is_match(&self.words)
     }
 
     pub fn suggestion(&self) -> Option<Suggestion> {
@@ -276,6 +282,21 @@ mod tests {
         for reason in ["batch", "rate limit", "unauthorized"] {
             let error = json!({"code": 3, "message": format!("execution reverted: {reason}")});
             assert_eq!(RpcError::new("eth_call", 200, &error, None).action, Reverted);
+        }
+    }
+
+    #[test]
+    fn only_a_lack_of_state_or_health_is_blamed_on_the_node() {
+        for (status, message, is_the_nodes) in [
+            (200, "no state for that root", true),
+            (200, "Internal error", true),
+            (200, "still syncing", true),
+            (503, "sorry", true),
+            (200, "the point is not on the curve", false),
+            (200, "this selector is not supported", false),
+            (400, "scalar out of range", false),
+        ] {
+            assert_eq!(read(status, -32000, message).blames_the_node(), is_the_nodes, "{message}");
         }
     }
 

@@ -14,6 +14,7 @@ mod pace;
 mod ranged;
 mod schedule;
 mod settings;
+mod skipped;
 mod stream;
 mod tip;
 mod traces;
@@ -42,6 +43,7 @@ use self::{
     client::{Client, SendOptions},
     errors::{Action, RpcError},
     limits::SharedLimits,
+    skipped::Neighbours,
     stream::NodeStream,
 };
 use super::{BlockStream, Failure, Network, Outlook, Reason, Source, StreamRange, ViewCall};
@@ -75,6 +77,8 @@ pub struct Rpc {
     block_receipts: bodies::BlockReceipts,
     last_tagged: Mutex<Option<BlockRef>>,
     has_finalized_tag: AtomicBool,
+    /// Whether its receipts have shown that only a whole block tells a log's index.
+    counts_logs_per_transaction: AtomicBool,
     told_forecast: Once,
     told_unproven: Mutex<HashSet<Unproven>>,
 }
@@ -95,6 +99,7 @@ impl Rpc {
             block_receipts: Default::default(),
             last_tagged: Mutex::default(),
             has_finalized_tag: true.into(),
+            counts_logs_per_transaction: false.into(),
             told_forecast: Once::new(),
             told_unproven: Mutex::default(),
             settings,
@@ -155,10 +160,14 @@ impl Rpc {
         self.client.call("eth_getBlockByNumber", json!([tag, false]), SendOptions::POLL).await
     }
 
-    /// A block and the hash of its parent.
+    /// The block at a height or, if the chain skipped it, the last before; and the hash of the last
+    /// block below that height.
     async fn header(&self, number: u64) -> Result<(BlockRef, String), Failure> {
-        let found = read_header(&self.ask_header(&hex(number)).await??)?;
-        found
+        let answer = self.ask_header(&hex(number)).await?;
+        if let Some(Neighbours { before, .. }) = skipped::around(self, number, &answer).await? {
+            return Ok((before.clone(), before.hash));
+        }
+        read_header(&answer?)?
             .filter(|(block, _)| block.number == number)
             .ok_or_else(|| Failure::lacks_block(number))
     }
@@ -225,7 +234,8 @@ impl Source for Rpc {
     }
 
     async fn hash_at(&self, number: u64) -> Result<Option<String>, Failure> {
-        Ok(Some(self.header(number).await?.0.hash))
+        let (block, _) = self.header(number).await?;
+        Ok((block.number == number).then_some(block.hash))
     }
 
     async fn network(&self) -> Result<Network, Failure> {

@@ -3,7 +3,7 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
     ops::RangeInclusive,
-    sync::Arc,
+    sync::{Arc, atomic::Ordering::Relaxed},
 };
 
 use async_trait::async_trait;
@@ -21,7 +21,8 @@ use super::{
     limits::MAX_WHOLE_BLOCKS,
     offload,
     schedule::Reader,
-    verified::Verified,
+    skipped,
+    verified::{Verified, expect_all},
 };
 use crate::{
     chain::{
@@ -111,6 +112,21 @@ impl Ranged {
         calls
     }
 
+    /// What is left of a piece without the heights that the chain skipped at one of its ends.
+    async fn read_part(&self, part: RangeInclusive<u64>) -> Result<Option<Vec<Block>>, Failure> {
+        if part.is_empty() { Ok(Some(vec![])) } else { self.read(part).await }
+    }
+
+    /// Null is an empty list only from a node that says so of a filter that nothing matches. From
+    /// any other it means that the logs are not there yet.
+    async fn says_null_for_none(&self, number: u64) -> Result<bool, Failure> {
+        let (at, nobody) = (hex(number), format!("0x{:040x}", 1));
+        let filter = json!([{"fromBlock": at, "toBlock": at, "address": [nobody]}]);
+        let reply =
+            self.rpc.client.call("eth_getLogs", filter, SendOptions::history(number)).await??;
+        Ok(reply.get().is_none())
+    }
+
     /// What to do about a range that the node would not serve.
     async fn refused(
         &self,
@@ -118,6 +134,12 @@ impl Ranged {
         error: RpcError,
         most_addresses: usize,
     ) -> Result<Option<Vec<Block>>, Failure> {
+        if error.says("null") {
+            let first = self.rpc.ask_header(&hex(*piece.start())).await?;
+            if let Some(around) = skipped::around(&self.rpc, *piece.start(), &first).await? {
+                return self.read_part(around.after..=*piece.end()).await;
+            }
+        }
         let asked = piece.end() - piece.start() + 1;
         let longest = self
             .filters
@@ -194,12 +216,16 @@ impl Reader for Ranged {
                 }
                 answers => answers?,
             };
+        if let Some(around) = skipped::around(&self.rpc, last, &answers[0]).await? {
+            return self.read_part(*piece.start()..=around.before.number).await;
+        }
         let replies: Vec<Json> = match answers.split_off(1).into_iter().collect() {
             Ok(replies) => replies,
             Err(error) => return self.refused(piece, error, most_addresses).await,
         };
         let end = answers.swap_remove(0)?;
-        if replies.iter().chain([&end]).any(|reply| reply.get().is_none()) {
+        let has_null = replies.iter().any(|reply| reply.get().is_none());
+        if end.get().is_none() || (has_null && !self.says_null_for_none(last).await?) {
             return Err(Failure::lacks_block(last));
         }
         let (query, bytes, range) =
@@ -217,30 +243,34 @@ impl Reader for Ranged {
             .filter(|block| block.items(LOGS).len() > 0)
             .map(|block| block.id.number)
             .collect_vec();
-        let whole_blocks = if self.needs_whole_blocks { matching.len() } else { 0 };
+        let needs_whole_blocks = || {
+            self.needs_whole_blocks
+                || found.is_misnumbered
+                || self.rpc.counts_logs_per_transaction.load(Relaxed)
+        };
+        let whole_blocks = if needs_whole_blocks() { matching.len() } else { 0 };
         self.rpc.limits.get().learn(asked, found.most_logs, bytes, whole_blocks);
         if whole_blocks > 4 * MAX_WHOLE_BLOCKS {
             return Ok(None);
         }
         let mut blocks = found.blocks;
-        self.audit.check(&piece, &blocks, self.needs_whole_blocks).await?;
+        self.audit.check(&piece, &blocks, whole_blocks > 0).await?;
+        // The audit may have shown how the node counts.
+        let needs_whole_blocks = needs_whole_blocks();
         let better = match () {
-            () if self.needs_whole_blocks => self.verified.whole(&matching).await?.0,
-            () if self.needs_headers || !found.has_timestamps => self
-                .verified
-                .headers(&matching)
-                .await?
-                .0
-                .into_iter()
-                .map(|header| header.block)
-                .collect(),
+            () if needs_whole_blocks => self.verified.whole(&matching).await?.0,
+            () if self.needs_headers || !found.has_timestamps => {
+                let (headers, _) = self.verified.headers(&matching).await?;
+                let headers = headers.into_iter().map(|header| header.block).collect_vec();
+                expect_all(&matching, &headers).map(|()| headers)?
+            }
             () => vec![],
         };
         for (block, mut better) in blocks.iter_mut().zip(better) {
             if block.id != better.id {
                 return Err(invalid(block.id.number)("its logs belong to another block".into()));
             }
-            if !self.needs_whole_blocks {
+            if !needs_whole_blocks {
                 better.merge(block);
             }
             *block = better;
@@ -255,6 +285,8 @@ struct Found {
     /// In any one reply.
     most_logs: usize,
     has_timestamps: bool,
+    /// Whether some block's indexes repeat or run against its transactions, and so are stand-ins.
+    is_misnumbered: bool,
 }
 
 fn gather(
@@ -285,13 +317,21 @@ fn gather(
         ["number", "hash", "timestamp"].map(|name| EVM.header().field(name));
     let mut wanted = query.fields.clone();
     wanted[HEADER] = Default::default();
-    let mut found = Found { blocks: vec![], most_logs, has_timestamps: true };
+    let mut found =
+        Found { blocks: vec![], most_logs, has_timestamps: true, is_misnumbered: false };
     for (number, mut logs) in by_block {
-        logs.sort_by_key(|(index, _)| *index);
+        let transaction = |log: &Log<'_>| quantity(log.transaction_index).ok();
+        logs.sort_by_key(|(index, log)| (*index, transaction(log)));
         logs.dedup_by(|(i, a), (j, b)| {
             (i, a.address, &a.topics, a.data, a.transaction_hash)
                 == (j, b.address, &b.topics, b.data, b.transaction_hash)
         });
+        let is_misnumbered =
+            !logs.is_sorted_by(|(i, a), (j, b)| i < j && transaction(a) <= transaction(b));
+        if is_misnumbered {
+            found.is_misnumbered = true;
+            logs.sort_by_key(|(_, log)| transaction(log));
+        }
         let mut block = BlockBuilder::new(
             &EVM,
             logs.iter().map(|(_, log)| 130 + 66 * log.topics.len() + log.data.len()).sum::<usize>()
@@ -320,11 +360,12 @@ fn gather(
                 value.map_or(Ok(()), |value| header.set(field, value))?;
             }
         }
-        logs.iter().try_for_each(|(_, log)| {
+        logs.iter().enumerate().try_for_each(|(place, (_, log))| {
+            let stand_in = is_misnumbered.then(|| place.to_string());
             node::write_log(
                 &mut block,
                 log,
-                log.log_index,
+                stand_in.as_deref().unwrap_or(log.log_index),
                 log.transaction_index,
                 log.transaction_hash,
             )

@@ -16,8 +16,13 @@ pub trait Reader: Send + Sync + 'static {
     /// How many blocks the next piece should have, and how many pieces may be under way.
     fn stride(&self) -> (u64, usize);
 
-    /// The piece's blocks, of which the last is always there. `None` if it was too large: `stride`
-    /// is then smaller.
+    /// Whether blocks without a match come too, so that each is the parent of the next.
+    fn reads_every_block(&self) -> bool {
+        false
+    }
+
+    /// The piece's blocks, of which the last that the chain has is always there. `None` if it was
+    /// too large: `stride` is then smaller.
     async fn read(&self, piece: RangeInclusive<u64>) -> Result<Option<Vec<Block>>, Failure>;
 }
 
@@ -41,6 +46,10 @@ impl InOrder {
         let waiting = self.pieces.pop_back_if(|last| last.task.is_none());
         let first = waiting.map_or(*range.start(), |waiting| *waiting.range.start());
         self.pieces.push_back(Piece { range: first..=*range.end(), task: None });
+    }
+
+    pub fn reads_every_block(&self) -> bool {
+        self.reader.reads_every_block()
     }
 
     pub fn is_empty(&self) -> bool {

@@ -18,7 +18,7 @@ use super::{
 use crate::{
     chain::{Block, Query, evm::node::Rules},
     model::{BlockRange, BlockRef},
-    source::{Delivery, Failure, Source, StreamError, StreamRange},
+    source::{Delivery, Source, StreamError, StreamRange},
     support::steps::Steps,
 };
 
@@ -45,7 +45,8 @@ pub struct NodeStream {
 enum Phase {
     Looking(Option<Rules>),
     Choosing(Rules),
-    History(Rules, InOrder),
+    /// Up to a height.
+    History(Rules, InOrder, u64),
     Tip(Rules, Box<Tip>),
 }
 
@@ -61,7 +62,9 @@ impl Steps for NodeStream {
             (delivery, self.phase) = match mem::replace(&mut self.phase, Phase::Looking(None)) {
                 Phase::Looking(rules) => self.look(rules).await?,
                 Phase::Choosing(rules) => self.choose(rules).await?,
-                Phase::History(rules, pieces) => self.read_history(rules, pieces).await?,
+                Phase::History(rules, pieces, last) => {
+                    self.read_history(rules, pieces, last).await?
+                }
                 Phase::Tip(rules, tip) => self.follow_tip(rules, tip).await?,
             };
             if delivery.is_some() {
@@ -111,7 +114,7 @@ impl NodeStream {
             let history = BlockRange { from, to: Some(last.min(mark)) };
             let mut pieces = InOrder::new(self.history_reader(rules, query, history).await?);
             pieces.push(from..=history.last());
-            return Ok((None, Phase::History(rules, pieces)));
+            return Ok((None, Phase::History(rules, pieces, history.last())));
         }
         if self.range.finalized_only {
             sleep(self.pace.wait(Instant::now())).await;
@@ -148,19 +151,26 @@ impl NodeStream {
         Ok(Arc::new(Ranged::new(rpc, rules, query)))
     }
 
-    async fn read_history(&mut self, rules: Rules, mut pieces: InOrder) -> Step {
-        Ok(match pieces.next().await? {
-            Some(blocks) => (Some(self.deliver(blocks)?), Phase::History(rules, pieces)),
-            None if self.looked_at.elapsed() > OUTDATED => (None, Phase::Looking(Some(rules))),
-            None => (None, Phase::Choosing(rules)),
-        })
+    async fn read_history(&mut self, rules: Rules, mut pieces: InOrder, last: u64) -> Step {
+        if let Some(blocks) = pieces.next().await? {
+            let delivery = self.deliver(blocks, pieces.reads_every_block())?;
+            return Ok((Some(delivery), Phase::History(rules, pieces, last)));
+        }
+        self.pass(last);
+        let is_outdated = self.looked_at.elapsed() > OUTDATED;
+        Ok((None, if is_outdated { Phase::Looking(Some(rules)) } else { Phase::Choosing(rules) }))
+    }
+
+    /// Ends a stretch, whose last heights may have no block.
+    fn pass(&mut self, last: u64) {
+        self.range.from = self.range.from.max(last.saturating_add(1));
     }
 
     async fn follow_tip(&mut self, rules: Rules, mut tip: Box<Tip>) -> Step {
         let news = tip.next().await?;
         self.head = tip.head;
         let delivery = match news {
-            News::Blocks(blocks) => Some(self.deliver(blocks)?),
+            News::Blocks(blocks) => Some(self.deliver(blocks, true)?),
             News::OldHead(head) => self.check_old_head(head).map(|()| None)?,
             News::Finalized(Some(mark))
                 if mark.number > self.range.from.saturating_add(FAR_BEHIND) =>
@@ -174,6 +184,9 @@ impl NodeStream {
                 Some(self.without_blocks(mark))
             }
         };
+        if tip.is_done() {
+            self.pass(tip.last);
+        }
         Ok((
             delivery,
             if self.range.from > tip.last {
@@ -196,11 +209,11 @@ impl NodeStream {
         }
     }
 
-    fn deliver(&mut self, blocks: Vec<Block>) -> Result<Delivery, StreamError> {
+    fn deliver(&mut self, blocks: Vec<Block>, are_all: bool) -> Result<Delivery, StreamError> {
         let range = &mut self.range;
         let parent = blocks
             .first()
-            .filter(|first| first.id.number == range.from)
+            .filter(|first| are_all || first.id.number == range.from)
             .and_then(|first| first.parent.as_ref());
         if parent
             .zip(range.parent_hash.as_ref())
@@ -211,7 +224,9 @@ impl NodeStream {
         if let Some((mark, _)) = self.newly_finalized.take_if(|(_, first)| range.from >= *first) {
             self.finalized = Some(mark);
         }
-        range.advance_past(&blocks.last().ok_or_else(|| Failure::lacks_block(range.from))?.id);
+        if let Some(last) = blocks.last() {
+            range.advance_past(&last.id);
+        }
         Ok(Delivery { blocks, head: self.head, finalized: self.finalized.clone() })
     }
 

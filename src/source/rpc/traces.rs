@@ -88,11 +88,11 @@ pub async fn add(
                 format!("it does not have the traces of block {number}"),
             ));
         }
-        let (fields, bytes) = (query.fields.clone(), replies.iter().map(Json::len).sum::<usize>());
+        let (query, bytes) = (query.clone(), replies.iter().map(Json::len).sum::<usize>());
         let (name, validation) =
             (rpc.settings.name.clone(), rpc.settings.overrides.call_frame_validation);
         let built = offload(move || {
-            let (hash, mut out) = (block.id.hash.clone(), block.reopen());
+            let (fields, hash, mut out) = (&query.fields, block.id.hash.clone(), block.reopen());
             for (method, reply) in methods.into_iter().zip(replies.iter().filter_map(Json::get)) {
                 match method {
                     Method::CallTracer => {
@@ -120,7 +120,7 @@ pub async fn add(
                     Method::Header => return Err("it was replaced while it was traced".into()),
                 }
             }
-            out.finish(&fields)
+            out.finish_for(&query)
         });
         Ok((built.await.map_err(invalid(number))?, bytes))
     });

@@ -14,7 +14,7 @@ use tracing::warn;
 
 use super::{
     Rpc, answers::Json, bodies, bodies::Body, calibrate, client::SendOptions, invalid, offload,
-    read_header, schedule::Reader, traces,
+    read_header, schedule::Reader, skipped, traces,
 };
 use crate::{
     chain::{
@@ -80,20 +80,18 @@ impl Verified {
         }))
     }
 
-    /// In the order of `numbers`, with the bytes that they took.
+    /// In the order of `numbers`, without those that the chain skipped, and the bytes that they
+    /// took.
     pub async fn headers(&self, numbers: &[u64]) -> Result<(Vec<Header>, usize), Failure> {
-        let replies = self
-            .0
-            .rpc
-            .client
-            .all(
-                &numbers.iter().map(|&number| bodies::block_call(number, false)).collect_vec(),
-                self.0.options(numbers),
-            )
-            .await?;
-        let (shared, numbers, bytes) =
-            (self.0.clone(), numbers.to_vec(), replies.iter().map(|reply| reply.len()).sum());
-        let read = move |(reply, number): (&Json, u64)| {
+        let (shared, rpc) = (self.0.clone(), &self.0.rpc);
+        let calls = numbers.iter().map(|&number| bodies::block_call(number, false)).collect_vec();
+        let answers = rpc.client.send(&calls, shared.options(numbers)).await?;
+        let skipped = skipped::among(rpc, numbers.iter().copied().zip(&answers).collect()).await?;
+        let present = answers.into_iter().zip(numbers).filter(|(_, at)| !skipped.contains(at));
+        let replies: Vec<_> =
+            present.map(|(answer, &number)| answer.map(|reply| (reply, number))).try_collect()?;
+        let bytes = replies.iter().map(|(reply, _)| reply.len()).sum();
+        let read = move |(reply, number): (Json, u64)| {
             let text = reply.get().ok_or_else(|| Failure::lacks_block(number))?;
             let built = Object::parse(text).and_then(|header| {
                 node::verify_header(shared.rules.family(), &header, shared.checks_at(number))?;
@@ -112,14 +110,18 @@ impl Verified {
             Ok(Header { block: expect_number(header.block, number)?, ..header })
         };
         Ok((
-            offload(move || replies.iter().zip(numbers).map(read).collect::<Result<_, Failure>>())
-                .await?,
+            offload(move || replies.into_iter().map(read).collect::<Result<_, Failure>>()).await?,
             bytes,
         ))
     }
 
     /// Whole blocks, in the order of `numbers`, and the bytes that they took.
     pub async fn whole(&self, numbers: &[u64]) -> Result<(Vec<Block>, usize), Failure> {
+        let (blocks, bytes) = self.whole_unless_skipped(numbers).await?;
+        expect_all(numbers, &blocks).map(|()| (blocks, bytes))
+    }
+
+    async fn whole_unless_skipped(&self, numbers: &[u64]) -> Result<(Vec<Block>, usize), Failure> {
         let Shared { rpc, rules, query, .. } = &*self.0;
         self.finish(
             bodies::fetch(
@@ -214,11 +216,8 @@ impl Shared {
 
     /// A type that no release knows stops only a manifest that would store what is unproven of it.
     fn tolerate(&self, number: u64, unproven: Unproven) -> Result<(), String> {
-        if self.uses_transactions && unproven.spares_logs() {
-            return Err(format!(
-                "{unproven}, and the manifest stores transactions: upgrade squid, or take them on \
-                 trust with `rpc: {{verifyTxRoot: false, verifyTxSender: false}}` on the source"
-            ));
+        if let Some(refusal) = unproven.refusal().filter(|_| self.uses_transactions) {
+            return Err(refusal);
         }
         if self.rpc.told_unproven.lock().unwrap_or_else(PoisonError::into_inner).insert(unproven) {
             warn!("source {}, first in block {number}: {unproven}", self.rpc.settings.name);
@@ -235,17 +234,28 @@ impl Shared {
             {
                 self.rpc.calibration.note_held(checks);
             }
-            let mut block = BlockBuilder::new(&EVM, body.len() / 3);
+            if parsed.counts_logs_per_transaction() {
+                self.rpc.counts_logs_per_transaction.store(true, Relaxed);
+            }
+            let mut block = BlockBuilder::tolerant(&EVM, body.len() / 3);
             let sent = node::write_block(&mut block, &self.query, &parsed)?;
-            Ok((
-                block.finish(&self.query.fields)?,
-                sent,
-                self.may_match(body.number, &parsed.header),
-            ))
+            Ok((block.finish_for(&self.query)?, sent, self.may_match(body.number, &parsed.header)))
         });
         let (block, sent, may_match) = built.map_err(invalid(body.number))?;
         Ok((expect_number(block, body.number)?, sent, may_match))
     }
+}
+
+/// For heights at which the node has shown a block or its logs.
+pub fn expect_all(numbers: &[u64], blocks: &[Block]) -> Result<(), Failure> {
+    let is_missing = |&(at, &number): &(usize, &u64)| {
+        blocks.get(at).is_none_or(|block| block.id.number != number)
+    };
+    numbers
+        .iter()
+        .enumerate()
+        .find(is_missing)
+        .map_or(Ok(()), |(_, &number)| Err(Failure::lacks_block(number)))
 }
 
 fn expect_number(block: Block, number: u64) -> Result<Block, Failure> {
@@ -258,6 +268,10 @@ fn expect_number(block: Block, number: u64) -> Result<Block, Failure> {
 
 #[async_trait]
 impl Reader for Verified {
+    fn reads_every_block(&self) -> bool {
+        true
+    }
+
     fn stride(&self) -> (u64, usize) {
         (self.0.stride.load(Relaxed), self.0.rpc.settings.capacity)
     }
@@ -287,11 +301,11 @@ impl Reader for Verified {
         } else if shared.is_too_heavy(numbers.len(), numbers.len()) {
             return Ok(None);
         } else {
-            self.whole(&numbers).await?
+            self.whole_unless_skipped(&numbers).await?
         };
-        if let Some(pair) =
-            blocks.windows(2).find(|pair| pair[1].parent.as_ref() != Some(&pair[0].id))
-        {
+        if let Some(pair) = blocks.windows(2).find(|pair| {
+            pair[1].parent.as_ref().is_none_or(|parent| parent.hash != pair[0].id.hash)
+        }) {
             return Err(invalid(pair[1].id.number)("its parent is not the block before it".into()));
         }
         let fitting = (PIECE_BYTES * numbers.len() / bytes.max(1)) as u64;

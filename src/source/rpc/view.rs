@@ -6,7 +6,7 @@ use super::{
     Rpc,
     answers::Answer,
     client::{Call, SendOptions},
-    errors::Action,
+    errors::{Action, RpcError},
     hex,
 };
 use crate::{
@@ -14,25 +14,50 @@ use crate::{
     support::json::unquote,
 };
 
+/// An account with no code, so that a call to it needs only the block's state.
+const NO_CONTRACT: &str = "0x000000000000000000000000000000000000dead";
+
 pub async fn call(rpc: &Rpc, calls: &[ViewCall]) -> Result<Vec<Option<String>>, Failure> {
-    let request = |call: &ViewCall| {
-        // By its hash, so that a node on another branch cannot answer for an unfinalized block.
-        let block = if call.is_final {
-            json!(hex(call.block.number))
-        } else {
-            json!({"blockHash": call.block.hash})
-        };
-        Call { method: "eth_call", params: json!([{"to": call.to, "data": call.data}, block]) }
+    let options = SendOptions::history(calls.first().map_or(0, |call| call.block.number));
+    let requests: Vec<_> = calls.iter().map(|call| request(call, &call.to)).collect();
+    let mut results = vec![];
+    for (call, answer) in calls.iter().zip(rpc.client.send(&requests, options).await?) {
+        results.push(match answer {
+            Err(error) if is_unclear(&error) => ask_again(rpc, call, options).await?,
+            answer => result(answer)?,
+        });
+    }
+    Ok(results)
+}
+
+fn request(call: &ViewCall, to: &str) -> Call {
+    // By its hash, so that a node on another branch cannot answer for an unfinalized block.
+    let block = if call.is_final {
+        json!(hex(call.block.number))
+    } else {
+        json!({"blockHash": call.block.hash})
     };
-    rpc.client
-        .send(
-            &calls.iter().map(request).collect::<Vec<_>>(),
-            SendOptions::history(calls.first().map_or(0, |call| call.block.number)),
-        )
-        .await?
-        .into_iter()
-        .map(result)
-        .collect()
+    Call { method: "eth_call", params: json!([{"to": to, "data": call.data}, block]) }
+}
+
+fn is_unclear(error: &RpcError) -> bool {
+    error.action != Action::Reverted && !error.blames_the_node()
+}
+
+/// No list has every wording. A failure is the callee's if it repeats right after the node has made
+/// another call in the same block.
+async fn ask_again(
+    rpc: &Rpc,
+    call: &ViewCall,
+    options: SendOptions,
+) -> Result<Option<String>, Failure> {
+    let requests = [request(call, NO_CONTRACT), request(call, &call.to)];
+    let mut answers = rpc.client.send(&requests, options).await?;
+    result(answers.remove(0))?;
+    match answers.remove(0) {
+        Err(error) if is_unclear(&error) => Ok(None),
+        answer => result(answer),
+    }
 }
 
 fn result(answer: Answer) -> Result<Option<String>, Failure> {

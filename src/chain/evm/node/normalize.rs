@@ -57,9 +57,7 @@ pub fn write_block(
     block: &NodeBlock<'_>,
 ) -> Result<Vec<Sent>, String> {
     write_header(out, query, &block.header)?;
-    let (with_transactions, with_logs) = (query.brings(TRANSACTIONS), query.brings(LOGS));
-    let (mut sent, mut logs) = (vec![], 0);
-    let mut loose = block.loose_logs.iter().filter(|_| with_logs).peekable();
+    let (with_transactions, mut sent) = (query.brings(TRANSACTIONS), vec![]);
     for (position, transaction) in block.transactions.iter().enumerate() {
         let index = if block.renumbered {
             position.to_string()
@@ -67,42 +65,40 @@ pub fn write_block(
             transaction.fields.need("transactionIndex")?.to_owned()
         };
         if with_transactions {
-            write_transaction(
-                &mut out.add(TRANSACTIONS),
-                query.fields[TRANSACTIONS],
-                transaction,
-                &index,
-            )?;
-        }
-        for log in
-            transaction.receipt.iter().flat_map(|receipt| &receipt.list).filter(|_| with_logs)
-        {
-            let index_of = |log: &Log<'_>| quantity(log.log_index).ok();
-            while let Some(earlier) = loose.next_if(|loose| index_of(loose) < index_of(log)) {
-                write_loose_log(out, earlier)?;
+            let mut item = out.add(TRANSACTIONS);
+            for field in query.fields[TRANSACTIONS].iter() {
+                write_field(&mut item, field, transaction, &index)
+                    .or_else(|why| item.refuse(field, why))?;
             }
-            let renumbered = (block.family == Family::Stable).then(|| logs.to_string());
-            // The transaction's own hash and index are the ones that a root covers.
-            write_log(
-                out,
-                log,
-                renumbered.as_deref().unwrap_or(log.log_index),
-                &index,
-                transaction.hash(),
-            )?;
-            logs += 1;
         }
         let lower = |name| transaction.fields.plain(name).map(str::to_ascii_lowercase);
         let (hash, from) =
             (transaction.hash().to_ascii_lowercase(), lower("from").unwrap_or_default());
         sent.push(Sent { index, hash, from, to: lower("to"), is_system: transaction.is_system });
     }
-    loose.try_for_each(|log| write_loose_log(out, log))?;
+    if query.brings(LOGS) {
+        write_logs(out, block, &sent)?;
+    }
     Ok(sent)
 }
 
-fn write_loose_log(out: &mut BlockBuilder, log: &Log<'_>) -> Result<(), String> {
-    write_log(out, log, log.log_index, log.transaction_index, log.transaction_hash)
+fn write_logs(out: &mut BlockBuilder, block: &NodeBlock<'_>, sent: &[Sent]) -> Result<(), String> {
+    // The transaction's own hash and index are the ones that a root covers.
+    let in_receipts = block.transactions.iter().zip(sent).flat_map(|(transaction, sent)| {
+        let logs = transaction.receipt.iter().flat_map(|receipt| &receipt.list);
+        logs.map(|log| (log, sent.index.as_str(), transaction.hash()))
+    });
+    let loose =
+        block.loose_logs.iter().map(|log| (log, log.transaction_index, log.transaction_hash));
+    let mut logs: Vec<_> = in_receipts.chain(loose).collect();
+    let renumbers = block.family == Family::Stable || block.counts_logs_per_transaction();
+    if !renumbers {
+        logs.sort_by_cached_key(|(log, ..)| quantity(log.log_index).ok());
+    }
+    logs.into_iter().enumerate().try_for_each(|(place, (log, transaction, hash))| {
+        let renumbered = renumbers.then(|| place.to_string());
+        write_log(out, log, renumbered.as_deref().unwrap_or(log.log_index), transaction, hash)
+    })
 }
 
 pub fn write_log(
@@ -112,65 +108,60 @@ pub fn write_log(
     transaction_index: &str,
     transaction_hash: &str,
 ) -> Result<(), String> {
-    let [fields @ .., topic0] = *LOG_FIELDS;
+    let ([fields @ .., topic0], mut item) = (*LOG_FIELDS, out.add(LOGS));
     if log.topics.len() > 4 || log.removed == Some(true) {
-        return Err("a log is marked as removed, or has more than four topics".into());
+        let [.., data] = fields;
+        item.refuse(data, "a log is marked as removed, or has more than four topics".into())?;
     }
-    let mut item = out.add(LOGS);
     let values =
         fields.into_iter().zip([index, transaction_index, transaction_hash, log.address, log.data]);
     values
-        .chain((topic0..).zip(log.topics.iter().copied()))
+        .chain((topic0..topic0 + 4).zip(log.topics.iter().copied()))
         .try_for_each(|(field, value)| item.set(field, value))
 }
 
-fn write_transaction(
+fn write_field(
     item: &mut ItemWriter<'_>,
-    wanted: Fields,
+    field: usize,
     transaction: &Transaction<'_>,
     index: &str,
 ) -> Result<(), String> {
     let sent = &transaction.fields;
-    for field in wanted.iter() {
-        let name = EVM.kinds[TRANSACTIONS].fields[field].name.as_str();
-        let owned;
-        let json = match name {
-            _ if FROM_RECEIPT.contains(field) => {
-                transaction.receipt.as_ref().and_then(|receipt| receipt.fields.raw(name))
-            }
-            "transactionIndex" => Some(index),
-            "sighash" => sent.plain("input").and_then(sighash),
-            "chainId" => {
-                sent.plain(name).filter(|id| quantity(id).is_ok_and(|id| id < MAX_CHAIN_ID))
-            }
-            "accessList" | "authorizationList" if sent.raw(name).is_some() => {
-                owned = match name {
-                    "accessList" => serde_json::json!(transaction::access_list(sent)?).to_string(),
-                    _ => serde_json::json!(transaction::authorizations(sent)?).to_string(),
-                };
-                Some(owned.as_str())
-            }
-            "calls"
-            | "signature"
-            | "aaAuthorizationList"
-            | "keyAuthorization"
-            | "feePayerV"
-            | "feePayerR"
-            | "feePayerS" => {
-                let value = if transaction::type_of(sent)? == tempo::TYPE {
-                    tempo::normalize(sent, name)?
-                } else {
-                    None
-                };
-                let Some(value) = value else { continue };
-                owned = value.to_string();
-                Some(owned.as_str())
-            }
-            _ => sent.raw(name),
-        };
-        json.map_or(Ok(()), |json| item.set_json(field, json))?;
-    }
-    Ok(())
+    let name = EVM.kinds[TRANSACTIONS].fields[field].name.as_str();
+    let owned;
+    let json = match name {
+        _ if FROM_RECEIPT.contains(field) => {
+            transaction.receipt.as_ref().and_then(|receipt| receipt.fields.raw(name))
+        }
+        "transactionIndex" => Some(index),
+        "sighash" => sent.plain("input").and_then(sighash),
+        "chainId" => sent.plain(name).filter(|id| quantity(id).is_ok_and(|id| id < MAX_CHAIN_ID)),
+        "accessList" | "authorizationList" if sent.raw(name).is_some() => {
+            owned = match name {
+                "accessList" => serde_json::json!(transaction::access_list(sent)?).to_string(),
+                _ => serde_json::json!(transaction::authorizations(sent)?).to_string(),
+            };
+            Some(owned.as_str())
+        }
+        "calls"
+        | "signature"
+        | "aaAuthorizationList"
+        | "keyAuthorization"
+        | "feePayerV"
+        | "feePayerR"
+        | "feePayerS" => {
+            let value = if transaction::type_of(sent)? == tempo::TYPE {
+                tempo::normalize(sent, name)?
+            } else {
+                None
+            };
+            let Some(value) = value else { return Ok(()) };
+            owned = value.to_string();
+            Some(owned.as_str())
+        }
+        _ => sent.raw(name),
+    };
+    json.map_or(Ok(()), |json| item.set_json(field, json))
 }
 
 pub fn sighash(input: &str) -> Option<&str> {

@@ -61,6 +61,10 @@ pub fn check_bloom(
 }
 
 pub fn check_log_indexes(block: &NodeBlock<'_>) -> Outcome {
+    // Such logs are numbered by their places.
+    if block.family == Family::Stable || block.counts_logs_per_transaction() {
+        return Ok(());
+    }
     let logs = block.transactions.iter().flat_map(|transaction| {
         transaction
             .receipt
@@ -68,7 +72,7 @@ pub fn check_log_indexes(block: &NodeBlock<'_>) -> Outcome {
             .flat_map(|receipt| &receipt.list)
             .map(|log| (log, transaction.is_system))
     });
-    for (due, (log, is_system)) in logs.enumerate().filter(|_| block.family != Family::Stable) {
+    for (due, (log, is_system)) in logs.enumerate() {
         if !is_system && quantity(log.log_index)? != due as u64 {
             return Err(format!("log {due} of the block has the index {:.20}", log.log_index));
         }

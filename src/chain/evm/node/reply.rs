@@ -26,20 +26,29 @@ pub(super) const ZERO_ADDRESS: &str = "0x000000000000000000000000000000000000000
 #[derive(Debug, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Log<'a> {
+    #[serde(default, deserialize_with = "or_empty")]
     pub address: &'a str,
+    #[serde(deserialize_with = "or_empty")]
     pub topics: Vec<&'a str>,
+    #[serde(default, deserialize_with = "or_empty")]
     pub data: &'a str,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "or_empty")]
     pub log_index: &'a str,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "or_empty")]
     pub transaction_index: &'a str,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "or_empty")]
     pub transaction_hash: &'a str,
-    #[serde(default)]
+    #[serde(default, deserialize_with = "or_empty")]
     pub block_number: &'a str,
     pub block_hash: Option<&'a str>,
     pub block_timestamp: Option<&'a RawValue>,
     pub removed: Option<bool>,
+}
+
+fn or_empty<'de, D: Deserializer<'de>, T: Deserialize<'de> + Default>(
+    deserializer: D,
+) -> Result<T, D::Error> {
+    Option::deserialize(deserializer).map(Option::unwrap_or_default)
 }
 
 /// An object whose one large list is parsed in the same pass as the rest.
@@ -186,6 +195,23 @@ impl<'a> NodeBlock<'a> {
         self.transactions
             .retain(|transaction| !repair.phantoms.iter().any(|hash| transaction.hash() == hash));
         (self.renumbered, self.leaked_bloom) = (!repair.phantoms.is_empty(), repair.leaked_bloom);
+    }
+
+    /// Whether the indexes of logs start anew in each transaction, and so repeat in the block.
+    pub fn counts_logs_per_transaction(&self) -> bool {
+        let receipts = self.transactions.iter().flat_map(|transaction| &transaction.receipt);
+        let mut lists = receipts.map(|receipt| &receipt.list).filter(|logs| !logs.is_empty());
+        let index = |log: &Log<'_>| quantity(log.log_index).ok();
+        let start = lists.clone().next().and_then(|logs| index(&logs[0])).filter(|&at| at <= 1);
+        start.is_some_and(|start| {
+            lists.clone().nth(1).is_some()
+                && lists
+                    .all(|logs| logs.iter().zip(start..).all(|(log, at)| index(log) == Some(at)))
+        })
+    }
+
+    pub fn has_logs(&self) -> bool {
+        self.transactions.iter().flat_map(|it| &it.receipt).any(|receipt| !receipt.list.is_empty())
     }
 
     /// The hashes of the transactions that have no receipt.

@@ -16,6 +16,17 @@ pub enum Unproven {
 }
 
 impl Unproven {
+    /// Why a manifest that stores transactions stops at an unknown type, and how it can go on.
+    pub fn refusal(self) -> Option<String> {
+        let Self::UnknownType(kind) = self else { return None };
+        Some(format!(
+            "transactions of type {kind:#x} are not known to this squid, so those of a block that \
+             has one are unproven, and the manifest stores transactions: upgrade squid, or take \
+             them on trust with `rpc: {{verifyTxRoot: false, verifyTxSender: false}}` on the \
+             source"
+        ))
+    }
+
     /// Whether the receipts root proved the logs' content all the same.
     pub fn spares_logs(self) -> bool {
         matches!(self, Self::UnknownType(_))

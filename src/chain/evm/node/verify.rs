@@ -33,9 +33,17 @@ pub fn verify(block: &NodeBlock<'_>, checks: Checks) -> Result<Vec<Unproven>, St
                 receipts::check_bloom(block, |receipt| bloom::read(&receipt.fields))
                     .map(|()| vec![])
             }
-            _ => prove(block, check).and_then(|gaps| confirm_types(block, &gaps).map(|()| gaps)),
+            _ => prove(block, check),
         };
-        unproven.extend(outcome.map_err(|why| failed(check, &why))?);
+        let gaps = outcome.map_err(|why| failed(check, &why))?;
+        // A block is read without its receipts only for the sake of its transactions.
+        if let Some(refusal) =
+            gaps.iter().find_map(|gap| gap.refusal()).filter(|_| !block.has_receipts)
+        {
+            return Err(format!("{} failed: {refusal}", check.setting()));
+        }
+        confirm_types(block, &gaps).map_err(|why| failed(check, &why))?;
+        unproven.extend(gaps);
     }
     Ok(unproven.into_iter().unique().collect())
 }
