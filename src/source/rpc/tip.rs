@@ -77,6 +77,10 @@ impl Tip {
         }
     }
 
+    pub fn is_done(&self) -> bool {
+        self.next > self.last && self.pieces.is_empty()
+    }
+
     fn saw(&mut self, Sighting { head, block }: Sighting) -> Option<News> {
         self.head = Some(head.number);
         let is_idle = self.pieces.is_empty();
