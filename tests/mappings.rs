@@ -255,5 +255,5 @@ fn entities_and_their_journal_can_be_published() {
     project.run("migrate").succeeds();
     let keyless = "select count(*), count(*) filter (where not exists (select from pg_index where indrelid = c.oid and indisprimary))
         from pg_class c where relkind = 'r' and relnamespace = 'public'::regnamespace";
-    assert_eq!(project.rows(keyless), ["7|0"]);
+    assert_eq!(project.rows(keyless), ["8|0"]);
 }

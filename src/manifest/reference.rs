@@ -137,5 +137,5 @@ fn the_manifest_pages_example_is_valid() {
         .unwrap();
     let manifest = Manifest::load(&folder.path().join("squid.yaml")).unwrap();
     let chain = manifest.chain(None).unwrap();
-    assert_eq!((chain.sources().unwrap().len(), chain.plan().unwrap().tables.len()), (2, 4));
+    assert_eq!((chain.sources().unwrap().len(), chain.plan().unwrap().tables.len()), (2, 5));
 }

@@ -28,6 +28,25 @@ fn two_chains(eth: &str, base: &str) -> (Project, Chain) {
 }
 
 #[test]
+fn an_index_above_31_bits_is_served_filtered_and_paged() {
+    let (project, _) = indexed(&manifest(&[TRANSFERS]), &["process"]);
+    project.rows("alter table transfers alter log_index type bigint using log_index + 3000000000");
+    let api = Api::start(&project, "serve");
+    let rows = api.field("transfers(where: {logIndex_eq: 3000000001}, limit: 1) { id logIndex }");
+    assert_eq!(rows[0]["logIndex"], 3_000_000_001u64);
+    assert_eq!(
+        api.field(&format!("transferById(id: {}) {{ id logIndex }}", rows[0]["id"])),
+        rows[0]
+    );
+    let page = |after: &Value| {
+        api.field(&format!("transfersConnection(orderBy: logIndex_DESC, first: 1, after: {after}) {{ edges {{ cursor }} }}"))["edges"][0]["cursor"].take()
+    };
+    let first = page(&Value::Null);
+    assert!(page(&first).as_str().is_some_and(|second| first != second));
+    api.refuses("{ squidMisfits { id } }", Value::Null, "squidMisfits");
+}
+
+#[test]
 fn an_event_table_equals_the_chain_and_takes_checksummed_addresses() {
     let (project, chain) = indexed(&manifest(&[TRANSFERS]), &["process"]);
     let api = Api::start(&project, "serve");
