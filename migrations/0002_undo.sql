@@ -117,7 +117,7 @@ declare
 begin
     for name in select distinct entity from squid_undo u where u.id > entry loop
         return query execute format(
-            'select $2, key::text, to_jsonb(image::%1$I.%2$I)::text, (select to_jsonb(squid_row.*)::text from %1$I.%2$I squid_row where id = key)
+            'select $2, key::text, to_jsonb(image::%1$I.%2$I)::text, (select to_jsonb(squid_row.*)::text from %1$I.%2$I squid_row where squid_row.id = e.key)
             from (select distinct on (key) key, image from squid_undo where id > $1 and entity = $2 order by key, id) e',
             current_schema(), name
         ) using entry, name;

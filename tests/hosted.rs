@@ -332,7 +332,6 @@ fn an_unknown_transaction_type_stops_only_a_manifest_that_stores_transactions() 
 }
 
 #[test]
-#[ignore = "a rollback to block 0 keeps the hash of a final block 0"]
 fn the_remedy_for_a_fresh_start_works_where_only_the_genesis_was_final() {
     start_over(5);
 }

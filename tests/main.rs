@@ -15,6 +15,7 @@ mod fuel;
 mod hosted;
 mod layers;
 mod manifest;
+mod mapping_checks;
 mod mappings;
 mod migrate;
 mod misfits;

@@ -7,7 +7,7 @@ use crate::{
     support::{BALANCES, Project, TRANSFERS, manifest},
 };
 
-fn project(schema: &str, mapping: &str, chain: &Chain) -> (Project, Server) {
+pub fn project(schema: &str, mapping: &str, chain: &Chain) -> (Project, Server) {
     let project = Project::new(&format!(
         "entities: schema.graphql\n{}",
         manifest(&[TRANSFERS, "mappings: [m.sql]"])
@@ -17,7 +17,7 @@ fn project(schema: &str, mapping: &str, chain: &Chain) -> (Project, Server) {
     (project, portal)
 }
 
-fn mine_values(chain: &Chain, values: &[u64]) {
+pub fn mine_values(chain: &Chain, values: &[u64]) {
     chain.mine_logs(
         values.iter().map(|&value| transfer(TOKEN, holder(1), holder(2), U256::from(value))),
     );
@@ -33,7 +33,10 @@ fn additions_to_one_key_all_count_and_final_blocks_leave_no_journal() {
         .set("PORTAL_URL", &portal.url)
         .index(&chain);
     assert_eq!(project.rows(Project::BALANCE_ROWS), chain.balances());
-    assert_eq!(project.rows("select is_called from squid_undo_id_seq"), ["f"]);
+    assert_eq!(
+        project.rows("select pg_relation_size('squid_undo_steps'), count(*) from squid_undo"),
+        ["0|0"]
+    );
 }
 
 #[test]
@@ -48,7 +51,7 @@ fn a_fork_in_the_middle_of_a_fetched_batch_is_undone_exactly() {
         assert_eq!(project.rows(Project::BALANCE_ROWS), chain.balances());
     }
     project.wait_for_head("eth", chain.mine(1).finalize().mine(1));
-    let stale = "select count(*) from squid_undo, eth_processor.squid_status where block <= finalized_height";
+    let stale = "select count(*) from squid_undo_steps, eth_processor.squid_status where last <= finalized_height";
     assert_eq!(project.rows(stale), ["0"]);
 }
 
@@ -255,5 +258,5 @@ fn entities_and_their_journal_can_be_published() {
     project.run("migrate").succeeds();
     let keyless = "select count(*), count(*) filter (where not exists (select from pg_index where indrelid = c.oid and indisprimary))
         from pg_class c where relkind = 'r' and relnamespace = 'public'::regnamespace";
-    assert_eq!(project.rows(keyless), ["8|0"]);
+    assert_eq!(project.rows(keyless), ["9|0"]);
 }

@@ -239,7 +239,7 @@ fn a_deadlock_with_a_reader_does_not_end_a_migration() {
     indexed.waits_for("relation");
     // On a very busy machine, the migration's one look for a deadlock comes too early, and this
     // side loses.
-    drop(project.try_rows("lock table squid_undo"));
+    drop(project.try_rows("lock table squid_undo_turn"));
     project.rows("rollback");
     migration.wait().succeeds();
     assert_eq!(project.rows("select distinct note from balance"), ["∅"]);

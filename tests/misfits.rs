@@ -9,7 +9,8 @@ use crate::{
     support::{Project, TRANSFERS, manifest},
 };
 
-const KEPT: &str = "select block_number, table_name, position from squid_misfits order by 1, 2, 3";
+const KEPT: &str =
+    "select block_number, table_name, position from eth_processor.squid_misfits order by 1, 2, 3";
 
 fn short(token: Address) -> Log {
     Log { data: [7].into(), ..transfer(token, holder(1), holder(2), U256::ONE) }
@@ -32,7 +33,7 @@ fn a_named_contracts_misfit_is_kept_and_undone_but_no_look_alike() {
     assert_eq!(project.rows(KEPT), ["1|transfers|[1]", "2|transfers|[0]"]);
     project.wait_for_head("eth", chain.reorg(1));
     assert_eq!(
-        project.rows("select item, address, topics ->> 2, data, reason <> '' from squid_misfits"),
+        project.rows("select item, address, topics ->> 2, data, reason <> '' from eth_processor.squid_misfits"),
         [format!("log|{TOKEN:#x}|{}|0x07|t", holder(2).into_word())]
     );
 }

@@ -118,8 +118,8 @@ fn undo_is_decided_per_chain_so_a_backfill_keeps_an_account_that_the_tip_orphans
     all.chains[1].mine_logs([transfer(TOKEN, holder(2), holder(3), U256::from(5))]).finalize();
     all.follow(1);
     assert_eq!(
-        all.project.rows("select distinct chain from squid_undo where block is not null"),
-        ["c0"]
+        all.project.rows("select state_schema from squid_undo_steps where not is_final"),
+        ["c0_processor"]
     );
     all.orphan(0, 1);
     assert_eq!(all.project.rows(ACCOUNTS), ["2"]);
@@ -129,8 +129,8 @@ fn undo_is_decided_per_chain_so_a_backfill_keeps_an_account_that_the_tip_orphans
 #[test]
 fn an_account_stays_while_another_chain_refers_to_it_or_may_again() {
     let all = Chains::new("", &["", ""]);
-    let mapping = r#"insert into account select "to" from batch_transfers where not exists (select from account where id = "to");
-        insert into balance select chain, chain, address, "to", value from batch_transfers
+    let mapping = r#"insert into account select distinct "to" from batch_transfers where not exists (select from account where id = "to");
+        insert into balance select chain, chain, address, "to", value from batch_transfers order by block_number desc limit 1
         on conflict (id) do update set account_id = excluded.account_id"#;
     all.project.write("mappings/balances.sql", mapping);
     let _running = all.start();
@@ -145,16 +145,21 @@ fn an_account_stays_while_another_chain_refers_to_it_or_may_again() {
 }
 
 #[test]
-fn two_chains_may_not_change_one_row() {
+fn chains_that_change_one_row_reorg_exactly() {
     let all = Chains::new("", &["", ""]);
     all.project.edit("mappings/balances.sql", "concat_ws('-', chain, address, holder)", "holder");
-    let mut running = all.start();
+    let _running = all.start();
+    let balance =
+        || all.project.rows(&format!("select value from balance where id = '{:#x}'", holder(2)));
     all.pay(0, 1, 2);
-    all.chains[1].mine_logs([transfer(TOKEN, holder(2), holder(3), U256::from(5))]);
-    let words = format!("chains c0 and c1 both change the row '{:#x}' of table balance", holder(2));
-    running.pop().unwrap().wait().fails(1, &["mappings/balances.sql:6", &words, "a row per chain"]);
-    all.assert_balances(0, "public");
-    assert!(all.project.run("status").stdout.contains("c1: mappings/balances.sql:6"));
+    all.pay(1, 3, 2);
+    all.pay(0, 1, 2);
+    all.pay(1, 2, 3);
+    assert_eq!(balance(), ["10"]);
+    all.orphan(0, 2);
+    assert_eq!(balance(), ["0"]);
+    all.orphan(1, 1);
+    assert_eq!(balance(), ["5"]);
 }
 
 #[test]

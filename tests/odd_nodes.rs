@@ -8,7 +8,7 @@ use parquet::{file::reader::SerializedFileReader, record::RowAccessor};
 
 use crate::{
     sim::{Call, Chain, Fault, Server, TOKEN, Transaction, holder, transfer},
-    support::{Project, TRANSFERS, manifest},
+    support::{BALANCES, Project, TRANSFERS, manifest},
 };
 
 const NO_PRESET: u64 = 424_242;
@@ -80,6 +80,23 @@ fn logs_counted_in_each_transaction_get_their_places_in_the_block() {
         project.index(&chain);
         assert_eq!(project.transfers(), chain.transfers());
     }
+}
+
+#[test]
+fn tables_and_batches_are_widened_for_an_index_above_31_bits() {
+    let chain = Chain::new(4);
+    chain.mine_with([sent(1)]).mine_with([]).mine_with([]);
+    let chain = chain.numbering_logs(|index, _| (3 << 30) + index);
+    let (project, _node) = project("rpc: {checkLogIndex: false}", &[TRANSFERS, BALANCES], &chain);
+    let manifest = fs::read_to_string(project.path("squid.yaml")).unwrap();
+    project.with_balances(&manifest).index(&chain);
+    // Few rows go inside a statement, and many by `COPY`.
+    for logs in [2, 400] {
+        project.index(chain.mine_with([sent(logs)]));
+    }
+    let indexes = "select count(*), min(log_index), max(log_index) from transfers";
+    assert_eq!(project.rows(indexes), [format!("403|0|{}", (3u64 << 30) + 399)]);
+    assert_eq!(project.rows(Project::BALANCE_ROWS), chain.balances());
 }
 
 #[test]

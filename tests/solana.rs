@@ -247,7 +247,7 @@ fn an_idl_decodes_calls_and_both_kinds_of_event_and_counts_what_it_cannot() {
         |table: &str| metric(port, &format!("sqd_processor_misfits_total{{table=\"{table}\""));
     // An item counts once, however many tables it was meant for.
     assert_eq!(["dex_bid", "tries", "dex_filled"].map(misfits), [Some(1.0); 3]);
-    let kept = "select table_name from squid_misfits where address <> '' and data <> '' order by 1";
+    let kept = "select table_name from eth_processor.squid_misfits where address <> '' and data <> '' order by 1";
     assert_eq!(project.rows(kept), ["dex_bid", "dex_filled", "tries"]);
     assert!(squid.log().contains("older than the program"));
     let probed = project.run("probe").succeeds().stdout;

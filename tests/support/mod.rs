@@ -92,9 +92,3 @@ pub fn metric(port: u16, series: &str) -> Option<f64> {
         .parse()
         .ok()
 }
-
-/// Says so past the test harness, which would hide a passing test's output.
-pub fn skipped(why: &str) {
-    let _ =
-        std::io::Write::write_all(&mut std::io::stderr(), format!("skipped: {why}\n").as_bytes());
-}

@@ -1,5 +1,7 @@
 //! A chain's state schema.
 
+use std::collections::BTreeSet;
+
 use anyhow::{Context, Result, bail};
 use itertools::Itertools;
 use sqlx::{AssertSqlSafe, Executor, PgConnection, Row, postgres::PgRow, raw_sql, types::Json};
@@ -41,6 +43,8 @@ pub struct State {
     pub holdings: Holdings,
     /// Of the stored mappings.
     pub inputs: Inputs,
+    /// The tables whose indexes are `bigint`. Only a writer looks.
+    pub widened: BTreeSet<String>,
 }
 
 impl State {
@@ -62,6 +66,7 @@ impl State {
             rows_written: 0,
             holdings: Holdings::default(),
             inputs: Inputs::default(),
+            widened: BTreeSet::new(),
         }
     }
 
@@ -203,6 +208,7 @@ impl State {
             trouble: row.try_get("trouble")?,
             rows_written: number(row, "rows_written")?.unwrap_or(0),
             inputs: Inputs::default(),
+            widened: BTreeSet::new(),
             holdings,
         })
     }

@@ -6,7 +6,13 @@ use anyhow::Result;
 use serde::Deserialize;
 use sqlx::{PgConnection, Row, types::Json};
 
-use crate::sink::postgres::connection::sql::{ident, query};
+use crate::{
+    chain::misfits::MISFITS,
+    sink::postgres::{
+        ChainSchemas,
+        connection::sql::{ident, query},
+    },
+};
 
 /// Tables by name.
 pub type Catalog = BTreeMap<String, Existing>;
@@ -41,6 +47,14 @@ pub async fn read(connection: &mut PgConnection, schema: &str) -> Result<Catalog
     let row =
         query(select).bind(schema).bind("^squid_.*_[0-9a-f]{8}$").fetch_one(connection).await?;
     Ok(row.try_get::<Json<_>, _>(0)?.0)
+}
+
+/// The data schema's tables, and the chain's misfits.
+pub async fn of_chain(connection: &mut PgConnection, schemas: &ChainSchemas) -> Result<Catalog> {
+    let mut catalog = read(connection, &schemas.schema).await?;
+    catalog.remove(MISFITS);
+    catalog.extend(read(connection, &schemas.state_schema).await?.remove_entry(MISFITS));
+    Ok(catalog)
 }
 
 /// `create schema if not exists` needs a privilege that the owner of an existing schema may lack.

@@ -43,12 +43,14 @@ pub fn create(target: &str, table: &Table) -> String {
     )
 }
 
-/// A table of the session alone, which each commit empties.
-pub fn create_scratch(name: &str, table: &Table) -> String {
+/// A table of the session alone, which each commit empties. It takes its types from `model`, which
+/// may have been widened.
+pub fn create_scratch(name: &str, model: &str, table: &Table) -> String {
     format!(
-        "create temp table if not exists {} ({}) on commit delete rows",
+        "create temp table if not exists {} on commit delete rows as select {} from {model} with \
+         no data",
         ident(name),
-        table.columns.iter().map(column).join(", ")
+        column_list(table)
     )
 }
 

@@ -85,17 +85,14 @@ async fn check(
         .collect_vec();
     let whole = changed_by(connection, replay, after, &[last]).await?;
     let chain = &replay.mapper.schemas.chain;
-    let split =
-        changed_by(connection, replay, after, &cuts).await.map_err(
-            |error| match MappingFailure::is(&error) {
-                true => anyhow!(
-                    "{}, when blocks {first} to {last} of chain {chain} come as several batches, \
-                     and not as one. {RULE}",
-                    describe(&error)
-                ),
-                false => error,
-            },
-        )?;
+    let split = changed_by(connection, replay, after, &cuts).await.map_err(|error| {
+        failed_when(
+            error,
+            &format!(
+                "blocks {first} to {last} of chain {chain} come as several batches, and not as one"
+            ),
+        )
+    })?;
     let Some(((entity, id), column, [one, other])) =
         first_difference(connection, &whole, &split).await?
     else {
@@ -109,6 +106,14 @@ async fn check(
         excerpt(&one),
         excerpt(&other),
     )
+}
+
+/// Explains the failure of a mapping that passed in other batches.
+pub fn failed_when(error: anyhow::Error, circumstance: &str) -> anyhow::Error {
+    match MappingFailure::is(&error) {
+        true => anyhow!("{}, when {circumstance}. {RULE}", describe(&error)),
+        false => error,
+    }
 }
 
 /// What batches that end at these blocks write.

@@ -7,6 +7,7 @@ use itertools::Itertools;
 use sqlx::{PgConnection, Row};
 
 use super::{
+    independence::failed_when,
     mapper::Mapper,
     replay::{Replay, Span},
     script::Script,
@@ -179,7 +180,10 @@ pub async fn run_step(
         script.push(step(&state.schemas, span, rows as usize, is_final));
         replay.push(&mut script, span);
     }
-    script.run(connection).await.map(drop)
+    let (first, last, chain) = (span.first(), span.last, &state.schemas.chain);
+    let circumstance =
+        format!("blocks {first} to {last} of chain {chain} are run again as one batch");
+    script.run(connection).await.map(drop).map_err(|error| failed_when(error, &circumstance))
 }
 
 /// For entities that are about to be replaced.

@@ -54,7 +54,7 @@ impl<'a> Mapper<'a> {
             format!(
                 "drop table if exists pg_temp.{}; {}",
                 ident(&name),
-                table_ddl::create_scratch(&name, table)
+                table_ddl::create_scratch(&name, &ident(&table.name), table)
             )
         });
         let (tables, functions) =

@@ -10,7 +10,7 @@ use crate::{
     sink::{
         describe,
         postgres::{
-            connection::sql::{self, query, run},
+            connection::sql::{self, qualified, query, run},
             ddl::{entity_ddl, table_ddl},
         },
     },
@@ -29,7 +29,7 @@ impl Mapper<'_> {
             .definition
             .tables
             .iter()
-            .map(|table| table_ddl::create_scratch(&table.name, table));
+            .map(|table| table_ddl::create(&qualified("pg_temp", &table.name), table));
         run(
             connection,
             format!("savepoint trial; {}", stand_ins.into_iter().chain(own).join("; ")),

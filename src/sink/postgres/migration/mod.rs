@@ -162,7 +162,7 @@ impl<'a> Draft<'a> {
                 wanted.kind
             );
         }
-        let catalog = catalog::read(connection, &schemas.schema).await?;
+        let catalog = catalog::of_chain(connection, schemas).await?;
         let (before, steps, emptied) = (state.clone(), vec![], vec![]);
         let mut draft = Self {
             inputs: Inputs::of(connection, wanted).await?,
@@ -191,6 +191,7 @@ impl<'a> Draft<'a> {
         }
         draft.shape_tables(connection).await?;
         draft.match_rows();
+        draft.forget_misfits_of_emptied_tables();
         draft.shape_entities(connection).await?;
         draft.compare_indexes();
         Ok(draft)

@@ -5,11 +5,14 @@ use itertools::Itertools;
 
 use super::{Draft, Risk};
 use crate::{
-    chain::{Coverage, evm::CONTRACT},
+    chain::{Coverage, evm::CONTRACT, misfits::MISFITS},
     model::BlockRange,
     sink::{
         holdings::{Difference, Excess},
-        postgres::{connection::sql::literal, write::gaps},
+        postgres::{
+            connection::sql::{literal, text_array},
+            write::gaps,
+        },
     },
     support::json::excerpt,
 };
@@ -29,13 +32,14 @@ impl Draft<'_> {
     fn delete(&mut self, excess: &Excess) {
         let (schemas, from, to) = (&self.state.schemas, excess.range.from, excess.range.last());
         let contracts = excess.contracts.as_ref().and_then(|contracts| contracts.values());
-        let only = contracts.map(|list| {
-            format!(" and {CONTRACT} in ({})", list.iter().map(|one| literal(one)).join(", "))
-        });
+        let list = contracts.map(|list| list.iter().map(|one| literal(one)).join(", "));
+        let only = |column: &str| {
+            list.as_ref().map(|list| format!(" and {column} in ({list})")).unwrap_or_default()
+        };
         let rows = format!(
             "chain = {} and block_number between {from} and {to}{}",
             literal(&schemas.chain),
-            only.unwrap_or_default()
+            only(CONTRACT)
         );
         let tables = self
             .state
@@ -44,10 +48,12 @@ impl Draft<'_> {
             .filter(|table| excess.is_in(table))
             .map(|table| &table.name)
             .collect_vec();
-        let sql = tables
+        let mut sql = tables
             .iter()
             .map(|table| format!("delete from {} where {rows}", schemas.table(table)))
-            .collect();
+            .collect_vec();
+        let same_rows = format!("block_number between {from} and {to}{}", only("address"));
+        sql.extend(self.deletion_of_misfits(tables.iter().copied(), &same_rows));
         let whose =
             contracts.map(|list| format!(" of {}", excerpt(&list.join(", ")))).unwrap_or_default();
         let words = format!(
@@ -62,6 +68,25 @@ impl Draft<'_> {
             .iter()
             .any(|part| part.table == excess.table && self.inputs.need(part));
         self.rewinds = true;
+    }
+
+    pub(super) fn forget_misfits_of_emptied_tables(&mut self) {
+        let deletion =
+            self.deletion_of_misfits(self.emptied.iter().map(|table| &table.name), "true");
+        if let Some(step) = self.steps.last_mut().filter(|_| !self.emptied.is_empty()) {
+            step.sql.extend(deletion);
+        }
+    }
+
+    fn deletion_of_misfits<'t>(
+        &self,
+        tables: impl Iterator<Item = &'t String>,
+        condition: &str,
+    ) -> Option<String> {
+        let (misfits, tables) = (self.state.schemas.table(MISFITS), text_array(tables));
+        self.catalog.contains_key(MISFITS).then(|| {
+            format!("delete from {misfits} where table_name = any ({tables}) and {condition}")
+        })
     }
 
     fn retire(&mut self, leaving: Vec<Coverage>) {

@@ -144,7 +144,7 @@ impl Draft<'_> {
 
     fn empty(&mut self, table: &Table) {
         self.state.holdings.forget(table);
-        self.emptied.push(table.clone());
+        self.emptied.extend((!table.holds_misfits()).then(|| table.clone()));
     }
 
     /// What an existing table is for, if it cannot be the wanted one.
@@ -159,7 +159,7 @@ impl Draft<'_> {
             }
         }
         let fits = table.columns.iter().all(|column| match existing.columns.get(&column.name) {
-            Some((ty, _)) => ty == type_name(column.ty),
+            Some((ty, _)) => ty == type_name(column.ty) || (column.is_position() && ty == "bigint"),
             None => column.nullable,
         });
         let needs_more = existing

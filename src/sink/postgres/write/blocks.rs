@@ -136,7 +136,7 @@ impl<'a> Blocks<'a> {
             }
             script.run(connection).await?;
             for target in [target].into_iter().chain(batch) {
-                copy(connection, &target, table, at, self.0).await?;
+                copy(connection, &target, state, at, self.0).await?;
             }
         }
         Ok(())

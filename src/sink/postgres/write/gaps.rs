@@ -38,12 +38,12 @@ pub async fn fill(
             .bind(signed(state.gap_height).unwrap_or(-1))
             .bind(signed(last));
         if neighbours.persistent(false).fetch_optional(&mut *connection).await?.is_none() {
-            copy(connection, &target, table, at, batch).await?;
+            copy(connection, &target, state, at, batch).await?;
             continue;
         }
         let scratch = own_name("gap", &table.name);
-        run(connection, create_scratch(&scratch, table)).await?;
-        copy(connection, &scratch, table, at, batch).await?;
+        run(connection, create_scratch(&scratch, &target, table)).await?;
+        copy(connection, &scratch, state, at, batch).await?;
         run(connection, merge(&scratch, &target, table)).await?;
     }
     Ok(())

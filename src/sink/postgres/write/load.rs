@@ -1,6 +1,8 @@
 //! Sends rows: many by binary `COPY`, and a few inside a statement, which costs no round trip of
 //! its own.
 
+use std::borrow::Cow;
+
 use itertools::Itertools;
 use sqlx::PgConnection;
 
@@ -9,7 +11,7 @@ use crate::{
         BlockRows,
         table::{Cell, Table},
     },
-    sink::postgres::{connection::sql::literal, ddl::table_ddl::column_list},
+    sink::postgres::{State, connection::sql::literal, ddl::table_ddl::column_list},
 };
 
 const HEADER: &[u8] = b"PGCOPY\n\xff\r\n\0\0\0\0\0\0\0\0\0";
@@ -20,10 +22,11 @@ const MESSAGE_BYTES: usize = 64 << 10;
 pub async fn copy(
     connection: &mut PgConnection,
     target: &str,
-    table: &Table,
+    state: &State,
     at: usize,
     batch: &[&BlockRows],
 ) -> sqlx::Result<()> {
+    let table = &state.holdings.definition.tables[at];
     if !has_rows(at, batch) {
         return Ok(());
     }
@@ -32,7 +35,11 @@ pub async fn copy(
         .await?;
     let mut message = HEADER.to_vec();
     for part in batch {
-        for piece in part.rows[at].open().as_bytes().chunks(MESSAGE_BYTES) {
+        let mut rows = part.rows[at].open();
+        if state.widened.contains(&table.name) {
+            rows = Cow::Owned(rows.widened(table));
+        }
+        for piece in rows.as_bytes().chunks(MESSAGE_BYTES) {
             message.extend_from_slice(piece);
             if message.len() >= MESSAGE_BYTES {
                 stream.send(message.as_slice()).await?;

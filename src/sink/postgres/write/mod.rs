@@ -7,4 +7,5 @@ mod load;
 mod resume;
 pub mod rewind;
 mod transaction;
+mod widening;
 pub mod writer;

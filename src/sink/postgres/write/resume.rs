@@ -4,7 +4,7 @@ use anyhow::{Context, Result, ensure};
 use sqlx::PgConnection;
 use tracing::{info, warn};
 
-use super::{announced, transaction::Committer};
+use super::{announced, transaction::Committer, widening};
 use crate::{
     chain::plan_for_gaps,
     model::BlockRange,
@@ -46,13 +46,14 @@ impl Committer {
     async fn reload(&mut self, definition: &Definition) -> Result<()> {
         run(&mut self.connection, "discard temp").await?;
         let state = State::load(&mut self.connection, &self.state.schemas).await?;
-        let state = state.context("the chain's state has been dropped: start squid again")?;
+        let mut state = state.context("the chain's state has been dropped: start squid again")?;
         ensure!(
             state.holdings.definition == *definition,
             "chain {} has been migrated to another manifest, so this process stores nothing more: \
              start it with the new one",
             state.schemas.chain
         );
+        state.widened = widening::widened(&mut self.connection, &state).await?;
         Mapper::of(&state).prepare(&mut self.connection).await?;
         self.state = state;
         Ok(())

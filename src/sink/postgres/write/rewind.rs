@@ -96,7 +96,8 @@ async fn drop_above(
         .map(|stored| stored.number)
         .rfind(|&number| number <= block);
     unfinalized(connection, &state, stored.or(state.finalized_height)).await?;
-    if state.finalized_height > Some(block) {
+    // Block 0 is where a development chain differs once it has started over.
+    if state.finalized_height > Some(block) || (block == 0 && state.finalized_height == Some(0)) {
         finalized(connection, &mut state, block).await?;
     }
     if state.frozen {
@@ -108,7 +109,7 @@ async fn drop_above(
 
 async fn finalized(connection: &mut PgConnection, state: &mut State, block: u64) -> Result<()> {
     let (schemas, holdings) = (&state.schemas, &mut state.holdings);
-    let catalog = catalog::read(connection, &schemas.schema).await?;
+    let catalog = catalog::of_chain(connection, schemas).await?;
     let deletions = holdings
         .tables()
         .filter(|table| catalog.contains_key(&table.name))
@@ -127,7 +128,7 @@ async fn finalized(connection: &mut PgConnection, state: &mut State, block: u64)
             .collect();
     }
     state.gap_height = state.gap_height.map(|height| height.min(block));
-    state.identity.block.take_if(|known| known.number > block);
+    state.identity.block.take_if(|known| known.number > block || block == 0);
     state.identity.origin = None;
     state.frozen |= !holdings.definition.mappings.is_empty();
     Ok(())

@@ -8,7 +8,7 @@ use prometheus::IntCounter;
 use sqlx::PgConnection;
 use tokio::time::{Instant, sleep};
 
-use super::{blocks::Blocks, gaps, rewind};
+use super::{blocks::Blocks, gaps, rewind, widening};
 use crate::{
     model::BlockRows,
     sink::{
@@ -23,7 +23,7 @@ use crate::{
             mapping::{
                 blame::MappingFailure,
                 diagnosis::diagnose,
-                independence::Schedule,
+                independence::{self, Schedule},
                 journal::{self, Since},
                 mapper::Mapper,
                 replay::{Replay, Span},
@@ -88,6 +88,7 @@ impl Committer {
 
     /// If a mapping fails, the blocks before the failing one are stored all the same.
     pub async fn write(&mut self, batch: &[&BlockRows]) -> Result<()> {
+        widening::make_room(&mut self.connection, &self.state, batch).await?;
         let error = match self.write_whole(Blocks(batch)).await {
             Err(error) if MappingFailure::is(&error) => error,
             outcome => return outcome,
@@ -128,6 +129,7 @@ impl Committer {
     }
 
     pub async fn fill_gap(&mut self, batch: &[&BlockRows]) -> Result<()> {
+        widening::make_room(&mut self.connection, &self.state, batch).await?;
         self.transact(Work::Gap(Blocks(batch))).await?;
         self.state.gap_height =
             Blocks(batch).last().map(|block| block.number).or(self.state.gap_height);
@@ -148,7 +150,12 @@ impl Committer {
             && last_check.is_none_or(|at| at.elapsed() > TIP_CHECK.1)
         {
             self.unchecked = (0, Some(Instant::now()));
-            self.transact(Work::TipCheck).await?;
+            self.transact(Work::TipCheck).await.map_err(|error| {
+                independence::failed_when(
+                    error,
+                    "the last blocks come as one batch, though they passed one by one",
+                )
+            })?;
         }
         Ok(())
     }
@@ -182,7 +189,14 @@ impl Committer {
     /// begun or ended, or an index that needs its long form.
     async fn adjusts_to(&mut self, outcome: &Result<()>) -> Result<bool> {
         let Err(error) = outcome else { return Ok(false) };
-        let lacks_key = sql::complaint(error).is_some_and(|complaint| complaint.code() == "42P10");
+        let code = sql::complaint(error).map(|complaint| complaint.code());
+        let is_bad_copy = matches!(code, Some("08P01" | "22P03"));
+        if is_bad_copy
+            && widening::widened(&mut self.connection, &self.state).await? != self.state.widened
+        {
+            return Err(SinkError::Outdated.into());
+        }
+        let lacks_key = code == Some("42P10");
         if !(lacks_key
             || long_values::may_mend(error)
             || matches!(error.downcast_ref(), Some(SinkError::Outdated)))
