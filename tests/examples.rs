@@ -5,7 +5,7 @@ use alloy_primitives::{Address, I256, U256, address};
 use serde_json::{Value, json};
 
 use crate::{
-    sim::{Chain, Log, RUNTIME, Server, TOKEN, holder},
+    sim::{Chain, Log, RUNTIME, Server, TOKEN, holder, transfer},
     support::{HTTP, Process, Project, eventually, free_port},
 };
 
@@ -123,4 +123,23 @@ fn uniswap_prices_pools_by_their_tokens_decimals() {
     );
     example.project.assert_equals_clean_run(&[("eth", chain.reorg(2))]);
     example.assert_answers(pools, json!({"pools": [pool(Some("WETH"), Some("0.0004"), 2, 7)]}));
+}
+
+#[test]
+fn reads_keeps_balances_and_an_hourly_price() {
+    let (chain, word) = (Chain::new(1), |value: u64| U256::from(value).to_be_bytes_vec());
+    let token = address!("0xae7ab96520DE3A18E5e111B5EaAb095312D7fE84");
+    chain.set_view(token, "balanceOf(address)", word(12));
+    chain.set_view(
+        address!("0x5f4eC3Df9cbd43714FE2740f5E3616155c5b8419"),
+        "latestAnswer()",
+        word(34),
+    );
+    let example =
+        Example::run("reads", chain.mine_logs([transfer(token, holder(1), holder(2), U256::ONE)]));
+    let balance = json!({"blockNumber": 1, "balance": "12"});
+    example.assert_answers(
+        "{ balances { blockNumber balance } prices { answer } }",
+        json!({"balances": [balance, balance], "prices": [{"answer": "34"}]}),
+    );
 }

@@ -23,6 +23,7 @@ mod mocks;
 mod multichain;
 mod odd_nodes;
 mod portal;
+mod reads;
 mod replicas;
 mod rpc;
 mod run;

@@ -5,11 +5,17 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use itertools::Itertools;
 
-use super::{Announcer, Condition, Decoded, HEADER, Plan, Request};
+use super::{
+    Announcer, Condition, Decoded, HEADER, Plan, Request,
+    evm::read::{Interval, Occasion, Read, Trigger},
+};
 use crate::model::{BlockRange, table::Table};
 
 /// The `list` of a contract read.
-pub const READS: &str = "reads";
+const READS: &str = "reads";
+
+/// The filter of a read with arguments, which says when it is made and of what.
+const CALL: &str = "call";
 
 /// A request by its names, which outlive any one version of the program.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
@@ -21,7 +27,8 @@ pub struct Coverage {
     pub list: String,
     pub filters: BTreeMap<String, Condition>,
     pub relations: BTreeSet<String>,
-    /// The table and the column, or the path into one, that announce its contracts.
+    /// The table and the column, or the path into one, that announce its contracts. A read that is
+    /// `on` a table names no column.
     pub factory: Option<(String, String)>,
     pub range: BlockRange,
 }
@@ -36,13 +43,7 @@ impl Coverage {
             .chain(plan.raw.requests.iter().cloned());
         let decoded = plan.decoded.iter().map(|decoded| Self::decoded(plan, decoded));
         let reads = plan.reads.iter().flat_map(|read| {
-            read.announcers.iter().map(|&announcer| {
-                Self { list: READS.into(), ..Self::default() }.filling(
-                    plan,
-                    read.table,
-                    Some(announcer),
-                )
-            })
+            read.occasions.iter().map(|occasion| Self::read(plan, read, occasion))
         });
         raw.map(|request| Self::raw(plan, &request)).chain(decoded).chain(reads).collect()
     }
@@ -75,6 +76,32 @@ impl Coverage {
         request.filling(plan, decoded.table, decoded.follow.map(|follow| follow.factory))
     }
 
+    pub(super) fn read(plan: &Plan, read: &Read, occasion: &Occasion) -> Self {
+        let mut own = Self { list: READS.into(), range: occasion.range, ..Self::default() }
+            .filling(plan, read.table, None);
+        let trigger = match occasion.trigger {
+            Trigger::Mention(announcer) => return own.filling(plan, read.table, Some(announcer)),
+            Trigger::Row(table) => {
+                own.factory = Some((plan.tables[table].name.clone(), String::new()));
+                "row".into()
+            }
+            Trigger::Every(Interval::Blocks(blocks)) => format!("{blocks} blocks"),
+            Trigger::Every(Interval::Seconds(seconds)) => format!("{seconds} seconds"),
+        };
+        let call = format!("{trigger}: {}", occasion.operands.iter().join(", "));
+        own.filters.insert(CALL.into(), Condition::one_of([call]));
+        own
+    }
+
+    pub fn is_read(&self) -> bool {
+        self.list == READS
+    }
+
+    /// Whether its rows of one block depend on other rows of earlier blocks.
+    pub fn looks_back(&self) -> bool {
+        self.factory.is_some() && !self.filters.contains_key(CALL)
+    }
+
     fn filling(self, plan: &Plan, table: usize, announcer: Option<Announcer>) -> Self {
         let factory = announcer.map(|announcer| {
             (plan.tables[announcer.table].name.clone(), plan.column_path(announcer))
@@ -97,7 +124,7 @@ impl Coverage {
     }
 
     /// The part of a request that this selects too.
-    fn narrow(&self, plan: &Plan, request: &Request) -> Option<Request> {
+    pub(super) fn narrow(&self, plan: &Plan, request: &Request) -> Option<Request> {
         let kind = Some(&plan.dialect.kinds[request.kind]).filter(|kind| kind.list == self.list)?;
         let mut narrowed =
             Request { range: request.range.intersect(self.range)?, ..request.clone() };
@@ -193,52 +220,7 @@ pub fn followers(coverage: &[Coverage], changed: &[Coverage], last: u64) -> Vec<
     found
 }
 
-/// The plan that fetches only the gaps, or `None` if the plan selects nothing of them.
-pub fn plan_for_gaps(plan: &Plan, gaps: &[Coverage]) -> Option<Plan> {
-    let of_table = |table: usize| {
-        gaps.iter().filter(move |gap| gap.table.as_ref() == Some(&plan.tables[table].name))
-    };
-    let raw = |request: &Request| {
-        gaps.iter()
-            .filter(|gap| gap.table.is_none())
-            .filter_map(|gap| gap.narrow(plan, request))
-            .collect_vec()
-    };
-    let mut part = Plan { finalized_only: true, decoded: vec![], ..plan.clone() };
-    part.raw.requests = plan.raw.requests.iter().flat_map(raw).unique().collect();
-    part.raw.all_blocks = plan
-        .raw
-        .all_blocks
-        .iter()
-        .flat_map(|&range| raw(&every_block(range)))
-        .map(|request| request.range)
-        .collect();
-    part.reads.retain(|read| of_table(read.table).next().is_some());
-    for decoded in &plan.decoded {
-        let own = of_table(decoded.table).filter_map(|gap| gap.narrow(plan, &decoded.request));
-        // A read is made for the rows that announce its addresses, so those are fetched again.
-        let readers = part.reads.iter().filter(|read| {
-            read.announcers.iter().any(|announcer| announcer.table == decoded.table)
-        });
-        let ranges = readers
-            .flat_map(|read| of_table(read.table))
-            .filter_map(|gap| gap.range.intersect(decoded.request.range));
-        let requests =
-            own.chain(ranges.map(|range| Request { range, ..decoded.request.clone() })).unique();
-        part.decoded.extend(requests.map(|request| Decoded { request, ..decoded.clone() }));
-    }
-    let query = part.query();
-    let ranges = || {
-        query.requests.iter().map(|request| request.range).chain(query.all_blocks.iter().copied())
-    };
-    part.range = BlockRange {
-        from: ranges().map(|range| range.from).min()?,
-        to: ranges().map(BlockRange::last).max(),
-    };
-    Some(part)
-}
-
-fn every_block(range: BlockRange) -> Request {
+pub(super) fn every_block(range: BlockRange) -> Request {
     Request { kind: HEADER, range, ..Request::default() }
 }
 

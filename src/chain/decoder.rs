@@ -98,6 +98,32 @@ impl Decoder {
         }
     }
 
+    /// Notes the children in the rows of a table of reads, and returns whether any was new.
+    pub fn note_children(&mut self, table: usize, rows: &[Rows]) -> bool {
+        let (plan, factories) = (&self.plan, self.children.keys().filter(|it| it.table == table));
+        let found = factories.flat_map(|&factory| {
+            rows[table].iter().flat_map(move |row| {
+                let block = row.block_number().unwrap_or_default();
+                plan.addresses_in_row(factory, row)
+                    .into_iter()
+                    .map(move |child| (factory, child, block))
+            })
+        });
+        let found = found.collect();
+        self.note(found)
+    }
+
+    fn note(&mut self, found: Vec<(Announcer, Address, u64)>) -> bool {
+        let mut any_new = false;
+        for (factory, child, block) in found {
+            let announced =
+                self.children.entry(factory).or_default().entry(child).or_insert(u64::MAX);
+            any_new |= *announced > block;
+            *announced = block.min(*announced);
+        }
+        any_new
+    }
+
     /// Forgets the children of blocks above `kept`.
     pub fn roll_back(&mut self, kept: Option<u64>) {
         for children in self.children.values_mut() {
@@ -148,18 +174,16 @@ impl Decoder {
                         let row = scratch
                             .push(table, "", 0, |row| decoded.decoder.decode(block, item, row));
                         let children = row.map(|row| self.plan.addresses_in_row(factory, row));
-                        found.extend(children.into_iter().flatten().map(|child| (factory, child)));
+                        found.extend(
+                            children
+                                .into_iter()
+                                .flatten()
+                                .map(|child| (factory, child, block.id.number)),
+                        );
                     }
                 }
             }
         }
-        let mut any_new = false;
-        for (factory, child) in found {
-            let announced =
-                self.children.entry(factory).or_default().entry(child).or_insert(u64::MAX);
-            any_new |= *announced > block.id.number;
-            *announced = block.id.number.min(*announced);
-        }
-        any_new
+        self.note(found)
     }
 }

@@ -10,6 +10,7 @@ mod dialect;
 pub mod evm;
 mod flaws;
 pub mod fuel;
+mod gaps;
 mod line;
 pub mod misfits;
 mod plan;
@@ -23,12 +24,13 @@ use std::sync::LazyLock;
 pub use self::{
     announcements::Announcements,
     block::{Block, BlockBuilder, Item, ItemWriter},
-    coverage::{Coverage, READS, followers, plan_for_gaps, subtract},
+    coverage::{Coverage, followers, subtract},
     decoded::{AddressPlace, Alias, Announcer, Decoded, Fill, Follow, ItemDecoder, Misfit},
     decoder::{Announced, Decoder},
     dialect::{Dialect, Fields, Filter, Format, HEADER, ItemKind, Link, Place, Test},
+    gaps::{due_gaps, plan_for_gaps},
     line::parse_line,
-    plan::Plan,
+    plan::{Plan, upstream},
     query::{Condition, Query, Request},
     raw::Raw,
     wire::{Wire, parse_number},

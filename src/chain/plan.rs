@@ -1,10 +1,15 @@
 //! Everything that one chain stores, checked and ready to run.
 
+use std::collections::BTreeSet;
+
 use alloy_primitives::Address;
 use itertools::Itertools;
 use serde_json::Value;
 
-use super::{Announcer, Decoded, Dialect, HEADER, Query, Raw, evm::Read};
+use super::{
+    Announcer, Decoded, Dialect, HEADER, Query, Raw,
+    evm::read::{Interval, Read, Trigger},
+};
 use crate::model::{
     BlockRange,
     table::{Row, Table},
@@ -21,6 +26,7 @@ pub struct Plan {
     pub raw: Raw,
     /// Sorted by table.
     pub decoded: Vec<Decoded>,
+    /// Each after all that it depends on.
     pub reads: Vec<Read>,
     /// The keys that lead to announced addresses inside JSON.
     pub member_paths: Vec<Vec<String>>,
@@ -44,6 +50,9 @@ impl Plan {
         for decoded in self.decoded.iter().flat_map(Decoded::forms) {
             query.add(decoded.request);
             decoded.decoder.reads(&mut query.fields);
+        }
+        if self.intervals().next().is_some() {
+            query.fields[HEADER] |= self.dialect.header().named("timestamp");
         }
         for (fields, kind) in query.fields.iter_mut().zip(&self.dialect.kinds) {
             *fields |= kind.tag_for(*fields);
@@ -70,9 +79,7 @@ impl Plan {
 
     /// The plan for one part of the range. It still reads all earlier blocks' announcements.
     pub fn storing(&self, part: BlockRange) -> Self {
-        let announcers =
-            self.factories().chain(self.reads.iter().flat_map(|read| read.announcers.clone()));
-        let announcing: Vec<_> = announcers.map(|announcer| announcer.table).collect();
+        let announcing = self.announcing();
         let clip = |range: &mut BlockRange| {
             range.intersect(part).map(|clipped| *range = clipped).is_some()
         };
@@ -82,9 +89,39 @@ impl Plan {
         plan.decoded.retain_mut(|decoded| {
             announcing.contains(&decoded.table) || clip(&mut decoded.request.range)
         });
-        let from =
-            plan.decoded.iter().map(|decoded| decoded.request.range.from).fold(part.from, u64::min);
+        let ticking = self.reads.iter().filter(|read| announcing.contains(&read.table));
+        let ticks = ticking.flat_map(Read::intervals).map(|(_, occasion)| occasion.range.from);
+        let from = plan
+            .decoded
+            .iter()
+            .map(|decoded| decoded.request.range.from)
+            .chain(ticks)
+            .fold(part.from, u64::min);
         Self { range: BlockRange { from, to: part.to }, ..plan }
+    }
+
+    /// The tables whose rows of earlier blocks decide what later blocks give.
+    pub fn announcing(&self) -> BTreeSet<usize> {
+        let occasions = self.reads.iter().flat_map(|read| &read.occasions);
+        let mentions = occasions.filter_map(|occasion| match occasion.trigger {
+            Trigger::Mention(announcer) => Some(announcer),
+            _ => None,
+        });
+        self.upstream(self.factories().chain(mentions).map(|announcer| announcer.table))
+    }
+
+    /// These tables, and those whose rows they depend on at any remove.
+    pub fn upstream(&self, tables: impl IntoIterator<Item = usize>) -> BTreeSet<usize> {
+        upstream(&self.decoded, &self.reads, tables)
+    }
+
+    fn intervals(&self) -> impl Iterator<Item = Interval> {
+        self.reads.iter().flat_map(Read::intervals).map(|(interval, _)| interval)
+    }
+
+    /// The most blocks to work on as one, so that their ticks fit in memory.
+    pub fn longest_span(&self) -> u64 {
+        self.intervals().map(Interval::longest_span).min().unwrap_or(u64::MAX)
     }
 
     pub fn factories(&self) -> impl Iterator<Item = Announcer> {
@@ -117,6 +154,23 @@ impl Plan {
         let members = path.into_iter().flat_map(|path| &self.member_paths[path]);
         std::iter::once(&self.tables[table].columns[column].name).chain(members).join(".")
     }
+}
+
+/// As [`Plan::upstream`], for a plan in the making.
+pub fn upstream(
+    decoded: &[Decoded],
+    reads: &[Read],
+    tables: impl IntoIterator<Item = usize>,
+) -> BTreeSet<usize> {
+    let (mut found, mut waiting) = (BTreeSet::new(), Vec::from_iter(tables));
+    while let Some(table) = waiting.pop() {
+        if found.insert(table) {
+            let follows = decoded.iter().filter(|it| it.table == table).filter_map(|it| it.follow);
+            waiting.extend(follows.map(|follow| follow.factory.table));
+            waiting.extend(reads.iter().filter(|read| read.table == table).flat_map(Read::sources));
+        }
+    }
+    found
 }
 
 fn gather(json: &Value, keys: &[String], found: &mut Vec<Address>) {

@@ -121,7 +121,7 @@ impl Wire {
     }
 }
 
-fn in_seconds(mut time: i64) -> i64 {
+pub(super) fn in_seconds(mut time: i64) -> i64 {
     while time > LAST_SECOND {
         time /= 1000;
     }

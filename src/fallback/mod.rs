@@ -17,7 +17,7 @@ mod supervisor;
 
 pub use self::{
     branch::Branch,
-    calls::{Caller, Orphaned},
+    calls::{Basis, Caller, Orphaned},
     follower::{Event, Job},
     identity::agree,
     metrics::FallbackMetrics,

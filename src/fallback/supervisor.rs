@@ -101,8 +101,8 @@ impl Supervisor {
         }
     }
 
-    pub fn caller(&self) -> Caller {
-        Caller::new(self.sources.clone(), self.benched.subscribe())
+    pub fn caller(&self, tell: impl Fn(Option<String>) + Send + Sync + 'static) -> Caller {
+        Caller::new(self.sources.clone(), self.benched.subscribe(), Box::new(tell))
     }
 
     /// Sends the canonical chain after its branch to `events`. Returns when the job's range is

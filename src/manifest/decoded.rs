@@ -1,7 +1,7 @@
 //! What the entries of `events` and `calls` have in common on every kind of chain: a table, a range
 //! and a factory.
 
-use std::sync::Arc;
+use std::{collections::HashMap, sync::Arc};
 
 use itertools::Itertools;
 
@@ -12,8 +12,12 @@ use super::{
     values::{choose, within},
 };
 use crate::{
-    chain::{Alias, Announcer, Decoded, Dialect, Follow, ItemDecoder, Request},
-    model::table::{ColumnType, Table, check_name, part_name},
+    chain::{
+        AddressPlace, Alias, Announcer, Decoded, Dialect, Follow, ItemDecoder, Request,
+        evm::{abi::Type, read::Read},
+        upstream,
+    },
+    model::table::{ColumnType, RowKind, Table, check_name, part_name},
 };
 
 impl DecodedSpec {
@@ -49,8 +53,9 @@ pub struct Tables<'a> {
     pub all: Vec<Table>,
     pub optional: Vec<String>,
     pub member_paths: Vec<Vec<String>>,
+    /// By the names of tables: the columns that have a type in an ABI.
+    pub abi_types: HashMap<String, Vec<(usize, Type)>>,
     entries: Vec<(Decoded, Filler<'a>)>,
-    announcing: Vec<usize>,
 }
 
 /// One way to fill a table, as a kind of chain describes it.
@@ -119,15 +124,31 @@ impl<'a> Tables<'a> {
         Ok(())
     }
 
+    pub fn abi_type(&self, table: usize, column: usize) -> Option<&Type> {
+        let types = self.abi_types.get(&self.all[table].name)?;
+        types.iter().find(|(at, _)| *at == column).map(|(_, ty)| ty)
+    }
+
+    /// The table of this name, of those whose rows can set something off.
+    pub fn source(&self, name: &str, place: &Place<'_>) -> Result<usize> {
+        let sources = self.all.iter().positions(|table| !table.is_raw()).collect_vec();
+        let names = sources.iter().map(|&table| self.all[table].name.as_str());
+        Ok(sources[choose(name, names, "decoded table", place)?])
+    }
+
+    fn address_places(&self, table: usize) -> Vec<AddressPlace> {
+        if let Some((decoded, _)) = self.entries.iter().find(|(decoded, _)| decoded.table == table)
+        {
+            return decoded.decoder.address_places();
+        }
+        let types = self.abi_types.get(&self.all[table].name).into_iter().flatten();
+        types.flat_map(|(at, ty)| ty.address_paths().into_iter().map(|path| (*at, path))).collect()
+    }
+
     pub fn announcer(&mut self, place: &Place<'_>) -> Result<Announcer> {
         let spec: AnnouncerSpec = place.read()?;
-        let decoded: Vec<_> =
-            self.entries.iter().map(|(decoded, _)| decoded.table).unique().collect();
-        let names = decoded.iter().map(|&table| self.all[table].name.as_str());
-        let table = decoded[choose(&spec.table, names, "decoded table", &place.key("table"))?];
-        let mut fillers = self.entries.iter().filter(|(decoded, _)| decoded.table == table);
-        let mut places =
-            fillers.next().map(|(decoded, _)| decoded.decoder.address_places()).unwrap_or_default();
+        let table = self.source(&spec.table, &place.key("table"))?;
+        let mut places = self.address_places(table);
         let columns = &self.all[table].columns;
         let names = places
             .iter()
@@ -149,7 +170,12 @@ impl<'a> Tables<'a> {
         Ok(Announcer { table, column, path })
     }
 
-    pub fn finish(&mut self, dialect: &Dialect, start: u64) -> Result<Vec<Decoded>> {
+    pub fn finish(
+        &mut self,
+        dialect: &Dialect,
+        start: u64,
+        reads: &[Read],
+    ) -> Result<Vec<Decoded>> {
         for at in 0..self.entries.len() {
             let (place, field) = (self.entries[at].1.place.clone(), self.entries[at].1.contract);
             if place.key("factory").exists() {
@@ -161,13 +187,15 @@ impl<'a> Tables<'a> {
                     "with a `factory`, the addresses are those it announces",
                 )?;
                 let follow = Follow { factory: self.announcer(&place.key("factory"))?, field };
-                self.announcing.push(follow.factory.table);
+
                 self.entries[at].0.follow = Some(follow);
             }
         }
+        let follows = self.entries.iter().filter_map(|(decoded, _)| decoded.follow);
+        let announcing = upstream(&[], reads, follows.map(|follow| follow.factory.table));
         for (decoded, Filler { place, .. }) in &mut self.entries {
             // Children may be older than the chain's start.
-            let start = if self.announcing.contains(&decoded.table) { 0 } else { start };
+            let start = if announcing.contains(&decoded.table) { 0 } else { start };
             decoded.request.range = within(place.key("range").read()?, start, &place.key("range"))?;
         }
         self.check_roots()?;
@@ -182,7 +210,8 @@ impl<'a> Tables<'a> {
     /// Factories that only follow one another never announce anything.
     fn check_roots(&self) -> Result<()> {
         let mut waiting: Vec<_> = self.entries.iter().collect();
-        let mut filled = vec![false; self.all.len()];
+        let mut filled =
+            self.all.iter().map(|table| table.meaning.kind == RowKind::Read).collect_vec();
         loop {
             let (ready, rest): (Vec<_>, Vec<_>) = waiting.into_iter().partition(|(decoded, _)| {
                 decoded.follow.is_none_or(|follow| filled[follow.factory.table])

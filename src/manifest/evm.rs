@@ -193,6 +193,7 @@ fn add_event<'a>(
         alias: None,
     };
     let decoder = EventDecoder::new(event, siblings, shared.included);
+    tables.abi_types.insert(name.into(), decoder.types());
     tables.add(decoder.table(name), request, Arc::new(decoder), filler)
 }
 
@@ -245,6 +246,7 @@ fn add_call<'a>(
     };
     let request = shared.request(kind, Some((selector, function.sighash())), contract, relations);
     let decoder = CallDecoder::new(function, shared.included, internal);
+    tables.abi_types.insert(name.into(), decoder.types());
     let filler = Filler {
         place: place.clone(),
         selector: EVM.kinds[kind].filter(selector),

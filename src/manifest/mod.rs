@@ -7,6 +7,7 @@ mod destination;
 mod error;
 mod evm;
 mod json_schema;
+mod operands;
 mod place;
 mod plan;
 mod raw;

@@ -99,6 +99,10 @@ impl<'a> Place<'a> {
         matches!(self.value, Some(Value::Map(_)))
     }
 
+    pub fn is_list(&self) -> bool {
+        matches!(self.value, Some(Value::List(_)))
+    }
+
     fn is_blank(&self) -> bool {
         match self.value {
             None | Some(Value::Null) => true,

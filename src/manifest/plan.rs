@@ -2,7 +2,7 @@
 
 use super::{decoded::Tables, error::Result, evm, raw, reads, root::Chain, solana, values::within};
 use crate::{
-    chain::{Plan, misfits, misfits::MISFITS},
+    chain::{Plan, evm::read::Read, misfits, misfits::MISFITS},
     model::BlockRange,
 };
 
@@ -24,20 +24,22 @@ impl Chain<'_> {
         if self.dialect.name != "evm" {
             self.place.forbid(&["reads"], "only EVM chains have reads")?;
         }
-        let reads = reads::read(&self.place.key("reads"), &mut tables)?;
-        let decoded = tables.finish(self.dialect, start)?;
-        if tables.all.iter().any(|table| table.name == MISFITS) {
-            return Err(self
-                .place
-                .error(format!("`{MISFITS}` is squid's own table: choose another name")));
-        }
+        let (reads, places): (Vec<_>, Vec<_>) =
+            reads::read(&self.place.key("reads"), &mut tables, start)?.into_iter().unzip();
+        let decoded = tables.finish(self.dialect, start, &reads)?;
+        let reads = reads::in_order(reads, &places, &decoded)?;
         if decoded.iter().any(|decoded| misfits::are_kept(self.dialect, decoded)) {
             tables.all.push(misfits::table());
         }
         tables.optional.push(MISFITS.into());
         let requests = raw.requests.iter().chain(decoded.iter().map(|decoded| &decoded.request));
-        let Some(from) =
-            requests.map(|request| request.range).chain(all_blocks).map(|range| range.from).min()
+        let ticks = reads.iter().flat_map(Read::intervals).map(|(_, occasion)| occasion.range);
+        let Some(from) = requests
+            .map(|request| request.range)
+            .chain(all_blocks)
+            .chain(ticks)
+            .map(|range| range.from)
+            .min()
         else {
             let list =
                 self.dialect.lists().map(|(_, kind)| kind.list).collect::<Vec<_>>().join(", ");

@@ -38,7 +38,7 @@ impl Chain<'_> {
             );
         }
         let reads = self.place.key("reads");
-        if !reads.items().is_empty()
+        if super::reads::need_a_node(&reads)
             && !sources.iter().any(|source| matches!(source.access, Access::EvmNode(_)))
         {
             return Err(reads.error("reads are calls to a node: add a source of `type: rpc`"));

@@ -1,6 +1,6 @@
 //! How blocks, ranges and chains are named.
 
-use std::fmt;
+use std::{fmt, ops::RangeInclusive};
 
 use serde::{Deserialize, Serialize};
 
@@ -26,6 +26,12 @@ pub struct BlockRange {
 impl BlockRange {
     pub fn contains(self, number: u64) -> bool {
         (self.from..=self.last()).contains(&number)
+    }
+
+    /// The part of a span that lies in it.
+    pub fn clip(self, span: RangeInclusive<u64>) -> Option<RangeInclusive<u64>> {
+        Some(self.from.max(*span.start())..=self.last().min(*span.end()))
+            .filter(|part| !part.is_empty())
     }
 
     pub fn last(self) -> u64 {

@@ -49,9 +49,13 @@ impl BlockRows {
             .filter(|block| block.number < number)
             .cloned()
             .collect();
-        let last = Some(earlier.pop()?);
-        let rows =
-            self.rows.iter().map(|rows| Parcel::plain(rows.open().before_block(number))).collect();
+        let last = earlier.pop()?;
+        let rows = self
+            .rows
+            .iter()
+            .map(|rows| Parcel::plain(rows.open().before_block(last.number + 1)))
+            .collect();
+        let last = Some(last);
         let finalized = if self.is_final { last.clone() } else { self.finalized.clone() };
         Some(Self {
             rows,

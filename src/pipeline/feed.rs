@@ -1,17 +1,31 @@
 //! Fetching and decoding, as tasks that run ahead of the sink by a bounded number of bytes.
 
+use std::{mem, sync::Arc};
+
 use anyhow::Result;
+use futures_util::{FutureExt, future::try_join_all};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{Pipeline, decode::Decoding};
+use super::{
+    Pipeline,
+    decode::Decoding,
+    part::Outlet,
+    reads::{Inquirer, Reader},
+    recall,
+};
 use crate::{
-    fallback::{Branch, Job, Orphaned, Supervisor},
+    fallback::{Basis, Branch, Job, Orphaned, Supervisor},
     model::{BlockRows, Change, Identity},
     sink::{Demand, Lane},
     support::queue::{self, Held},
 };
 
 const BLOCK_QUEUE_BYTES: usize = 8 << 20;
+/// Of the rows whose calls are under way, for each table of reads.
+const READ_QUEUE_BYTES: usize = 8 << 20;
+/// A sink that asks for larger batches gains from having more rows in them, so they are held
+/// compressed.
+const LARGEST_PLAIN_BATCH: usize = 16 << 20;
 
 pub struct Feed {
     changes: queue::Receiver<Change>,
@@ -54,27 +68,57 @@ impl Pipeline {
             range: demand.range,
             finalized_only: demand.plan.finalized_only,
         };
-        let branch = Branch::new(
-            identity,
-            demand.finalized.clone(),
-            std::mem::take(&mut demand.unfinalized),
-        );
+        let anchor = demand.finalized.clone().or(identity.block.clone());
+        let branch = Branch::new(identity, demand.finalized.clone(), demand.unfinalized.clone());
         let watchers = (lane == Lane::Tip).then(|| self.monitor.watchers());
         let supervisor =
             Supervisor::new(self.sources.clone(), self.policy.clone(), job, branch, watchers);
-        let batch_bytes = demand.batch_bytes;
-        let decoding = Decoding::new(demand, lane, supervisor.caller(), self.monitor.clone());
-        let (events, received) = queue::channel(BLOCK_QUEUE_BYTES);
+        let (plan, monitor, batch_bytes) =
+            (demand.plan.clone(), self.monitor.clone(), demand.batch_bytes);
+        let caller = supervisor.caller(move |why| monitor.set_unreadable(why));
+        let inquirer = Arc::new(Inquirer::new(plan.clone(), caller));
+        let (awaited, staged) = readers(&inquirer, &mut demand);
         let (sender, changes) = queue::channel(2 * batch_bytes);
-        let fetching = AbortOnDropHandle::new(tokio::spawn(supervisor.run(events)));
+        let mut outlet = Outlet::Sink { changes: sender, packs: batch_bytes > LARGEST_PLAIN_BATCH };
+        let mut stages = vec![];
+        for reader in staged.into_iter().rev() {
+            let (sender, inlet) = queue::channel(READ_QUEUE_BYTES);
+            stages
+                .push(reader.run(inlet, mem::replace(&mut outlet, Outlet::Stage(sender))).boxed());
+        }
+        let input = match demand.stored.take() {
+            Some(stored) => {
+                let basis = Basis { block: anchor, is_final: true };
+                tokio::spawn(async move { recall::run(&plan, stored, basis, outlet).await })
+            }
+            None => {
+                let decoding =
+                    Decoding::new(demand, lane, (inquirer, awaited), self.monitor.clone());
+                let (events, received) = queue::channel(BLOCK_QUEUE_BYTES);
+                stages.push(decoding.run(received, outlet).boxed());
+                tokio::spawn(supervisor.run(events))
+            }
+        };
+        let input = AbortOnDropHandle::new(input);
         let task = tokio::spawn(async move {
-            match decoding.run(received, sender).await {
-                Ok(()) => fetching.await?.map(|()| Next::End),
+            match try_join_all(stages).await {
+                Ok(_) => input.await?.map(|()| Next::End),
                 Err(Orphaned) => Ok(Next::Orphaned),
             }
         });
         Feed { changes, put_back: None, batch_bytes, task: AbortOnDropHandle::new(task) }
     }
+}
+
+/// The reads that decoding waits for, because factories follow them, and those that come after it.
+fn readers(inquirer: &Arc<Inquirer>, demand: &mut Demand) -> (Vec<Reader>, Vec<Reader>) {
+    let plan = &inquirer.plan;
+    let awaited = plan.upstream(plan.factories().map(|factory| factory.table));
+    let readers = plan.reads.iter().enumerate().map(|(at, read)| {
+        let done = demand.announcements.read.remove(&read.table).unwrap_or_default();
+        Reader::new(inquirer.clone(), at, done)
+    });
+    readers.partition(|reader| awaited.contains(&reader.table()))
 }
 
 impl Feed {

@@ -4,7 +4,9 @@ mod decode;
 mod drive;
 mod feed;
 mod monitor;
+mod part;
 mod reads;
+mod recall;
 
 use std::sync::Arc;
 

@@ -1,6 +1,7 @@
 //! Diagnoses a chain's sources, and compares their answers.
 
 mod parity;
+mod reads;
 
 use std::{sync::Arc, time::Duration};
 
@@ -72,6 +73,7 @@ pub async fn probe(plan: &Plan, sources: &[NamedSource], sample: Option<BlockRan
     for diagnosis in &mut diagnoses {
         diagnosis.lag = best.zip(diagnosis.head).map(|(best, head)| best - head);
     }
+    reads::try_calls(plan, sources, &mut diagnoses).await;
     let parity = parity::compare(plan, sources, &mut diagnoses, sample).await;
     let ok = parity.difference.is_none()
         && diagnoses.iter().all(|diagnosis| diagnosis.problems.is_empty());

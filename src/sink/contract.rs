@@ -4,6 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use anyhow::Result;
 use async_trait::async_trait;
+use futures_util::stream::BoxStream;
 use prometheus::IntCounter;
 
 use super::{
@@ -14,7 +15,7 @@ use super::{
 };
 use crate::{
     chain::{Announcements, Plan},
-    model::{BlockRange, BlockRef, BlockRows, Identity},
+    model::{BlockRange, BlockRef, BlockRows, Identity, table::Rows},
 };
 
 /// The place where one chain is stored.
@@ -144,6 +145,8 @@ pub struct Demand {
     pub announcements: Announcements,
     /// Blocks before this one are fetched only for what they announce.
     pub store_from: u64,
+    /// Where only reads are to be made: the rows that set them off, in place of blocks.
+    pub stored: Option<BoxStream<'static, Result<StoredRows>>>,
     /// The most that one write takes.
     pub batch_bytes: usize,
 }
@@ -158,9 +161,17 @@ impl Demand {
             unfinalized: vec![],
             announcements: Announcements::default(),
             store_from: 0,
+            stored: None,
             batch_bytes,
         }
     }
+}
+
+/// What a sink holds of the blocks from `first` to `last`, for each table that a plan's reads need.
+pub struct StoredRows {
+    pub first: u64,
+    pub last: u64,
+    pub rows: Vec<Rows>,
 }
 
 /// How the process is doing.

@@ -238,7 +238,7 @@ const ROW_KINDS: [(&str, table::RowKind); 7] = [
     ("call ", table::RowKind::Call),
     ("internal call ", table::RowKind::InternalCall),
     ("instruction ", table::RowKind::Instruction),
-    ("contract reads", table::RowKind::Read),
+    ("contract reads ", table::RowKind::Read),
     ("misfits", table::RowKind::Misfit),
 ];
 
@@ -248,13 +248,14 @@ impl Stored for Meaning {
     fn of(live: &Self::Live) -> Self {
         let (start, _) =
             ROW_KINDS.iter().find(|(_, kind)| *kind == live.kind).expect("every kind is listed");
-        Self(format!("{start}{}", live.detail))
+        Self(format!("{start}{}", live.detail).trim_end().into())
     }
 
     /// A text of no known kind equals no manifest's, so its table counts as holding something else.
     fn live(self) -> Self::Live {
-        let known =
-            ROW_KINDS.iter().find_map(|&(start, kind)| Some((kind, self.0.strip_prefix(start)?)));
+        let detail =
+            |start: &str| self.0.strip_prefix(start).or((self.0 == start.trim_end()).then_some(""));
+        let known = ROW_KINDS.iter().find_map(|&(start, kind)| Some((kind, detail(start)?)));
         let (kind, detail) = known.unwrap_or((table::RowKind::Event, &self.0));
         Self::Live { kind, detail: detail.into() }
     }

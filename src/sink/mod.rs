@@ -13,7 +13,8 @@ mod step;
 
 pub use self::{
     contract::{
-        Abilities, Chores, Demand, Lane, Mandate, Position, Report, Resumption, Sink, Writer,
+        Abilities, Chores, Demand, Lane, Mandate, Position, Report, Resumption, Sink, StoredRows,
+        Writer,
     },
     definition::Definition,
     error::SinkError,

@@ -9,6 +9,7 @@ mod limiter;
 mod portal;
 pub mod rpc;
 mod settings;
+mod stamps;
 
 use std::sync::Arc;
 
@@ -22,7 +23,7 @@ pub use self::{
     settings::{Access, SourceSettings, open},
 };
 use crate::{
-    chain::{Block, Query},
+    chain::{Block, Query, evm::read::Stamps},
     model::{BlockRange, BlockRef},
 };
 
@@ -30,7 +31,7 @@ use crate::{
 pub const MAX_REPLY_BYTES: usize = 512 << 20;
 
 #[async_trait]
-pub trait Source: Send + Sync {
+pub trait Source: Send + Sync + 'static {
     /// `None` for a source that has no blocks yet.
     async fn head(&self) -> Result<Option<BlockRef>, Failure>;
 
@@ -72,6 +73,11 @@ pub trait Source: Send + Sync {
     /// What each call returns, or `None` for one that reverts.
     async fn call(&self, _calls: &[ViewCall]) -> Result<Vec<Option<String>>, Failure> {
         Err(Failure::invalid("it is no node"))
+    }
+
+    /// Only on EVM chains. The heights are in order, and the source must have them.
+    async fn stamps(self: Arc<Self>, heights: &[u64]) -> Result<Stamps, Failure> {
+        stamps::by_streams(self, heights).await
     }
 
     /// Ends after the range's last block or after an error.

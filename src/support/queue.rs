@@ -47,6 +47,10 @@ impl<T> Sender<T> {
 }
 
 impl<T> Held<T> {
+    pub fn split(self) -> (T, Room) {
+        (self.value, self.room)
+    }
+
     pub fn bytes(&self) -> usize {
         self.room.0.num_permits()
     }

@@ -14,6 +14,11 @@ use super::{Block, Log, Transaction, block::hex};
 pub const TOKEN: Address = address!("a0b86991c6218b36c1d19d4a2e9eb0ce3606eb48");
 pub const TRANSFER: &str = "Transfer(address indexed from, address indexed to, uint256 value)";
 
+/// Any function of it returns its arguments.
+pub const ECHO: Address = Address::repeat_byte(0xec);
+/// Any function of it returns the hash of the block that it is called in.
+pub const WITNESS: Address = Address::repeat_byte(0x3e);
+
 pub fn holder(index: u64) -> Address {
     Address::from_word(keccak256(index.to_be_bytes()))
 }

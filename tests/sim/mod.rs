@@ -11,7 +11,7 @@ mod signing;
 
 pub use self::{
     block::{Block, Call, Log, Transaction},
-    chain::{Chain, TOKEN, TRANSFER, holder, transfer},
+    chain::{Chain, ECHO, TOKEN, TRANSFER, WITNESS, holder, transfer},
     portal::list,
     server::{Fault, RUNTIME, Server, serve},
     signing::signer,

@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use alloy_primitives::{Address, B256};
+use alloy_primitives::{Address, B256, Bytes};
 use axum::{Json, Router, extract::State as Extract};
 use itertools::Itertools;
 use serde_json::{Value, json};
 
 use super::{
-    Block, Call, Fault,
+    Block, Call, ECHO, Fault, WITNESS,
     block::{GAS, cumulative_gas, hex},
     chain::State,
     server::Shared,
@@ -99,11 +99,7 @@ impl Node<'_> {
                 block().map(|block| frames(&block).to_string())
             }
             "eth_getLogs" => Some(self.logs(&params[0])?),
-            "eth_call" => {
-                let key = parse(&params[0]["to"]).zip(parse(&params[0]["data"]));
-                let result = key.and_then(|key| self.state.views.get(&key));
-                Some(json!(hex(result.ok_or((3, "execution reverted".into()))?)).to_string())
-            }
+            "eth_call" => Some(json!(hex(self.call(&params[0], &params[1])?)).to_string()),
             _ => {
                 return Err((
                     -32601,
@@ -111,6 +107,26 @@ impl Node<'_> {
                 ));
             }
         })
+    }
+
+    fn call(&self, call: &Value, tag: &Value) -> Result<Bytes, (i64, String)> {
+        if self.fault == Some(Fault::Pruned) {
+            return Err((-32000, "missing trie node".into()));
+        }
+        let block = self
+            .block(tag.get("blockHash").unwrap_or(tag))
+            .ok_or((-32000, "header not found".into()))?;
+        let (to, data): (Address, Bytes) = parse(&call["to"]).zip(parse(&call["data"])).unwrap();
+        match to {
+            ECHO => Ok(data.slice(4..)),
+            WITNESS => Ok(block.hash.into()),
+            _ => self
+                .state
+                .views
+                .get(&(to, data.slice(..data.len().min(4))))
+                .cloned()
+                .ok_or((3, "execution reverted".into())),
+        }
     }
 
     fn block(&self, tag: &Value) -> Option<Arc<Block>> {

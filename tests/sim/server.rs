@@ -43,6 +43,8 @@ pub enum Fault {
     Rewrite(&'static str, &'static str),
     /// A node refuses the calls that have this text.
     Refuse(&'static str),
+    /// A node has no state to make calls in.
+    Pruned,
     /// A node refuses `eth_getLogs` over more blocks than this.
     RangeLimit(u64),
 }

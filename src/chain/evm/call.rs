@@ -2,7 +2,7 @@
 
 use super::{
     EVM, Included, TRACES, TRANSACTIONS,
-    abi::{Entry, Padding, Reader},
+    abi::{Entry, Padding, Param, Reader, Type},
 };
 use crate::{
     chain::{AddressPlace, Block, Fields, HEADER, Item, ItemDecoder, Misfit, Wire},
@@ -51,6 +51,17 @@ impl CallDecoder {
             timestamp,
             hash,
         }
+    }
+
+    fn callee_column(&self) -> usize {
+        CALLEE_COLUMN + 2 * usize::from(self.kind == TRACES)
+    }
+
+    /// The types of the parameters, by their columns.
+    pub fn types(&self) -> Vec<(usize, Type)> {
+        (self.callee_column() + 4..)
+            .zip(self.function.inputs.iter().map(Param::stored_type))
+            .collect()
     }
 
     pub fn table(&self, name: &str) -> Table {
@@ -103,7 +114,7 @@ impl ItemDecoder for CallDecoder {
     }
 
     fn address_places(&self) -> Vec<AddressPlace> {
-        let callee = CALLEE_COLUMN + 2 * usize::from(self.kind == TRACES);
+        let callee = self.callee_column();
         [(callee, vec![]), (callee + 1, vec![])]
             .into_iter()
             .chain(self.function.address_places(callee + 4))

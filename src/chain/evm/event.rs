@@ -2,7 +2,7 @@
 
 use super::{
     EVM, Included, LOGS,
-    abi::{Entry, Padding, Reader, write_topic},
+    abi::{Entry, Padding, Param, Reader, Type, write_topic},
 };
 use crate::{
     chain::{AddressPlace, Block, Fields, HEADER, Item, ItemDecoder, Misfit, Wire},
@@ -50,6 +50,11 @@ impl EventDecoder {
             event,
             included,
         }
+    }
+
+    /// The types of the parameters, by their columns.
+    pub fn types(&self) -> Vec<(usize, Type)> {
+        (ADDRESS_COLUMN + 1..).zip(self.event.inputs.iter().map(Param::stored_type)).collect()
     }
 
     pub fn table(&self, name: &str) -> Table {

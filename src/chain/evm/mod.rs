@@ -6,14 +6,13 @@ mod event;
 mod fields;
 mod included;
 pub mod node;
-mod read;
+pub mod read;
 
 pub use self::{
     call::CallDecoder,
     event::EventDecoder,
     fields::{ADDRESS, EVM, LOGS, STATE_DIFFS, TRACES, TRANSACTIONS},
     included::Included,
-    read::Read,
 };
 
 /// The filter that names the contracts of an event, and the column that holds them.

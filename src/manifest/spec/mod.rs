@@ -9,7 +9,7 @@ use serde::Deserialize;
 
 pub use self::{
     source::{SourceSpec, SourceType},
-    tables::{AnnouncerSpec, DecodedSpec, RangeSpec, ReadSpec, RequestSpec},
+    tables::{AnnouncerSpec, DecodedSpec, IntervalSpec, RangeSpec, ReadSpec, RequestSpec},
 };
 use crate::{
     api::{Limits, QueryScalar},

@@ -63,10 +63,20 @@ pub struct DecodedSpec {
     pub indexes: Vec<Vec<String>>,
 }
 
-/// A column of addresses in a decoded table.
+/// One of the two.
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct IntervalSpec {
+    /// The blocks whose numbers this divides.
+    pub blocks: Option<u64>,
+    /// The first block of each period of this length, counted from 1970 in UTC.
+    pub seconds: Option<u64>,
+}
+
+/// A column of addresses in an event, call or read table.
 #[derive(Deserialize, JsonSchema)]
 pub struct AnnouncerSpec {
-    /// The decoded table that announces the addresses.
+    /// The table that announces the addresses.
     pub table: String,
     /// Its column that holds them, or lists of them. A struct's member is `column.member`.
     pub column: String,
@@ -75,13 +85,25 @@ pub struct AnnouncerSpec {
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct ReadSpec {
-    /// The table to fill: a row for each address.
+    /// The table to fill. Entries with the same `function` may share one.
     pub table: Option<String>,
-    /// The columns that announce the addresses.
+    /// Read at each row of this event, call or read table.
+    pub on: Option<String>,
+    /// Read at intervals.
+    pub every: Option<IntervalSpec>,
+    /// The contract: an address, or a column like `$address`.
+    pub address: Option<String>,
+    /// Like `balanceOf(address holder) returns (uint256 balance)`. With an `abi`, its name.
+    pub function: Option<String>,
+    /// For each parameter a value, or a column like `$owner`.
+    pub args: Vec<serde_json::Value>,
+    /// Limits a read with `on` or `every` to these blocks.
+    pub range: RangeSpec,
+    /// Read each address once, in the first block in which one of these columns has it.
     #[serde(rename = "for")]
     pub announcers: Vec<AnnouncerSpec>,
-    /// View functions with no arguments, like `symbol() returns (string)`. With an `abi`, their
-    /// names.
+    /// With `for`: functions with no arguments, like `symbol() returns (string)`. With an `abi`,
+    /// their names.
     pub functions: Vec<String>,
     /// An ABI file or a build artifact.
     pub abi: Option<String>,

@@ -42,9 +42,10 @@ pub fn write(out: &mut Vec<u8>, mut magnitude: U256, negative: bool) {
 pub fn to_decimal(bytes: &[u8]) -> String {
     let words: Vec<u16> =
         bytes.as_chunks().0.iter().map(|&pair| u16::from_be_bytes(pair)).collect();
-    let [_, _, sign, _, first, rest @ ..] = words.as_slice() else { return "0".into() };
+    let [_, weight, sign, _, first, rest @ ..] = words.as_slice() else { return "0".into() };
     let mut text = format!("{}{first}", if *sign == NEGATIVE { "-" } else { "" });
-    for digit in rest {
+    // Postgres leaves out the last digits if they are zero.
+    for digit in rest.iter().chain(std::iter::repeat(&0)).take((*weight).into()) {
         let _ = write!(text, "{digit:04}");
     }
     text

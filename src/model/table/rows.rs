@@ -64,6 +64,12 @@ impl Rows {
         Self { bytes, ..*self }
     }
 
+    /// The tuples of a binary `COPY`.
+    pub fn from_bytes(bytes: Vec<u8>) -> Self {
+        let rows = Self { bytes, ..Self::default() };
+        Self { count: rows.iter().count(), ..rows }
+    }
+
     pub fn len(&self) -> usize {
         self.count
     }
@@ -97,6 +103,15 @@ impl Rows {
                 take_cell(&mut rest)?;
             }
             Some(Row(&cells[..cells.len() - rest.len()]))
+        })
+    }
+}
+
+impl FromIterator<Self> for Rows {
+    fn from_iter<I: IntoIterator<Item = Self>>(parts: I) -> Self {
+        parts.into_iter().fold(Self::default(), |mut all, part| {
+            all.bytes.extend(part.bytes);
+            Self { count: all.count + part.count, is_wide: all.is_wide || part.is_wide, ..all }
         })
     }
 }

@@ -12,7 +12,7 @@ use super::{
     mapping::inputs::Inputs,
 };
 use crate::{
-    chain::Coverage,
+    chain::{Coverage, due_gaps},
     model::{BlockRef, Identity},
     sink::{
         Position,
@@ -250,12 +250,22 @@ impl State {
     }
 
     /// The gaps without what has been filled of them.
-    pub fn open_gaps(&self) -> Vec<Coverage> {
+    pub fn due_gaps(&self) -> Vec<Coverage> {
         let rest = crate::model::BlockRange {
             from: self.gap_height.map_or(0, |height| height + 1),
             to: None,
         };
-        self.holdings.gaps.iter().filter_map(|gap| gap.within(rest)).collect()
+        due_gaps(&self.holdings.gaps).iter().filter_map(|gap| gap.within(rest)).collect()
+    }
+
+    /// Those that cannot be filled before the due ones are.
+    pub fn waiting_gaps(&self) -> Vec<Coverage> {
+        let due = due_gaps(&self.holdings.gaps);
+        self.holdings.gaps.iter().filter(|gap| !due.contains(gap)).cloned().collect()
+    }
+
+    pub fn open_gaps(&self) -> Vec<Coverage> {
+        [self.due_gaps(), self.waiting_gaps()].concat()
     }
 
     /// The first and last block that the gaps still span.

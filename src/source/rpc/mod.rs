@@ -15,6 +15,7 @@ mod ranged;
 mod schedule;
 mod settings;
 mod skipped;
+mod stamps;
 mod stream;
 mod tip;
 mod traces;
@@ -50,7 +51,10 @@ use super::{BlockStream, Failure, Network, Outlook, Reason, Source, StreamRange,
 use crate::{
     chain::{
         Query,
-        evm::node::{Check, Checks, Preset, Rules, Unproven, quantity},
+        evm::{
+            node::{Check, Checks, Preset, Rules, Unproven, quantity},
+            read::Stamps,
+        },
     },
     model::{BlockRange, BlockRef},
     support::{
@@ -272,6 +276,10 @@ impl Source for Rpc {
 
     async fn call(&self, calls: &[ViewCall]) -> Result<Vec<Option<String>>, Failure> {
         view::call(self, calls).await
+    }
+
+    async fn stamps(self: Arc<Self>, heights: &[u64]) -> Result<Stamps, Failure> {
+        stamps::stamps(&self, heights).await
     }
 
     fn stream(self: Arc<Self>, range: StreamRange) -> BlockStream {

@@ -1,5 +1,6 @@
 //! `eth_call`.
 
+use futures_util::future::try_join_all;
 use serde_json::json;
 
 use super::{
@@ -10,24 +11,28 @@ use super::{
     hex,
 };
 use crate::{
-    source::{Failure, ViewCall},
+    source::{Failure, ViewCall, limiter::Urgency},
     support::json::unquote,
 };
 
 /// An account with no code, so that a call to it needs only the block's state.
 const NO_CONTRACT: &str = "0x000000000000000000000000000000000000dead";
 
+/// In bytes. A larger result counts as none.
+const LARGEST_RESULT: usize = 1 << 20;
+
 pub async fn call(rpc: &Rpc, calls: &[ViewCall]) -> Result<Vec<Option<String>>, Failure> {
-    let options = SendOptions::history(calls.first().map_or(0, |call| call.block.number));
+    let Some(first) = calls.first() else { return Ok(vec![]) };
+    let urgency = if first.is_final { Urgency::History } else { Urgency::Tip }(first.block.number);
+    // A batch whose reply is larger is halved, down to one call.
+    let options = SendOptions { urgency, reply_limit: 2 * LARGEST_RESULT + 4096 };
     let requests: Vec<_> = calls.iter().map(|call| request(call, &call.to)).collect();
-    let mut results = vec![];
-    for (call, answer) in calls.iter().zip(rpc.client.send(&requests, options).await?) {
-        results.push(match answer {
-            Err(error) if is_unclear(&error) => ask_again(rpc, call, options).await?,
-            answer => result(answer)?,
-        });
-    }
-    Ok(results)
+    let answers = rpc.client.send(&requests, options).await?;
+    let results = calls.iter().zip(answers).map(async |(call, answer)| match answer {
+        Err(error) if is_unclear(&error) => ask_again(rpc, call, options).await,
+        answer => result(answer),
+    });
+    try_join_all(results.collect::<Vec<_>>()).await
 }
 
 fn request(call: &ViewCall, to: &str) -> Call {
@@ -41,7 +46,11 @@ fn request(call: &ViewCall, to: &str) -> Call {
 }
 
 fn is_unclear(error: &RpcError) -> bool {
-    error.action != Action::Reverted && !error.blames_the_node()
+    !is_the_callees(error) && !error.blames_the_node()
+}
+
+fn is_the_callees(error: &RpcError) -> bool {
+    error.action == Action::Reverted || error.says("response is too big")
 }
 
 /// No list has every wording. A failure is the callee's if it repeats right after the node has made
@@ -67,10 +76,10 @@ fn result(answer: Answer) -> Result<Option<String>, Failure> {
                 .get()
                 .map(unquote)
                 .filter(|text| text.starts_with("0x") && const_hex::check(text).is_ok());
-            hex.map(|hex| Some(hex.to_ascii_lowercase()))
+            hex.map(|hex| (hex.len() / 2 <= LARGEST_RESULT + 1).then(|| hex.to_ascii_lowercase()))
                 .ok_or_else(|| Failure::invalid("the result of eth_call is not hex"))
         }
-        Err(error) if error.action == Action::Reverted => Ok(None),
+        Err(error) if is_the_callees(&error) => Ok(None),
         Err(error) => Err(error.into()),
     }
 }

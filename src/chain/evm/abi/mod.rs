@@ -2,6 +2,7 @@
 
 mod artifact;
 mod decode;
+mod encode;
 mod file;
 mod signature;
 #[cfg(test)]
@@ -18,10 +19,7 @@ pub use self::{
     file::AbiFile,
     types::Type,
 };
-use crate::{
-    chain::AddressPlace,
-    model::table::{Column, ColumnType},
-};
+use crate::{chain::AddressPlace, model::table::Column};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum EntryKind {
@@ -147,18 +145,14 @@ impl Param {
         self.indexed && !self.ty.is_word()
     }
 
+    /// The type of what its column holds.
+    pub fn stored_type(&self) -> Type {
+        if self.is_hashed() { Type::FixedBytes(32) } else { self.ty.clone() }
+    }
+
     /// Under the name that the contract chose.
     pub fn column(&self) -> Column {
-        let ty = match self.ty {
-            _ if self.is_hashed() => ColumnType::Hex,
-            Type::Address | Type::FixedBytes(_) | Type::Function | Type::Bytes => ColumnType::Hex,
-            Type::Bool => ColumnType::Bool,
-            Type::Int { bits, signed } | Type::Decimal { bits, signed, .. } => {
-                ColumnType::for_integer(bits, signed)
-            }
-            Type::String => ColumnType::Text,
-            Type::Array(..) | Type::Tuple(_) => ColumnType::Json,
-        };
+        let ty = self.stored_type().column_type();
         Column::required(&self.name, ty).unbounded(self.ty == Type::Bytes && !self.indexed)
     }
 

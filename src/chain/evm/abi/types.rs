@@ -6,6 +6,7 @@ use alloy_dyn_abi::DynSolType;
 use itertools::Itertools;
 
 use super::{Param, declare};
+use crate::model::table::ColumnType;
 
 /// Far above what a compiler emits, and far below what would exhaust the stack.
 pub(super) const MAX_NESTING: usize = 32;
@@ -65,8 +66,20 @@ impl Type {
         })
     }
 
+    pub fn column_type(&self) -> ColumnType {
+        match *self {
+            Self::Address | Self::FixedBytes(_) | Self::Function | Self::Bytes => ColumnType::Hex,
+            Self::Bool => ColumnType::Bool,
+            Self::Int { bits, signed } | Self::Decimal { bits, signed, .. } => {
+                ColumnType::for_integer(bits, signed)
+            }
+            Self::String => ColumnType::Text,
+            Self::Array(..) | Self::Tuple(_) => ColumnType::Json,
+        }
+    }
+
     /// The keys that lead to each address in a value's JSON. Lists take no key.
-    pub(super) fn address_paths(&self) -> Vec<Vec<String>> {
+    pub fn address_paths(&self) -> Vec<Vec<String>> {
         match self {
             Self::Address => vec![vec![]],
             Self::Array(inner, _) => inner.address_paths(),
@@ -95,7 +108,7 @@ impl Type {
         if depth(self) > MAX_NESTING { Err(too_deep()) } else { Ok(()) }
     }
 
-    pub(super) fn describe(&self, with_names: bool) -> String {
+    pub fn describe(&self, with_names: bool) -> String {
         match self {
             Self::Address => "address".into(),
             Self::Bool => "bool".into(),
@@ -118,7 +131,7 @@ impl Type {
     }
 
     /// Whether a value is one word, and so stands in a topic as itself and not as a hash.
-    pub(super) fn is_word(&self) -> bool {
+    pub fn is_word(&self) -> bool {
         !matches!(self, Self::Bytes | Self::String | Self::Array(..) | Self::Tuple(_))
     }
 

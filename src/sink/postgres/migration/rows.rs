@@ -132,11 +132,11 @@ impl Draft<'_> {
                 vec![],
             );
         }
-        let unfinished = self
-            .before
-            .open_gaps()
-            .into_iter()
-            .chain(gaps::aftermath(&self.before, &self.wanted.coverage));
+        let unfinished = self.before.open_gaps().into_iter().chain(gaps::aftermath(
+            &self.before,
+            &self.before.holdings.gaps,
+            &self.wanted.coverage,
+        ));
         let mark = self.before.finalized_height.map(|mark| BlockRange { from: 0, to: Some(mark) });
         self.state.holdings.gaps = missing
             .into_iter()

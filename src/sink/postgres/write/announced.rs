@@ -27,7 +27,7 @@ pub async fn load(
             .children
             .insert(factory, addresses(connection, schemas, plan, factory, announced).await?);
     }
-    for table in plan.reads.iter().map(|read| read.table) {
+    for table in plan.reads.iter().filter(|read| read.is_once).map(|read| read.table) {
         let column = plan.tables[table].column(CONTRACT).context("a read has no address")?;
         let own = Announcer { table, column, path: None };
         found.read.insert(table, addresses(connection, schemas, plan, own, read).await?);

@@ -9,7 +9,7 @@ use super::{
     rewind,
 };
 use crate::{
-    chain::{Coverage, READS, followers},
+    chain::{Coverage, due_gaps, followers},
     model::{BlockRange, BlockRows, table::Table},
     sink::postgres::{
         State,
@@ -64,29 +64,32 @@ fn merge(from: &str, into: &str, table: &Table) -> String {
 }
 
 /// While a factory's gap was open, the tip was followed without the children in it.
-pub fn aftermath(state: &State, coverage: &[Coverage]) -> Vec<Coverage> {
-    let after = |gap: &Coverage| Coverage {
-        range: BlockRange { from: gap.range.last().saturating_add(1), to: None },
-        ..gap.clone()
-    };
-    let after: Vec<_> = state.holdings.gaps.iter().map(after).collect();
-    state.finalized_height.map(|mark| followers(coverage, &after, mark)).unwrap_or_default()
+pub fn aftermath(state: &State, gaps: &[Coverage], coverage: &[Coverage]) -> Vec<Coverage> {
+    let Some(mark) = state.finalized_height else { return vec![] };
+    let misled = gaps.iter().cartesian_product(coverage).filter(|(gap, part)| misleads(gap, part));
+    let since =
+        |gap: &Coverage| BlockRange { from: gap.range.last().saturating_add(1), to: Some(mark) };
+    let misled = misled.filter_map(|(gap, part)| part.within(since(gap))).collect_vec();
+    followers(coverage, &misled, mark).into_iter().chain(misled).unique().collect()
 }
 
+fn misleads(gap: &Coverage, part: &Coverage) -> bool {
+    part.looks_back() && part.follows(gap)
+}
+
+/// Ends the due gaps.
 pub async fn end(connection: &mut PgConnection, mut state: State) -> Result<()> {
     let (schemas, definition) = (&state.schemas, &state.holdings.definition);
-    let has_followers = |gap: &Coverage| definition.coverage.iter().any(|part| part.follows(gap));
-    if state.holdings.gaps.iter().any(has_followers) {
+    let filled = due_gaps(&state.holdings.gaps);
+    if filled.iter().cartesian_product(&definition.coverage).any(|(gap, part)| misleads(gap, part))
+    {
         rewind::unfinalized(connection, &state, state.finalized_height).await?;
     }
     // An address that was read at the tip may have been announced earlier, in the gap.
-    let reads = state
-        .holdings
-        .gaps
+    let reads = filled
         .iter()
-        .filter(|gap| gap.list == READS)
+        .filter(|gap| gap.is_read() && gap.looks_back())
         .filter_map(|gap| gap.table.clone())
-        .unique()
         .collect_vec();
     for table in definition.tables.iter().filter(|table| reads.contains(&table.name)) {
         let (table, chain) = (schemas.table(&table.name), literal(&schemas.chain));
@@ -97,6 +100,8 @@ pub async fn end(connection: &mut PgConnection, mut state: State) -> Result<()> 
         );
         run(connection, repeats).await?;
     }
-    (state.holdings.gaps, state.gap_height) = (aftermath(&state, &definition.coverage), None);
+    let later = aftermath(&state, &filled, &definition.coverage);
+    (state.holdings.gaps, state.gap_height) =
+        (state.waiting_gaps().into_iter().chain(later).unique().collect(), None);
     state.save(connection).await
 }

@@ -14,7 +14,8 @@ use crate::{
     sink::postgres::{State, connection::sql::literal, ddl::table_ddl::column_list},
 };
 
-const HEADER: &[u8] = b"PGCOPY\n\xff\r\n\0\0\0\0\0\0\0\0\0";
+pub const TRAILER: &[u8] = b"\xff\xff";
+pub const HEADER: &[u8] = b"PGCOPY\n\xff\r\n\0\0\0\0\0\0\0\0\0";
 /// The server starts on a message only when it has all of it.
 const MESSAGE_BYTES: usize = 64 << 10;
 
@@ -47,7 +48,7 @@ pub async fn copy(
             }
         }
     }
-    message.extend_from_slice(&(-1i16).to_be_bytes());
+    message.extend_from_slice(TRAILER);
     stream.send(message).await?;
     stream.finish().await.map(drop)
 }

@@ -6,6 +6,7 @@ pub mod gaps;
 mod load;
 mod resume;
 pub mod rewind;
+mod stored_rows;
 mod transaction;
 mod widening;
 pub mod writer;

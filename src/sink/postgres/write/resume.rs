@@ -4,13 +4,13 @@ use anyhow::{Context, Result, ensure};
 use sqlx::PgConnection;
 use tracing::{info, warn};
 
-use super::{announced, transaction::Committer, widening};
+use super::{announced, stored_rows, transaction::Committer, widening};
 use crate::{
     chain::plan_for_gaps,
     model::BlockRange,
     sink::{
         Definition, Demand, Mandate, Resumption,
-        postgres::{State, connection::sql::run, mapping::mapper::Mapper},
+        postgres::{Database, State, connection::sql::run, mapping::mapper::Mapper},
     },
 };
 
@@ -23,10 +23,10 @@ const FEW_TABLES: usize = 12;
 const SMALL_BATCH_BYTES: usize = 1 << 20;
 
 impl Committer {
-    pub async fn resume(&mut self, mandate: &Mandate) -> Result<Resumption> {
+    pub async fn resume(&mut self, database: &Database, mandate: &Mandate) -> Result<Resumption> {
         let gap = loop {
             self.reload(&mandate.definition).await?;
-            match gap_demand(&mut self.connection, &self.state, mandate).await? {
+            match gap_demand(&mut self.connection, database, &self.state, mandate).await? {
                 None if !self.state.holdings.gaps.is_empty() => self.end_gaps().await?,
                 gap => break gap,
             }
@@ -101,14 +101,21 @@ async fn tip_demand(
 
 async fn gap_demand(
     connection: &mut PgConnection,
+    database: &Database,
     state: &State,
     mandate: &Mandate,
 ) -> Result<Option<Demand>> {
-    let Some(plan) = plan_for_gaps(&mandate.plan, &state.open_gaps()) else { return Ok(None) };
+    let Some(plan) = plan_for_gaps(&mandate.plan, &state.due_gaps()) else { return Ok(None) };
     let range = plan.range;
     info!("fetching what the tables lack from block {} to {}", range.from, range.last());
     let announcements =
         announced::load(connection, &state.schemas, &plan, range.to, range.from.checked_sub(1))
             .await?;
-    Ok(Some(Demand { announcements, ..Demand::new(plan.into(), SMALL_BATCH_BYTES) }))
+    let mut demand = Demand { announcements, ..Demand::new(plan.into(), SMALL_BATCH_BYTES) };
+    if !demand.plan.reads.is_empty() {
+        demand.finalized.clone_from(&state.finalized);
+        demand.stored =
+            Some(stored_rows::stream(database.clone(), state.schemas.clone(), demand.plan.clone()));
+    }
+    Ok(Some(demand))
 }

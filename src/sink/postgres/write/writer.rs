@@ -65,7 +65,8 @@ impl ChainWriter {
 impl Writer for ChainWriter {
     async fn resume(&mut self) -> Result<Resumption, SinkError> {
         self.chores = None;
-        let resumed = self.watchdog.guard(self.committer.resume(&self.mandate)).await;
+        let resumed =
+            self.watchdog.guard(self.committer.resume(&self.database, &self.mandate)).await;
         resumed.map_err(classify).inspect(|_| self.start_chores())
     }
 
