@@ -106,9 +106,7 @@ async fn diagnose(named: &NamedSource, plan: &Plan, query: &Arc<Query>) -> Diagn
         .min(plan.range.last())
         .max(plan.range.from.min(head.number));
     let mut serves = async |number: u64| {
-        let fetched =
-            fetch(named, Some(head.number), query, BlockRange { from: number, to: Some(number) })
-                .await;
+        let fetched = run_query_at(named, head.number, query, number).await;
         Some(found.note(format!("running the query at block {number}"), fetched).is_some())
     };
     (found.serves_start, found.serves_tip) =
@@ -122,6 +120,26 @@ async fn diagnose(named: &NamedSource, plan: &Plan, query: &Arc<Query>) -> Diagn
     .into_iter()
     .collect();
     found
+}
+
+async fn run_query_at(
+    named: &NamedSource,
+    head: u64,
+    query: &Arc<Query>,
+    number: u64,
+) -> Result<(), Failure> {
+    if !query.dialect.skips_numbers || number > head {
+        return fetch(named, Some(head), query, BlockRange { from: number, to: Some(number) })
+            .await
+            .map(drop);
+    }
+    // The number may have no block, so any after it will do, as it would for a run.
+    let mut batches = stream(named, query, BlockRange { from: number, to: Some(head) });
+    within(QUERY_TIME, async {
+        while batches.next().await.transpose()?.is_some_and(|blocks| blocks.is_empty()) {}
+        Ok(())
+    })
+    .await
 }
 
 fn stream(
