@@ -9,7 +9,10 @@ use super::{
     shared_branch::SharedBranch,
     signals::{Sighting, Standing},
 };
-use crate::source::{Failure, Latency, Reason, Source, StreamError, StreamRange, http::within};
+use crate::{
+    model::BlockRef,
+    source::{Failure, Latency, Reason, Source, StreamError, StreamRange, http::within},
+};
 
 /// For a probe, and for checking a source's chain.
 const CHECK_TIMEOUT: Duration = Duration::from_secs(30);
@@ -39,14 +42,31 @@ impl Poll {
                 // A source that lacks the blocks to compare is alive, and is asked again next time.
                 checked => checked.is_ok(),
             };
+        let parts_below = match head.as_ref().filter(|_| verify) {
+            Some(head) => parts_below(source, &branch, head).await,
+            None => false,
+        };
         let branch = branch.get();
         let standing = match &head {
             Some(head) if branch.has_orphaned(head) => Standing::Orphaned,
-            Some(head) if branch.conflicts_with(head) => Standing::Rival,
+            Some(head) if parts_below || branch.conflicts_with(head) => Standing::Rival,
             _ => Standing::Compatible,
         };
         Ok(Sighting { head, verified, standing })
     }
+}
+
+/// For a head below the position that no stored block can be compared with: whether the source has
+/// another block in place of the nearest stored one.
+async fn parts_below(source: &dyn Source, branch: &SharedBranch, head: &BlockRef) -> bool {
+    let is_low = branch.position().is_some_and(|position| head.number < position.number);
+    let nearest =
+        branch.get().blocks().take_while(|ours| ours.number <= head.number).last().cloned();
+    let Some(ours) = nearest.filter(|ours| is_low && ours.number < head.number) else {
+        return false;
+    };
+    let theirs = within(CHECK_TIMEOUT, source.hash_at(ours.number)).await;
+    theirs.is_ok_and(|hash| hash != Some(ours.hash))
 }
 
 pub async fn probe(source: Arc<dyn Source>, job: Job, block: u64) -> Result<(), Failure> {

@@ -1,7 +1,7 @@
 //! The data path through one source: from the delivered position, through forks, to the end of the
 //! range.
 
-use std::{cmp::max_by_key, mem, slice, sync::Arc, time::Duration};
+use std::{mem, slice, sync::Arc, time::Duration};
 
 use futures_util::StreamExt;
 use tokio::time::sleep;
@@ -141,8 +141,6 @@ impl Follower {
             let is_final = finalized.as_ref().is_some_and(|mark| first.number <= mark.number);
             identity.block = identity.block.take().or_else(|| source_finalized.clone());
             identity.origin = identity.origin.take().or_else(|| is_final.then(|| first.clone()));
-            identity.checks =
-                max_by_key(mem::take(&mut identity.checks), self.source.checks_held(), Vec::len);
         }
         Ok(Event::Blocks { blocks, finalized, head, source_finalized, identity: identity.clone() })
     }

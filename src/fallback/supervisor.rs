@@ -123,7 +123,7 @@ impl Supervisor {
                 }
                 next = next_of(&mut self.stream), if outgoing.is_none() => match next {
                     None => return Ok(()),
-                    Some(Ok(event)) => self.delivered(outgoing.insert(event)),
+                    Some(Ok(event)) => self.delivered(outgoing.insert(self.with_checks_held(event))),
                     Some(Err(failure)) => {
                         self.stream = None;
                         Input::StreamFailed(failure)
@@ -149,6 +149,16 @@ impl Supervisor {
             status.send_modify(|status| status.head = self.judge.best_head());
         }
         Ok(())
+    }
+
+    /// A check may have held on a standby, while another source is being read.
+    fn with_checks_held(&self, mut event: Event) -> Event {
+        if let Event::Blocks { identity, .. } = &mut event {
+            let held = self.sources.iter().map(|named| named.source.checks_held());
+            let stored = std::mem::take(&mut identity.checks);
+            identity.checks = held.chain([stored]).max_by_key(Vec::len).unwrap_or_default();
+        }
+        event
     }
 
     fn delivered(&self, event: &Event) -> Input {

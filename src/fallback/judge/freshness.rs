@@ -50,6 +50,7 @@ impl Judge {
         self.at_tip |= !self.is_backfill();
         let (reading, waited, best) = (self.reading, self.staleness(), self.best_other());
         let (source, policy) = (&self.sources[reading], &self.policy);
+        let least_lag = self.least_lag.take();
         let position = self.position.or(self.first_block.checked_sub(1));
         let stale = policy.max_staleness_ms.is_some_and(|limit| waited >= ms(limit));
         if source.is_benched() {
@@ -70,12 +71,18 @@ impl Judge {
             ms(policy.max_lag_ms) * if source.is_throttled { 2 } else { 1 },
         );
         let lagging = self.is_far(behind, limit.saturating_sub(outrun_for));
+        let least_lag =
+            least_lag.filter(|&(least, _)| least <= behind).unwrap_or((behind, self.now));
+        self.least_lag = lagging.then_some(least_lag);
+        // Under a rate limit it may deliver and still never catch up. Only the other's next poll
+        // shows that.
+        let gains_nothing = source.is_throttled
+            && self.now > least_lag.1 + ms(policy.head_ttl_ms) + ms(policy.freshness_tick_ms);
         let has_more = source.head.is_none_or(|(head, _)| Some(head) > position);
         let silent = outrun && waited >= ms(policy.head_ttl_ms.max(policy.freshness_tick_ms));
         // A head that is older than the other's says nothing: we may be the slow ones.
         let confirmed = source.head.is_some_and(|(_, asked)| asked >= seen_at);
-        if lagging && ((self.at_tip && (silent || source.is_throttled)) || (!has_more && confirmed))
-        {
+        if lagging && ((self.at_tip && (silent || gains_nothing)) || (!has_more && confirmed)) {
             self.bench(
                 reading,
                 Check::Stream,

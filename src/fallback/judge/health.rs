@@ -1,11 +1,24 @@
 //! What failures, polls and probes say of a source.
 
-use super::{Judge, Stream, ms};
+use super::{Judge, Stream, Watched, ms};
 use crate::{
     fallback::signals::{Action, Check, Health, Notice, Sighting, Standing, Time},
     source::{Failure, LONGEST_FLOW_CONTROL, Outlook, Reason},
     support::retry::{Backoff, QUICK_RETRIES},
 };
+
+impl Watched {
+    /// Whether it is a failure that passes by itself.
+    fn is_outage(&self, failure: &Failure) -> bool {
+        failure.outlook != Outlook::Refused
+            && match failure.reason {
+                Reason::Http | Reason::Rpc => true,
+                // One that has never answered is more likely a wrong address.
+                Reason::Connection => self.head.is_some(),
+                _ => false,
+            }
+    }
+}
 
 impl Judge {
     pub(super) fn stream_failed(&mut self, failure: Failure) {
@@ -27,19 +40,13 @@ impl Judge {
         let backoff = Backoff::up_to(ms(longest)).pause(source.tries).max(asked);
         let has_patience = now + backoff
             < *source.failing_since.get_or_insert(now) + ms(policy.backfill_patience_ms);
-        let is_outage = match failure.reason {
-            Reason::Http | Reason::Rpc => failure.outlook != Outlook::Refused,
-            // One that has never answered is more likely a wrong address.
-            Reason::Connection => failure.outlook != Outlook::Refused && source.head.is_some(),
-            _ => false,
-        };
         let pause = match failure.outlook {
             _ if source.is_benched() => None,
             // History is in no hurry, and the next source may charge for it.
             _ if backfill && failure.is_throttling() && asked <= LONGEST_FLOW_CONTROL => {
                 Some(backoff)
             }
-            _ if backfill && is_outage && has_patience => Some(backoff),
+            _ if backfill && source.is_outage(&failure) && has_patience => Some(backoff),
             Outlook::Passing => QUICK_RETRIES.get(source.tries as usize).copied(),
             _ => None,
         };
@@ -121,7 +128,9 @@ impl Judge {
     pub(super) fn judge_liveness(&mut self) {
         let (source, policy) = (&self.sources[self.reading], &self.policy);
         let mut silence = ms(policy.head_ttl_ms) + ms(policy.freshness_tick_ms);
-        if self.is_backfill() && source.head.is_some() {
+        let is_outage =
+            source.poll_failure.as_ref().is_some_and(|failure| source.is_outage(failure));
+        if self.is_backfill() && (source.head.is_some() || is_outage) {
             silence = silence.max(ms(policy.backfill_patience_ms));
         }
         let has_failed =

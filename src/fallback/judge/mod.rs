@@ -78,6 +78,8 @@ pub struct Judge {
     unanswered_since: Option<Time>,
     /// Since when another source has had blocks that this one has not brought.
     outrun_since: Option<Time>,
+    /// While it lags: the fewest blocks by which it has, and when that was.
+    least_lag: Option<(u64, Time)>,
     at_tip: bool,
     down_since: Option<Time>,
     ever_delivered: bool,
@@ -136,6 +138,7 @@ impl Judge {
             waiting_since: Some(Time::ZERO),
             unanswered_since: None,
             outrun_since: None,
+            least_lag: None,
             at_tip: false,
             down_since: None,
             ever_delivered: false,
@@ -251,6 +254,7 @@ impl Judge {
         if at != self.reading {
             (self.waiting_since, self.outrun_since, self.reading) = (Some(self.now), None, at);
             (self.heard_at, self.sources[at].failing_since) = (self.now, None);
+            self.least_lag = None;
         }
         if !self.sources[at].is_benched() {
             self.activate(at);
