@@ -207,7 +207,7 @@ fn with_no_preset_an_honest_node_exposes_a_liar_for_good() {
 
     mine_pairs(&chain, 30);
     project.write("squid.yaml", transfers_from(&[&sources[0]], GIVES_UP));
-    project.run("process").fails(1, &["verifyReceiptsRoot failed"]);
+    project.run("process").fails(1, &["verifyReceiptsRoot failed", "has held on this chain"]);
     assert_eq!(project.transfers(), stored);
 }
 
@@ -337,7 +337,6 @@ fn the_remedy_for_a_fresh_start_works_where_only_the_genesis_was_final() {
 }
 
 #[test]
-#[ignore = "a piece that fails its audit is read again with another sample"]
 fn a_failed_audit_is_not_drawn_again_until_it_passes() {
     let chain = Chain::new(16);
     // Every other block ends with a log that the manifest does not want.
@@ -360,7 +359,6 @@ fn a_failed_audit_is_not_drawn_again_until_it_passes() {
 }
 
 #[test]
-#[ignore = "a head is compared only with a stored block of its number"]
 fn a_shorter_fork_is_rolled_back_where_its_head_is_at_a_block_with_no_rows() {
     let chain = Chain::new(17);
     mine_pairs(&chain, 30).mine_with([]).mine_with([]);
@@ -372,7 +370,6 @@ fn a_shorter_fork_is_rolled_back_where_its_head_is_at_a_block_with_no_rows() {
 }
 
 #[test]
-#[ignore = "polls take every turn of the limiter"]
 fn head_polls_leave_a_rate_limit_room_for_blocks() {
     let chain = Chain::new(18);
     let node = Server::node(mine_pairs(&chain, 2));
@@ -399,7 +396,6 @@ fn bulk() -> Log {
 }
 
 #[test]
-#[ignore = "a poll that nothing drives stays first in the queue of the limiter"]
 fn contract_reads_pass_a_rate_limit_while_the_blocks_wait_for_them() {
     let chain = Chain::new(19).with_finality(100);
     for number in 0..40 {
@@ -412,7 +408,6 @@ fn contract_reads_pass_a_rate_limit_while_the_blocks_wait_for_them() {
 }
 
 #[test]
-#[ignore = "a throttled source is benched for lag while it delivers"]
 fn a_throttled_portal_that_delivers_is_kept_for_the_last_blocks_of_a_backfill() {
     let chain = Chain::new(20);
     let portal = Server::portal(mine_pairs(&chain, 60));
@@ -421,7 +416,6 @@ fn a_throttled_portal_that_delivers_is_kept_for_the_last_blocks_of_a_backfill() 
 }
 
 #[test]
-#[ignore = "the deadline of a poll runs while nothing drives it"]
 fn a_node_is_not_blamed_for_the_time_that_its_blocks_wait_in_the_queue() {
     let chain = Chain::new(21).with_finality(100);
     let node = Server::node(chain.mine_with([]));

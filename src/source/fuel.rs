@@ -11,6 +11,7 @@ use super::{
     BlockStream, Delivery, Failure, MAX_REPLY_BYTES, Reason, Source, StreamRange, http,
     http::{Endpoint, Poster, Reply, SILENCE, within},
     limiter::{Limiter, Urgency},
+    task::Task,
 };
 use crate::{
     chain::{
@@ -119,7 +120,11 @@ impl Source for FuelNode {
                     continue;
                 }
                 let (heights, query) = (range.from..=head.number.min(range.to.unwrap_or(u64::MAX)), range.query.clone());
-                let mut blocks = stream::iter(heights).map(|height| self.block(&query, height)).buffered(REQUESTS_IN_FLIGHT);
+                let fetch = |height| {
+                    let (node, query) = (self.clone(), query.clone());
+                    Task::spawn(async move { node.block(&query, height).await })
+                };
+                let mut blocks = stream::iter(heights).map(fetch).buffered(REQUESTS_IN_FLIGHT);
                 while let Some(block) = blocks.try_next().await? {
                     range.advance_past(&block.id);
                     yield batch(vec![block]);

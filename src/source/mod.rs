@@ -10,6 +10,7 @@ mod portal;
 pub mod rpc;
 mod settings;
 mod stamps;
+mod task;
 
 use std::sync::Arc;
 

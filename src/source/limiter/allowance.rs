@@ -15,8 +15,9 @@ const SLOWEST: f64 = 1.0;
 const MARGIN: f64 = 0.95;
 /// The rate is back at the ceiling after this long, or after this many calls if they take longer.
 const PLATEAU: (f64, f64) = (4.0, 25.0);
-/// A batch holds at most this many seconds' worth of calls.
-const BATCH_SECONDS: f64 = 0.1;
+/// A batch holds so many seconds' worth of calls. A provider's window has room for whole batches
+/// only, so they are small, unless requests are too slow to use the rate in small ones.
+const BATCH_SECONDS: (f64, f64) = (0.05, 0.1);
 const PROBE_GAPS: (Duration, Duration) = (Duration::from_millis(25), Duration::from_secs(5));
 /// A timer that fires this late costs none of the rate.
 const SLACK: Duration = Duration::from_millis(10);
@@ -80,7 +81,8 @@ impl Allowance {
         let calls = if self.refusals.is_some() {
             1
         } else {
-            wanted.min((rate * BATCH_SECONDS) as usize).max(1)
+            let unused = (now - self.free_at).saturating_sub(SLACK).as_secs_f64();
+            wanted.min((rate * (BATCH_SECONDS.0 + unused).min(BATCH_SECONDS.1)) as usize).max(1)
         };
         let mut gap = Duration::from_secs_f64(calls as f64 / rate);
         if self.refusals.is_some() {

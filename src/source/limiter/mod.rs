@@ -36,21 +36,34 @@ pub enum Urgency {
 
 pub struct Limiter {
     source: String,
-    capacity: usize,
     state: Mutex<State>,
 }
 
 struct State {
     allowance: Allowance,
+    capacity: usize,
     in_flight: usize,
+    last_was_poll: bool,
     queue: BTreeMap<(Urgency, u64), Arc<Notify>>,
     serial: u64,
     reminder: Reminder,
 }
 
 impl State {
-    fn wake_first(&self) {
-        self.queue.values().take(1).for_each(|waiter| waiter.notify_one());
+    /// Polls go first, but not twice in a row while data waits, or they could take the whole rate.
+    fn next_in_turn(&self) -> Option<(&(Urgency, u64), &Arc<Notify>)> {
+        let poll =
+            self.queue.first_key_value().filter(|((urgency, _), _)| *urgency == Urgency::Poll);
+        let data = self
+            .queue
+            .range((Urgency::Tip(0), 0)..)
+            .next()
+            .filter(|_| self.in_flight < self.capacity);
+        if self.last_was_poll { data.or(poll) } else { poll.or(data) }
+    }
+
+    fn wake_next(&self) {
+        self.next_in_turn().inspect(|(_, waiter)| waiter.notify_one());
     }
 }
 
@@ -71,12 +84,14 @@ impl Limiter {
         let allowance = Allowance::new(rate, Instant::now());
         let state = State {
             allowance,
+            capacity,
             in_flight: 0,
+            last_was_poll: false,
             queue: BTreeMap::new(),
             serial: 0,
             reminder: Reminder::default(),
         };
-        Self { source: source.into(), capacity, state: state.into() }
+        Self { source: source.into(), state: state.into() }
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
@@ -94,16 +109,17 @@ impl Limiter {
             || allowance.last_refused.is_some_and(|at| at.elapsed() < LONGEST_FLOW_CONTROL)
     }
 
-    /// Waits for a turn of at most `wanted` calls. Safe to cancel.
+    /// Waits for a turn of at most `wanted` calls. Safe to cancel, but it holds up all others
+    /// unless it is polled: see [`super::task`].
     pub async fn admit(&self, urgency: Urgency, wanted: usize) -> Turn<'_> {
         let (waker, mut was_delayed) = (Arc::new(Notify::new()), false);
         let place = self.enqueue(urgency, &waker);
         loop {
             let due = {
                 let (mut state, now) = (self.state(), Instant::now());
-                let is_next = state.queue.keys().next() == Some(&place.1)
-                    && (urgency == Urgency::Poll || state.in_flight < self.capacity);
+                let is_next = state.next_in_turn().is_some_and(|(key, _)| *key == place.1);
                 if is_next && state.allowance.free_at <= now {
+                    state.last_was_poll = urgency == Urgency::Poll;
                     state.in_flight += usize::from(urgency != Urgency::Poll);
                     let calls = state.allowance.take(now, wanted, was_delayed);
                     return Turn { limiter: self, urgency, sent: now, calls };
@@ -180,7 +196,7 @@ impl Drop for Turn<'_> {
     fn drop(&mut self) {
         let mut state = self.limiter.state();
         state.in_flight -= usize::from(self.urgency != Urgency::Poll);
-        state.wake_first();
+        state.wake_next();
     }
 }
 
@@ -188,7 +204,7 @@ impl Drop for Place<'_> {
     fn drop(&mut self) {
         let mut state = self.0.state();
         state.queue.remove(&self.1);
-        state.wake_first();
+        state.wake_next();
     }
 }
 

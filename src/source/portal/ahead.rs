@@ -4,16 +4,14 @@
 
 use std::{collections::VecDeque, ops::RangeInclusive, time::Duration};
 
-use tokio_util::task::AbortOnDropHandle;
-
 use super::Answer;
-use crate::source::StreamError;
+use crate::source::{StreamError, task::Task};
 
 const MOST_AHEAD: usize = 8;
 /// A response that starts sooner than this is not worth a connection of its own.
 const NEAR: Duration = Duration::from_millis(40);
 
-type Asked = AbortOnDropHandle<Result<Answer, StreamError>>;
+type Asked = Task<Result<Answer, StreamError>>;
 
 #[derive(Default)]
 pub struct Ahead {
@@ -78,7 +76,7 @@ impl Ahead {
                 return;
             }
             let range = first..=last.min(first.saturating_add(blocks - 1));
-            self.asked.push_back((range.clone(), AbortOnDropHandle::new(tokio::spawn(ask(range)))));
+            self.asked.push_back((range.clone(), Task::spawn(ask(range))));
         }
     }
 }

@@ -148,9 +148,7 @@ impl Cursor {
             });
         }
         if let Some((last, asked)) = self.ahead.take(from) {
-            let answer =
-                asked.await.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()));
-            return Ok((BlockRange { from, to: Some(last) }, answer?));
+            return Ok((BlockRange { from, to: Some(last) }, asked.await?));
         }
         let asked = BlockRange { from, to: self.ahead.bound().or(self.range.to) };
         let parent = self

@@ -1,9 +1,10 @@
 //! Spot checks of what `eth_getLogs` said of a range, made before any of it is delivered.
 
 use std::{
+    collections::BTreeSet,
     ops::RangeInclusive,
     sync::{
-        Arc, Once,
+        Arc, Mutex, MutexGuard, Once, PoisonError,
         atomic::{AtomicU32, Ordering::Relaxed},
     },
 };
@@ -33,6 +34,22 @@ const MOST_SUSPECTS: usize = 2;
 /// Where a proof takes a call for each transaction, one range in so many is audited.
 const SPARING: u32 = 16;
 
+/// The blocks at which a node has failed. Each is sampled until it passes, so that another try is
+/// not just another draw.
+#[derive(Default)]
+pub struct Failed(Mutex<BTreeSet<u64>>);
+
+impl Failed {
+    fn blocks(&self) -> MutexGuard<'_, BTreeSet<u64>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn note(&self, number: u64, why: String) -> Failure {
+        self.blocks().insert(number);
+        Failure::invalid(why).with_outlook(Outlook::Lasting)
+    }
+}
+
 pub struct Audit {
     rpc: Arc<Rpc>,
     rules: Rules,
@@ -55,10 +72,12 @@ impl Audit {
         found: &[Block],
         are_proven: bool,
     ) -> Result<(), Failure> {
-        let is_due = self.rpc.block_receipts.are_served()
+        let failed = self.rpc.failed_audits.blocks().range(range.clone()).copied().collect_vec();
+        let is_due = !failed.is_empty()
+            || self.rpc.block_receipts.are_served()
             || self.passed.load(Relaxed).is_multiple_of(SPARING);
         if is_due && !self.query.requests.is_empty() {
-            match self.sample(range, found, are_proven).await {
+            match self.sample(range, found, are_proven, &failed).await {
                 Err(failure) if failure.outlook == Outlook::Refused => {
                     self.impossible.call_once(|| {
                         warn!(
@@ -71,6 +90,7 @@ impl Audit {
                 outcome => outcome?,
             }
         }
+        self.rpc.failed_audits.blocks().retain(|number| !failed.contains(number));
         self.passed.fetch_add(1, Relaxed);
         Ok(())
     }
@@ -80,6 +100,7 @@ impl Audit {
         range: &RangeInclusive<u64>,
         found: &[Block],
         are_proven: bool,
+        failed: &[u64],
     ) -> Result<(), Failure> {
         let with_logs = found
             .iter()
@@ -95,12 +116,18 @@ impl Audit {
             &quiet,
             quiet.len().div_ceil(QUIET_SAMPLE.0).min(QUIET_SAMPLE.1),
         );
-        let quiet = quiet.into_iter().copied().sorted().collect_vec();
-        let (headers, _) = self.verified.headers(&quiet).await?;
+        let quiet = quiet.into_iter().chain(failed).copied().sorted().dedup().collect_vec();
+        let (mut headers, _) = self.verified.headers(&quiet).await?;
         let suspects =
             headers.iter().filter(|header| header.may_match).map(|header| header.block.id.number);
         let chosen = fastrand::choice(&with_logs).copied().filter(|_| !are_proven);
-        let numbers = suspects.take(MOST_SUSPECTS).chain(chosen).sorted().collect_vec();
+        let numbers = suspects
+            .take(MOST_SUSPECTS)
+            .chain(chosen)
+            .chain(failed.iter().copied())
+            .sorted()
+            .dedup()
+            .collect_vec();
         for proven in self.verified.whole(&numbers).await?.0 {
             let number = proven.id.number;
             let claimed = found
@@ -108,11 +135,13 @@ impl Audit {
                 .filter(|block| block.id.number == number)
                 .flat_map(|block| self.matches(block));
             if !claimed.eq(self.matches(&proven)) {
-                return Err(Failure::invalid(format!(
-                    "its eth_getLogs differs from the receipts of block {number}"
-                )));
+                return Err(self.rpc.failed_audits.note(
+                    number,
+                    format!("its eth_getLogs differs from the receipts of block {number}"),
+                ));
             }
         }
+        headers.sort_by_key(|header| !failed.contains(&header.block.id.number));
         if with_logs.is_empty() { self.check_for_any_log(&headers).await } else { Ok(()) }
     }
 
@@ -138,9 +167,12 @@ impl Audit {
         let answer =
             self.rpc.client.call("eth_getLogs", filter, SendOptions::history(number)).await?;
         if answer.is_ok_and(|logs| logs.get().is_none_or(|logs| logs == "[]")) {
-            return Err(Failure::invalid(format!(
-                "its eth_getLogs finds no log at all in block {number}, whose bloom has some"
-            )));
+            return Err(self.rpc.failed_audits.note(
+                number,
+                format!(
+                    "its eth_getLogs finds no log at all in block {number}, whose bloom has some"
+                ),
+            ));
         }
         Ok(())
     }

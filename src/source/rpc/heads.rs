@@ -1,4 +1,4 @@
-//! A `newHeads` subscription. It only wakes the poller, so nothing that it says has to be trusted.
+//! A `newHeads` subscription. It only says what to ask the node for, so nothing of it is trusted.
 
 use std::{
     sync::{

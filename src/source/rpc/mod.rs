@@ -3,6 +3,7 @@
 mod answers;
 mod audit;
 mod bodies;
+mod by_logs;
 mod calibrate;
 mod client;
 mod diagnose;
@@ -10,6 +11,7 @@ mod errors;
 mod forecast;
 mod heads;
 mod limits;
+mod logs;
 mod pace;
 mod ranged;
 mod schedule;
@@ -78,6 +80,7 @@ pub struct Rpc {
     rules: OnceCell<Rules>,
     calibration: Arc<Calibration>,
     limits: SharedLimits,
+    failed_audits: audit::Failed,
     block_receipts: bodies::BlockReceipts,
     last_tagged: Mutex<Option<BlockRef>>,
     has_finalized_tag: AtomicBool,
@@ -100,6 +103,7 @@ impl Rpc {
             rules: OnceCell::new(),
             calibration: calibration.clone(),
             limits: SharedLimits::default(),
+            failed_audits: Default::default(),
             block_receipts: Default::default(),
             last_tagged: Mutex::default(),
             has_finalized_tag: true.into(),
@@ -148,11 +152,16 @@ impl Rpc {
 
     /// With the checks that have held on any node by now. The manifest's own settings win.
     fn in_force(&self, rules: Rules) -> Rules {
-        let held = if rules.preset.is_none() { self.calibration.held() } else { Checks::default() };
+        let held = self.held(rules);
         Rules {
             checks: self.settings.overrides.apply(calibrate::union(rules.checks, held)),
             ..rules
         }
+    }
+
+    /// The checks that have shown, by holding, that they fit a chain with no preset.
+    fn held(&self, rules: Rules) -> Checks {
+        if rules.preset.is_none() { self.calibration.held() } else { Checks::NONE }
     }
 
     /// Only there does a head that moves backwards mean a revert, and not a lagging backend.

@@ -1,24 +1,24 @@
 //! Reads finalized history with filtered `eth_getLogs`, and audits a sample of what the node says.
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
     ops::RangeInclusive,
     sync::{Arc, atomic::Ordering::Relaxed},
 };
 
 use async_trait::async_trait;
 use itertools::Itertools;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::{
     Rpc,
     answers::Json,
     audit::Audit,
     bodies::block_call,
-    client::{Call, SendOptions},
+    client::SendOptions,
     errors::{Action, RpcError},
     hex, invalid,
     limits::MAX_WHOLE_BLOCKS,
+    logs::{Filters, gather},
     offload,
     schedule::Reader,
     skipped,
@@ -26,35 +26,23 @@ use super::{
 };
 use crate::{
     chain::{
-        Block, BlockBuilder, HEADER, Query,
+        Block, Query,
         evm::{
-            EVM, LOGS, node,
-            node::{Family, Log, Rules, quantity},
+            EVM, LOGS,
+            node::{Family, Rules},
         },
     },
     source::{Failure, Reason},
-    support::{
-        json,
-        json::{Object, unquote},
-    },
 };
 
 /// What a reply may weigh before its range is split.
 const MAX_PIECE_BYTES: usize = 12 << 20;
-/// Result counts at which providers are known to stop without a word.
-const ROUND_CAPS: [usize; 6] = [1000, 2000, 5000, 10_000, 20_000, 50_000];
-
-struct Filter {
-    topics: [Option<BTreeSet<String>>; 4],
-    addresses: Option<BTreeSet<String>>,
-}
-
 pub struct Ranged {
     rpc: Arc<Rpc>,
     query: Arc<Query>,
     verified: Verified,
     audit: Audit,
-    filters: Vec<Filter>,
+    filters: Filters,
     /// Whether logs are not enough, so that the blocks that have them are read whole.
     needs_whole_blocks: bool,
     needs_headers: bool,
@@ -80,36 +68,12 @@ impl Ranged {
                 .stored_header
                 .without(EVM.header().named("number hash timestamp"))
                 .is_empty(),
-            filters: filters(&query),
+            filters: Filters::new(&query),
             audit: Audit::new(rpc.clone(), rules, query.clone(), verified.clone()),
             verified,
             query,
             rpc,
         }
-    }
-
-    fn calls(&self, piece: &RangeInclusive<u64>, most_addresses: usize) -> Vec<Call> {
-        let mut calls = vec![];
-        for Filter { topics, addresses } in &self.filters {
-            let used = topics.iter().rposition(Option::is_some).map_or(0, |last| last + 1);
-            let lists: Vec<Value> = match addresses {
-                Some(addresses) => addresses
-                    .iter()
-                    .chunks(most_addresses)
-                    .into_iter()
-                    .map(|chunk| json!(chunk.collect_vec()))
-                    .collect(),
-                None => vec![Value::Null],
-            };
-            for list in lists {
-                let mut filter = json!({"fromBlock": hex(*piece.start()), "toBlock": hex(*piece.end()), "topics": topics[..used]});
-                if !list.is_null() {
-                    filter["address"] = list;
-                }
-                calls.push(Call { method: "eth_getLogs", params: json!([filter]) });
-            }
-        }
-        calls
     }
 
     /// What is left of a piece without the heights that the chain skipped at one of its ends.
@@ -141,13 +105,7 @@ impl Ranged {
             }
         }
         let asked = piece.end() - piece.start() + 1;
-        let longest = self
-            .filters
-            .iter()
-            .filter_map(|filter| Some(filter.addresses.as_ref()?.len()))
-            .max()
-            .unwrap_or(0)
-            .min(most_addresses);
+        let longest = self.filters.most_addresses().min(most_addresses);
         match error.action {
             Action::ShrinkBatch if longest > 1 && !error.says("response") => {
                 self.rpc.limits.get().most_addresses = longest / 2;
@@ -164,27 +122,6 @@ impl Ranged {
         }
         Ok(None)
     }
-}
-
-fn filters(query: &Query) -> Vec<Filter> {
-    let of = |request: &crate::chain::Request| {
-        let list = |name| {
-            Some(
-                request
-                    .filters
-                    .get(&EVM.kinds[LOGS].filter(name))?
-                    .values()?
-                    .iter()
-                    .cloned()
-                    .collect(),
-            )
-        };
-        Filter {
-            addresses: list("address"),
-            topics: ["topic0", "topic1", "topic2", "topic3"].map(list),
-        }
-    };
-    query.merged_requests().iter().map(of).collect()
 }
 
 #[async_trait]
@@ -205,7 +142,9 @@ impl Reader for Ranged {
             (*piece.end(), piece.end() - piece.start() + 1, self.rpc.limits.get().most_addresses);
         // The last header comes first: an older node answers a range past its head with what it
         // has.
-        let calls = [vec![block_call(last, false)], self.calls(&piece, most_addresses)].concat();
+        let calls =
+            [vec![block_call(last, false)], self.filters.over_range(&piece, most_addresses)]
+                .concat();
         let options = SendOptions::history(*piece.start());
         let reply_limit = if asked > 1 { MAX_PIECE_BYTES } else { options.reply_limit };
         let mut answers =
@@ -233,7 +172,7 @@ impl Reader for Ranged {
         let found = offload(move || gather(&query, &range, &replies, &end))
             .await
             .map_err(invalid(*piece.start()))?;
-        if ROUND_CAPS.contains(&found.most_logs) {
+        if found.may_be_cut() {
             self.rpc.limits.get().note_cap(asked, found.most_logs);
             return if asked > 1 { Ok(None) } else { self.verified.read(piece).await };
         }
@@ -277,100 +216,4 @@ impl Reader for Ranged {
         }
         Ok(Some(blocks))
     }
-}
-
-struct Found {
-    /// Those with logs, and the last of the range.
-    blocks: Vec<Block>,
-    /// In any one reply.
-    most_logs: usize,
-    has_timestamps: bool,
-    /// Whether some block's indexes repeat or run against its transactions, and so are stand-ins.
-    is_misnumbered: bool,
-}
-
-fn gather(
-    query: &Query,
-    range: &RangeInclusive<u64>,
-    replies: &[Json],
-    end: &Json,
-) -> Result<Found, String> {
-    let (mut by_block, mut most_logs) = (BTreeMap::<u64, Vec<(u64, Log<'_>)>>::new(), 0);
-    for reply in replies.iter().filter_map(Json::get) {
-        let logs: Vec<Log<'_>> = json::parse(reply)?;
-        most_logs = most_logs.max(logs.len());
-        for log in logs.into_iter().filter(|log| log.removed != Some(true)) {
-            by_block
-                .entry(quantity(log.block_number)?)
-                .or_default()
-                .push((quantity(log.log_index)?, log));
-        }
-    }
-    let end = Object::parse(end.get().unwrap_or_default())?;
-    if by_block.keys().any(|number| !range.contains(number))
-        || quantity(end.need("number")?)? != *range.end()
-    {
-        return Err("the node sent blocks that were not asked for".into());
-    }
-    by_block.entry(*range.end()).or_default();
-    let [number_field, hash_field, time_field] =
-        ["number", "hash", "timestamp"].map(|name| EVM.header().field(name));
-    let mut wanted = query.fields.clone();
-    wanted[HEADER] = Default::default();
-    let mut found =
-        Found { blocks: vec![], most_logs, has_timestamps: true, is_misnumbered: false };
-    for (number, mut logs) in by_block {
-        let transaction = |log: &Log<'_>| quantity(log.transaction_index).ok();
-        logs.sort_by_key(|(index, log)| (*index, transaction(log)));
-        logs.dedup_by(|(i, a), (j, b)| {
-            (i, a.address, &a.topics, a.data, a.transaction_hash)
-                == (j, b.address, &b.topics, b.data, b.transaction_hash)
-        });
-        let is_misnumbered =
-            !logs.is_sorted_by(|(i, a), (j, b)| i < j && transaction(a) <= transaction(b));
-        if is_misnumbered {
-            found.is_misnumbered = true;
-            logs.sort_by_key(|(_, log)| transaction(log));
-        }
-        let mut block = BlockBuilder::new(
-            &EVM,
-            logs.iter().map(|(_, log)| 130 + 66 * log.topics.len() + log.data.len()).sum::<usize>()
-                + 200,
-        );
-        let hash = if number == *range.end() { end.plain("hash") } else { logs[0].1.block_hash };
-        if logs.iter().any(|(_, log)| log.block_hash != hash) {
-            return Err(format!("the logs of block {number} name different hashes"));
-        }
-        if number == *range.end() {
-            node::write_header(&mut block, query, &end)?;
-        } else {
-            let timestamp = logs[0]
-                .1
-                .block_timestamp
-                .map(|json| unquote(json.get()))
-                .filter(|time| quantity(time).is_ok_and(|time| time > 0));
-            found.has_timestamps &=
-                timestamp.is_some() || !query.fields[HEADER].contains(time_field);
-            let mut header = block.add(HEADER);
-            for (field, value) in [
-                (number_field, Some(logs[0].1.block_number)),
-                (hash_field, hash),
-                (time_field, timestamp),
-            ] {
-                value.map_or(Ok(()), |value| header.set(field, value))?;
-            }
-        }
-        logs.iter().enumerate().try_for_each(|(place, (_, log))| {
-            let stand_in = is_misnumbered.then(|| place.to_string());
-            node::write_log(
-                &mut block,
-                log,
-                stand_in.as_deref().unwrap_or(log.log_index),
-                log.transaction_index,
-                log.transaction_hash,
-            )
-        })?;
-        found.blocks.push(block.finish(&wanted)?);
-    }
-    Ok(found)
 }

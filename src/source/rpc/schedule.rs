@@ -3,11 +3,10 @@
 use std::{collections::VecDeque, ops::RangeInclusive, sync::Arc};
 
 use async_trait::async_trait;
-use tokio_util::task::AbortOnDropHandle;
 
 use crate::{
     chain::Block,
-    source::{Failure, Outlook, Reason},
+    source::{Failure, Outlook, Reason, task::Task},
     support::retry::QUICK_RETRIES,
 };
 
@@ -28,7 +27,7 @@ pub trait Reader: Send + Sync + 'static {
 
 struct Piece {
     range: RangeInclusive<u64>,
-    task: Option<AbortOnDropHandle<Result<Option<Vec<Block>>, Failure>>>,
+    task: Option<Task<Result<Option<Vec<Block>>, Failure>>>,
 }
 
 pub struct InOrder {
@@ -48,6 +47,24 @@ impl InOrder {
         self.pieces.push_back(Piece { range: first..=*range.end(), task: None });
     }
 
+    /// Adds a block that `shortcut` may bring. If it does not, the block is read like any other.
+    pub fn push_with(
+        &mut self,
+        number: u64,
+        shortcut: impl Future<Output = Option<Block>> + Send + 'static,
+    ) {
+        if self.pieces.len() >= self.reader.stride().1 {
+            return self.push(number..=number);
+        }
+        let task = Task::spawn(async { Ok(shortcut.await.map(|block| vec![block])) });
+        self.pieces.push_back(Piece { range: number..=number, task: Some(task) });
+    }
+
+    /// The blocks that are delivered next.
+    pub fn first(&self) -> Option<RangeInclusive<u64>> {
+        self.pieces.front().map(|piece| piece.range.clone())
+    }
+
     pub fn reads_every_block(&self) -> bool {
         self.reader.reads_every_block()
     }
@@ -65,9 +82,7 @@ impl InOrder {
             };
             let read = task.await;
             self.pieces[0].task = None;
-            if let Some(blocks) =
-                read.unwrap_or_else(|error| std::panic::resume_unwind(error.into_panic()))?
-            {
+            if let Some(blocks) = read? {
                 self.pieces.pop_front();
                 return Ok(Some(blocks));
             }
@@ -84,7 +99,7 @@ impl InOrder {
             }
             let (first, last) = piece.range.clone().into_inner();
             let end = last.min(first.saturating_add(stride - 1));
-            let task = AbortOnDropHandle::new(tokio::spawn(read(self.reader.clone(), first..=end)));
+            let task = Task::spawn(read(self.reader.clone(), first..=end));
             *piece = Piece { range: first..=end, task: Some(task) };
             if end < last {
                 self.pieces.insert(at + 1, Piece { range: end + 1..=last, task: None });

@@ -105,7 +105,9 @@ async fn first_block(rpc: &Rpc, heights: Vec<u64>) -> Result<Option<(BlockRef, S
             let rules = rpc.in_force(rpc.rules.get().copied().unwrap_or(untried));
             let checks = if number == 0 { Checks::NONE } else { rules.checks_at(number) };
             Object::parse(reply.get().unwrap_or_default())
-                .and_then(|header| node::verify_header(rules.family(), &header, checks))
+                .and_then(|header| {
+                    node::verify_header(rules.family(), &header, checks, rpc.held(rules))
+                })
                 .map_err(invalid(number))?;
             return Ok(Some(found));
         }

@@ -13,8 +13,8 @@ use itertools::Itertools;
 use tracing::warn;
 
 use super::{
-    Rpc, answers::Json, bodies, bodies::Body, calibrate, client::SendOptions, invalid, offload,
-    read_header, schedule::Reader, skipped, traces,
+    Rpc, answers::Json, bodies, bodies::Body, by_logs::ByLogs, calibrate, client::SendOptions,
+    invalid, offload, read_header, schedule::Reader, skipped, traces,
 };
 use crate::{
     chain::{
@@ -32,6 +32,9 @@ use crate::{
 /// What the replies for one piece should weigh.
 const PIECE_BYTES: usize = 2 << 20;
 const LONGEST_PIECE: u64 = 100;
+/// Under a rate limit a piece has this many blocks for each call a second, so that it is stored
+/// within a second of its first call.
+const PIECE_OF_RATE: f64 = 0.25;
 /// A piece that is expected to weigh more than this many times its due is cut up before it is
 /// fetched.
 const OVERWEIGHT: usize = 4;
@@ -51,6 +54,7 @@ struct Shared {
     rules: Rules,
     query: Query,
     bloom: Option<BloomFilter>,
+    by_logs: Option<Arc<ByLogs>>,
     /// For a piece that starts at a block.
     options: fn(u64) -> SendOptions,
     /// Whether rows come of transactions, so that their proofs matter.
@@ -71,6 +75,7 @@ impl Verified {
             rpc,
             rules,
             bloom: BloomFilter::new(&query),
+            by_logs: ByLogs::new(rules, &query).filter(|_| !uses_transactions).map(Arc::new),
             query,
             options,
             uses_transactions,
@@ -94,7 +99,12 @@ impl Verified {
         let read = move |(reply, number): (Json, u64)| {
             let text = reply.get().ok_or_else(|| Failure::lacks_block(number))?;
             let built = Object::parse(text).and_then(|header| {
-                node::verify_header(shared.rules.family(), &header, shared.checks_at(number))?;
+                node::verify_header(
+                    shared.rules.family(),
+                    &header,
+                    shared.checks_at(number),
+                    shared.rpc.held(shared.rules),
+                )?;
                 let mut block = BlockBuilder::new(&EVM, 256);
                 node::write_header(&mut block, &shared.query, &header)?;
                 let has_logs = header
@@ -168,6 +178,10 @@ impl Verified {
             && !matches!(rules.family(), Family::Cronos | Family::ZkSync)
     }
 
+    pub fn by_logs(&self) -> Option<Arc<ByLogs>> {
+        self.0.by_logs.clone()
+    }
+
     /// The node's head, and that block read whole if it is block `number`.
     pub async fn latest(&self, number: u64) -> Result<Option<(BlockRef, Option<Block>)>, Failure> {
         let (reply, body) =
@@ -228,7 +242,7 @@ impl Shared {
     fn build(&self, body: &Body) -> Result<(Block, Vec<Sent>, bool), Failure> {
         let built = body.parse(self.rules.family()).and_then(|parsed| {
             let checks = self.checks_at(body.number);
-            let unproven = node::verify(&parsed, checks)?;
+            let unproven = node::verify(&parsed, checks, self.rpc.held(self.rules))?;
             unproven.iter().try_for_each(|&unproven| self.tolerate(body.number, unproven))?;
             if unproven.is_empty() && self.rules.preset.is_none() && calibrate::is_telling(&parsed)
             {
@@ -273,7 +287,10 @@ impl Reader for Verified {
     }
 
     fn stride(&self) -> (u64, usize) {
-        (self.0.stride.load(Relaxed), self.0.rpc.settings.capacity)
+        let rpc = &self.0.rpc;
+        let within_rate = rpc.client.limiter.rate().map(|rate| (rate * PIECE_OF_RATE) as u64);
+        let stride = self.0.stride.load(Relaxed).min(within_rate.unwrap_or(u64::MAX)).max(1);
+        (stride, rpc.settings.capacity)
     }
 
     async fn read(&self, piece: RangeInclusive<u64>) -> Result<Option<Vec<Block>>, Failure> {

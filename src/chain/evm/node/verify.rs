@@ -16,8 +16,12 @@ const BYZANTIUM: U256 = uint!(4_370_000_U256);
 const LEAST_DIFFICULTY: U256 = uint!(131_072_U256);
 
 /// Runs `checks`, and returns what they could not prove. An error names the check and how to turn
-/// it off.
-pub fn verify(block: &NodeBlock<'_>, checks: Checks) -> Result<Vec<Unproven>, String> {
+/// it off unless it is one of `held`, which have held on this chain before.
+pub fn verify(
+    block: &NodeBlock<'_>,
+    checks: Checks,
+    held: Checks,
+) -> Result<Vec<Unproven>, String> {
     if let Some(hash) = block.lacking_receipts().next().filter(|_| block.has_receipts) {
         return Err(format!("transaction {hash} has no receipt"));
     }
@@ -35,23 +39,23 @@ pub fn verify(block: &NodeBlock<'_>, checks: Checks) -> Result<Vec<Unproven>, St
             }
             _ => prove(block, check),
         };
-        let gaps = outcome.map_err(|why| failed(check, &why))?;
+        let gaps = outcome.map_err(|why| failed(check, held, &why))?;
         // A block is read without its receipts only for the sake of its transactions.
         if let Some(refusal) =
             gaps.iter().find_map(|gap| gap.refusal()).filter(|_| !block.has_receipts)
         {
             return Err(format!("{} failed: {refusal}", check.setting()));
         }
-        confirm_types(block, &gaps).map_err(|why| failed(check, &why))?;
+        confirm_types(block, &gaps).map_err(|why| failed(check, held, &why))?;
         unproven.extend(gaps);
     }
     Ok(unproven.into_iter().unique().collect())
 }
 
 /// The part of [`verify`] that needs only a header.
-pub fn verify_header(family: Family, header: &Object<'_>, checks: Checks) -> Outcome {
+pub fn verify_header(family: Family, header: &Object<'_>, checks: Checks, held: Checks) -> Outcome {
     let run = |check, outcome: &dyn Fn() -> Outcome| {
-        if checks.has(check) { outcome().map_err(|why| failed(check, &why)) } else { Ok(()) }
+        if checks.has(check) { outcome().map_err(|why| failed(check, held, &why)) } else { Ok(()) }
     };
     run(Check::BlockHash, &|| header::check_hash(family, header))?;
     run(Check::WithdrawalsRoot, &|| header::check_withdrawals_root(header))
@@ -63,8 +67,14 @@ pub fn run_check(block: &NodeBlock<'_>, check: Check) -> Outcome {
     if block.has_receipts { confirm_types(block, &unproven) } else { Ok(()) }
 }
 
-fn failed(check: Check, why: &str) -> String {
+fn failed(check: Check, held: Checks, why: &str) -> String {
     let setting = check.setting();
+    if held.has(check) {
+        return format!(
+            "{setting} failed: {why}. It has held on this chain before, so suspect the node: \
+             compare it with one of another provider"
+        );
+    }
     format!(
         "{setting} failed: {why}. If this chain's rules differ, set `rpc: {{{setting}: false}}` \
          on the source"

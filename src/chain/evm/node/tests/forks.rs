@@ -45,7 +45,10 @@ fn a_type_that_the_receipts_root_does_not_show_is_refused() {
         let relabelled = honest.with("/transactions/1/type", label);
         for lie in [relabelled.with("/receipts/1/type", label), relabelled] {
             lie.assert_fails(TxRoot);
-            assert!(lie.parsed(|block| verify(&block, Checks::NONE.with(TxSender, true))).is_err());
+            assert!(
+                lie.parsed(|block| verify(&block, Checks::NONE.with(TxSender, true), Checks::NONE))
+                    .is_err()
+            );
             Replies { receipts: None, ..lie }.assert_fails(TxRoot);
         }
     }

@@ -140,7 +140,7 @@ impl Replies {
     }
 
     fn verify(&self) -> Result<Vec<Unproven>, String> {
-        self.parsed(|block| verify(&block, Checks::ALL))
+        self.parsed(|block| verify(&block, Checks::ALL, Checks::NONE))
     }
 
     /// Also that trying the checks would keep them all.

@@ -83,7 +83,9 @@ fn celo_proves_receipts_unless_a_fee_is_paid_in_a_token() {
     let plain = Replies::new(Family::Celo, 1 << 25, &[unsigned_legacy(0)], None);
     plain.assert_passes(&[]);
     let relabelled = plain.with("/transactions/0/type", "0x7b");
-    assert!(relabelled.parsed(|block| verify(&block, Checks::except(&[TxRoot]))).is_err());
+    assert!(
+        relabelled.parsed(|block| verify(&block, Checks::except(&[TxRoot]), Checks::NONE)).is_err()
+    );
 }
 
 fn all_logs() -> Query {
