@@ -12,9 +12,9 @@ const REMEMBERED: Duration = Duration::from_secs(65);
 const EVIDENCE: usize = 10;
 const SLOWEST: f64 = 1.0;
 /// The share of a learned ceiling that is used at first.
-const MARGIN: f64 = 0.95;
+const MARGIN: f64 = 0.97;
 /// The rate is back at the ceiling after this long, or after this many calls if they take longer.
-const PLATEAU: (f64, f64) = (4.0, 25.0);
+const PLATEAU: (f64, f64) = (4.0, 50.0);
 /// A batch holds so many seconds' worth of calls. A provider's window has room for whole batches
 /// only, so they are small, unless requests are too slow to use the rate in small ones.
 const BATCH_SECONDS: (f64, f64) = (0.05, 0.1);
