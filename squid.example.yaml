@@ -9,7 +9,9 @@ chains:
       - type: portal
         name: portal
         url: ${PORTAL_URL:-https://portal.sqd.dev/datasets/ethereum-mainnet}
-      - type: rpc   # used while the Portal is down
+      # Used while the Portal is down. This public node refuses old blocks without a token, so it is good for the tip.
+      # To cover history too, set RPC_URL to a node that has it.
+      - type: rpc
         name: standby
         url: ${RPC_URL:-https://ethereum-rpc.publicnode.com}
         network: ethereum-mainnet
