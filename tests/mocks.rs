@@ -9,6 +9,7 @@ use std::{
 
 use axum::{
     Json, Router,
+    extract::ws::{Message, WebSocket, WebSocketUpgrade},
     http::{Method, StatusCode, Uri, header::CONTENT_TYPE},
     response::{IntoResponse, Response},
     routing::{get, post},
@@ -18,7 +19,7 @@ use serde_json::{Value, json};
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::{
-    sim::{list, serve},
+    sim::{Chain, list, serve},
     support::HTTP,
 };
 
@@ -270,5 +271,54 @@ impl Terms {
             text.split_inclusive('\n').take(self.most_lines.unwrap_or(usize::MAX)).collect();
         let text = self.rewrites.iter().fold(text, |text, (old, new)| text.replace(old, new));
         Ok((status, headers, text).into_response())
+    }
+}
+
+/// Stands before a node, and adds `newHeads` and `eth_getLogs` by a block's hash.
+pub struct Announcer {
+    pub url: String,
+    requests: Arc<Mutex<Vec<String>>>,
+    _task: Task,
+}
+
+impl Announcer {
+    /// It announces the heads of `chain`, which the node need not have.
+    pub fn new(node: &str, chain: &Chain) -> Self {
+        let requests = Arc::<Mutex<Vec<String>>>::default();
+        let (node, announced, chain, seen) =
+            (node.to_owned(), chain.clone(), chain.clone(), requests.clone());
+        let subscribe = async move |upgrade: WebSocketUpgrade| {
+            upgrade.on_upgrade(|socket| announce(socket, announced))
+        };
+        let relay = async move |body: String| {
+            seen.lock().unwrap().push(body.clone());
+            let body = chain.blocks().iter().fold(body, |body, block| {
+                let range = format!(r#""fromBlock":"{0:#x}","toBlock":"{0:#x}""#, block.number);
+                body.replace(&format!(r#""blockHash":"{}""#, block.hash), &range)
+            });
+            let forwarded = Terms::default().forward(Method::POST, node, body).await;
+            forwarded.unwrap_or_else(|_| StatusCode::BAD_GATEWAY.into_response())
+        };
+        let (url, _task) = serve(Router::new().route("/", get(subscribe).post(relay)));
+        Self { url, requests, _task }
+    }
+
+    pub fn was_asked(&self, words: &str) -> bool {
+        self.requests.lock().unwrap().iter().any(|request| request.contains(words))
+    }
+}
+
+async fn announce(mut socket: WebSocket, chain: Chain) {
+    let mut last = None;
+    loop {
+        let head = chain.head();
+        let header =
+            json!({"number": format!("{:#x}", head.number), "hash": head.hash.to_string()});
+        let news = json!({"method": "eth_subscription", "params": {"result": header}});
+        let is_new = last.replace(head.hash) != Some(head.hash);
+        if is_new && socket.send(Message::text(news.to_string())).await.is_err() {
+            return;
+        }
+        tokio::time::sleep(Duration::from_millis(5)).await;
     }
 }

@@ -7,8 +7,9 @@ use itertools::Itertools;
 use parquet::{file::reader::SerializedFileReader, record::RowAccessor};
 
 use crate::{
+    mocks::Announcer,
     sim::{Call, Chain, Fault, Server, TOKEN, Transaction, holder, transfer},
-    support::{BALANCES, Project, TRANSFERS, manifest},
+    support::{BALANCES, Project, TRANSFERS, eventually, manifest},
 };
 
 const NO_PRESET: u64 = 424_242;
@@ -183,4 +184,50 @@ fn a_call_is_null_in_any_words_but_not_while_every_call_fails() {
     node.fail(Fault::Refuse(format!("{:#x}", holder(2)).leak()));
     project.wait_for_head("eth", &chain);
     assert_eq!(project.rows("select decimals is null from owners"), ["t"]);
+}
+
+fn announced_by(announcer: &Announcer, settings: &str) -> Project {
+    let (url, ws) = (&announcer.url, announcer.url.replace("http", "ws"));
+    let source = format!("sources: [{{type: rpc, url: '{url}', ws: '{ws}', {settings}}}]");
+    Project::new(&manifest(&[TRANSFERS, &source]))
+}
+
+#[test]
+fn an_announced_block_is_read_by_its_logs_only_where_no_check_needs_more() {
+    let trusting = "rpc: {verifyTxRoot: false, verifyReceiptsRoot: false, verifyLogsBloom: false, \
+                    checkLogIndex: false}";
+    for settings in ["", trusting] {
+        let chain = Chain::new(30);
+        let node = Server::node(chain.mine(5));
+        let announcer = Announcer::new(&node.url, &chain);
+        let project = announced_by(&announcer, settings);
+        let _squid = project.start("process");
+        for _ in 0..8 {
+            project.assert_follows(chain.mine_with([sent(2), sent(1)]));
+        }
+        assert_eq!(announcer.was_asked("eth_getLogs"), settings == trusting);
+        project.assert_follows(chain.reorg(3));
+        // An index of logs that has nothing, against a bloom that has.
+        node.fail(Fault::Rewrite(r#""result":[{"address""#, r#""result":[],"rest":[{"address""#));
+        project.assert_follows(chain.mine_with([sent(1)]));
+    }
+}
+
+#[test]
+fn a_node_whose_announcements_are_ahead_of_its_blocks_is_waited_for() {
+    let chain = Chain::new(31);
+    let node = Server::node(chain.mine(5));
+    let announcer = Announcer::new(&node.url, &chain);
+    let project = announced_by(&announcer, "");
+    let squid = project.start("process");
+    project.assert_follows(&chain);
+    project.assert_follows(chain.mine(1));
+    node.fail(Fault::Frozen);
+    let announced = format!(r#"["{:#x}","#, chain.mine(1).head().number);
+    eventually(|| announcer.was_asked(&announced), true);
+    // Longer than the quick retries.
+    std::thread::sleep(std::time::Duration::from_secs(1));
+    assert!(!squid.log().contains("does not have"), "{}", squid.log());
+    node.heal();
+    project.assert_follows(&chain);
 }
