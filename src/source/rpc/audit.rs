@@ -28,7 +28,7 @@ use crate::{
 };
 
 /// The headers tested among the blocks with no log: one for so many of them, up to a limit.
-const QUIET_SAMPLE: (usize, usize) = (20, 6);
+const QUIET_SAMPLE: (usize, usize) = (20, 3);
 /// A bloom often matches by chance, and each such block costs its receipts.
 const MOST_SUSPECTS: usize = 2;
 /// Where a proof takes a call for each transaction, one range in so many is audited.
