@@ -85,7 +85,7 @@ begin
         exit when name is null;
         restored := restored || name;
         select format(
-            'insert into %1$I select (was).* from (select image::%2$s as was from %3$s where image is not null offset 0) images
+            'insert into %1$I as squid_row select (was).* from (select image::%2$s as was from %3$s where image is not null offset 0) images
             on conflict (id) do update set %4$s',
             name, format('%I.%I', current_schema(), name), earliest, string_agg(format('%1$I = excluded.%1$I', attname), ', ')
         ) into restore

@@ -89,3 +89,28 @@ fn init_takes_an_abi_with_long_names_and_faulty_entries() {
     assert_eq!(tables.len(), 2);
     assert!(tables.iter().any(|table| written.stdout.contains(&format!("from {table} "))));
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn sql_fails_on_a_full_disk() {
+    let project = Project::new(&manifest(&[TRANSFERS]));
+    for arguments in [&["sql", "select 1"][..], &["sql", "--csv", "select 1"]] {
+        let full = std::fs::File::options().write(true).open("/dev/full").unwrap();
+        let output = project.command(arguments).stdout(full).output().unwrap();
+        assert_eq!(output.status.code(), Some(1));
+        assert!(String::from_utf8_lossy(&output.stderr).contains("No space"), "{output:?}");
+    }
+}
+
+#[test]
+fn a_word_in_a_urls_path_is_not_masked_as_a_key_is() {
+    let node = Server::node(Chain::new(1).mine(5));
+    let url = format!("{}/polygon/Secret0Key1", node.url.trim_end_matches('/'));
+    let sources = format!("sources: [{{type: rpc, url: '{url}'}}]");
+    let project = Project::new(&manifest(&[TRANSFERS, &sources]).replace("eth:", "polygon:"));
+    let squid = project.start("process");
+    squid.wait_for_log("starting chain polygon");
+    let probed = project.run("probe --json").stdout;
+    assert!(probed.contains("\"polygon\""), "{probed}");
+    assert!(!(probed + &squid.log()).contains("Secret0Key1"));
+}

@@ -141,3 +141,92 @@ fn a_migration_says_which_reader_it_waits_for_and_holds_no_other_back() {
     project.rows("commit");
     migration.wait().succeeds();
 }
+
+const NOISE: &str = "create function noise(size numeric) returns text language sql as $$
+    select string_agg(md5(n::text), '') from generate_series(1, size) n $$;\n";
+
+#[test]
+fn a_routine_still_finds_a_unique_key_that_has_met_a_long_value() {
+    let mapping = format!(
+        "{NOISE}create function see(size numeric) returns void language sql as $$
+            insert into label values (size, noise(size), 1) on conflict (text) do update set seen = label.seen + 1 $$;
+        select see(value) from batch_transfers"
+    );
+    let chain = chain_of(&[&[1], &[500], &[500]]);
+    let schema = "type Label @entity { text: String! @unique seen: Int! }";
+    let (project, _portal) = project(schema, &mapping, &chain);
+    project.index(&chain);
+    assert_eq!(project.rows("select id, seen from label order by 1"), ["1|1", "500|2"]);
+    project.edit("m.sql", "seen + 1", "seen + 10").run("migrate").succeeds();
+    mine_values(&chain, &[500]);
+    project.index(&chain);
+    assert_eq!(project.rows("select id, seen from label order by 1"), ["1|1", "500|21"]);
+}
+
+#[test]
+fn a_long_value_that_only_smaller_batches_write_is_no_difference() {
+    let mapping = format!(
+        "{NOISE}insert into label select 'last', noise(value) from batch_transfers order by block_number desc limit 1
+        on conflict (id) do update set text = excluded.text"
+    );
+    let chain = chain_of(&[&[500], &[1]]);
+    let (project, _portal) =
+        project("type Label @entity { text: String @index }", &mapping, &chain);
+    project.index(&chain);
+    assert_eq!(project.rows("select length(text) from label"), ["32"]);
+}
+
+#[test]
+fn a_rebuild_treats_unfinalized_blocks_as_it_does_final_ones() {
+    let chain = chain_of(&[&[1], &[500], &[2]]);
+    let mapping =
+        |text| format!("{NOISE}insert into label select value, {text} from batch_transfers");
+    let schema = "type Label @entity { text: String @index }";
+    let (project, _portal) = project(schema, &mapping("''"), &chain);
+    let squid = project.start("process");
+    project.wait_for_head("eth", &chain);
+    squid.stop();
+    project.write("m.sql", mapping("1 / (value - 500)"));
+    project.run("migrate").fails(1, &["in block 2", "value=500"]);
+    project.write("m.sql", mapping("noise(value)")).run("migrate").succeeds();
+    assert_eq!(project.rows("select max(length(text)) from label"), ["16000"]);
+}
+
+#[test]
+fn entities_may_have_the_names_that_squids_own_sql_uses() {
+    let names =
+        ["Excluded", "Text", "Oid", "Name", "Old", "Images", "E", "Later", "Record", "Jsonb"];
+    let fields =
+        "key: String image: String entity: String was: Int name: String step: Int old: Int e: Int";
+    let schema = names.map(|name| format!("type {name} @entity {{ n: BigInt @unique {fields} }}"));
+    let mapping = names.map(|name| {
+        format!(
+            r#"insert into "{}" as own (id, n) select chain, sum(value) from batch_transfers group by 1
+            on conflict (id) do update set n = own.n + excluded.n;"#,
+            name.to_lowercase()
+        )
+    });
+    let chain = chain_of(&[&[1], &[20]]);
+    let (project, _portal) = project(&schema.join("\n"), &mapping.join("\n"), chain.finalize());
+    project.run("migrate").succeeds();
+    project.index(&chain);
+    project.edit("m.sql", "group by 1", "group by chain").run("migrate").succeeds();
+    let _squid = project.start("process");
+    mine_values(&chain, &[300]);
+    project.wait_for_head("eth", &chain);
+    project.wait_for_head("eth", chain.rewind(1).mine_logs([]).mine_logs([]));
+    for name in names.map(str::to_lowercase) {
+        assert_eq!(project.rows(&format!(r#"select n from "{name}""#)), ["21"]);
+    }
+}
+
+#[test]
+fn a_schema_with_hundreds_of_entities_is_created_in_parts_and_rebuilt() {
+    let others = (0..210).map(|n| format!("type Thing{n} @entity {{ note: String @index }}\n"));
+    let chain = chain_of(&[&[1], &[20]]);
+    let schema = others.collect::<String>() + TOTAL;
+    let (project, _portal) = project(&schema, &format!("{FIRST}{SUMMED}"), &chain);
+    project.index(&chain);
+    project.edit("m.sql", "'all', 0", "'all', 300").run("migrate").succeeds();
+    assert_eq!(project.rows("select value from total"), ["321"]);
+}

@@ -1,6 +1,6 @@
 //! A mapping file, cut into statements so that an error can name its line.
 
-use std::{borrow::Cow, sync::LazyLock};
+use std::sync::LazyLock;
 
 use regex::Regex;
 
@@ -186,9 +186,14 @@ impl Statement {
         })
     }
 
-    /// In a form that can be run again.
-    pub fn runnable(&self) -> Cow<'_, str> {
-        ROUTINE.replace(&self.text, "create or replace $1")
+    /// A routine's definition in a form that can be run again, whatever the search path. `schema`
+    /// is quoted.
+    pub fn runnable_in(&self, schema: &str) -> String {
+        let Some(head) = ROUTINE.captures(&self.text) else { return self.text.clone() };
+        let is_qualified =
+            self.essence().take_while(|&token| token != "(").any(|token| token == ".");
+        let prefix = if is_qualified { String::new() } else { format!(" {schema}.") };
+        format!("create or replace {}{prefix}{}", &head[1], &self.text[head[0].len()..])
     }
 }
 

@@ -73,6 +73,24 @@ fn a_database_of_format_1_fills_its_gap_and_undoes_its_unfinalized_blocks() {
 }
 
 #[test]
+fn a_mapping_that_fails_in_the_upgrade_can_still_be_corrected() {
+    let (project, _chains) = project();
+    project.rows(include_str!("1/database.sql"));
+    project.rows("reset all");
+    let before = contents(&project);
+    project.rows("update bsc_processor.squid_build set build = replace(build::text, 'sum(value)', 'sum(value) / 0')::jsonb");
+    assert!(
+        project
+            .run("migrate --dry-run")
+            .succeeds()
+            .stdout
+            .contains("upgrade the schema to format 2")
+    );
+    project.run("migrate").fails(0, &["division by zero", "are rebuilt"]);
+    assert_eq!(contents(&project), before);
+}
+
+#[test]
 fn a_folder_of_format_1_is_continued() {
     let (project, _chains) = project();
     project

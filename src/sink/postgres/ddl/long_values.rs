@@ -27,6 +27,7 @@ use crate::{
                 recovery::end_transaction,
                 sql::{self, ident, own_name, qualified, query, run},
             },
+            mapping::{journal, routines},
         },
     },
 };
@@ -175,6 +176,10 @@ pub async fn mend(
         return Ok(false);
     };
     end_transaction(connection).await?;
+    // Other chains' mappings lock the same tables, in other orders.
+    let has_journal = catalog::read(connection, schema).await?.contains_key("squid_undo_turn");
+    let turn = if has_journal { journal::take_turn(schema, false) } else { String::new() };
+    run(connection, format!("begin; {turn}")).await?;
     let catalog = catalog::read(connection, schema).await?;
     let all = states
         .iter()
@@ -194,14 +199,15 @@ pub async fn mend(
             .constraint()
             .is_some_and(|name| name == one.guard_name() || name == index_name(one.index))
     });
-    run(
-        connection,
-        format!("begin; {}", removals.iter().map(|row| row.get::<&str, _>(0)).join("; ")),
-    )
-    .await?;
+    run(connection, removals.iter().map(|row| row.get::<&str, _>(0)).join("; ")).await?;
     let guards = culprit.is_none() && removals.is_empty() && !candidates.is_empty();
     if let Some(culprit) = culprit {
         culprit.stretch(connection, schema, "").await?;
+        // Their `on conflict` has to name the digests. A rebuild creates its routines itself.
+        let is_live = |state: &&State| state.schemas.schema == schema && !state.frozen;
+        for state in states.iter().filter(is_live).collect_vec() {
+            routines::install(connection, &state.holdings.definition).await?;
+        }
     }
     for one in candidates.iter().filter(|_| guards) {
         let bytes = one

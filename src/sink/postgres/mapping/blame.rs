@@ -61,16 +61,8 @@ pub fn blame(
     };
     let (file, line) = match server.position() {
         Some(PgErrorPosition::Original(at)) => {
-            let text = statement.runnable();
-            (
-                file,
-                statement.line
-                    + text
-                        .chars()
-                        .take(at.saturating_sub(offset + 1))
-                        .filter(|&c| c == '\n')
-                        .count(),
-            )
+            let before = statement.text.chars().take(at.saturating_sub(offset + 1));
+            (file, statement.line + before.filter(|&c| c == '\n').count())
         }
         _ => in_body().unwrap_or((file, statement.line)),
     };

@@ -17,7 +17,10 @@ use crate::{
     model::mapping::Statement,
     sink::{
         describe,
-        postgres::connection::sql::{literal, qualified, query, run},
+        postgres::{
+            connection::sql::{literal, qualified, query, run},
+            ddl::long_values,
+        },
     },
     support::json::excerpt,
 };
@@ -108,9 +111,10 @@ async fn check(
     )
 }
 
-/// Explains the failure of a mapping that passed in other batches.
+/// Explains the failure of a mapping that passed in other batches. One that an index's long form
+/// may mend is no fault of the mapping's.
 pub fn failed_when(error: anyhow::Error, circumstance: &str) -> anyhow::Error {
-    match MappingFailure::is(&error) {
+    match MappingFailure::is(&error) && !long_values::may_mend(&error) {
         true => anyhow!("{}, when {circumstance}. {RULE}", describe(&error)),
         false => error,
     }

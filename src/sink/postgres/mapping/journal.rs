@@ -149,7 +149,15 @@ pub async fn redo(
         };
         if let Some(span) = span {
             prepare_for(connection, &mut prepared, state).await?;
-            run_step(connection, state, span, is_final).await?;
+            run_step(connection, state, span, is_final).await.map_err(|error| {
+                let (first, last, chain) = (span.first(), span.last, &state.schemas.chain);
+                failed_when(
+                    error,
+                    &format!(
+                        "blocks {first} to {last} of chain {chain} are run again as one batch"
+                    ),
+                )
+            })?;
         }
     }
     prepare_for(connection, &mut prepared, own).await
@@ -180,10 +188,7 @@ pub async fn run_step(
         script.push(step(&state.schemas, span, rows as usize, is_final));
         replay.push(&mut script, span);
     }
-    let (first, last, chain) = (span.first(), span.last, &state.schemas.chain);
-    let circumstance =
-        format!("blocks {first} to {last} of chain {chain} are run again as one batch");
-    script.run(connection).await.map(drop).map_err(|error| failed_when(error, &circumstance))
+    script.run(connection).await.map(drop)
 }
 
 /// For entities that are about to be replaced.

@@ -92,7 +92,7 @@ impl<'a> Replay<'a> {
         mapper.prepare(connection).await?;
         run(connection, format!("{own}; {users} {users}")).await?;
         // A routine's arguments and result may be rows of a table, which are another type here.
-        routines::create(connection, definition).await?;
+        routines::create(connection, definition, staging, &state.inputs.keys).await?;
         Ok(Self { mapper, later_rows: LaterRows::Hidden })
     }
 

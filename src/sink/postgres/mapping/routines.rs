@@ -13,6 +13,7 @@ use crate::{
         postgres::{
             State,
             connection::sql::{ident, literal, run},
+            ddl::long_values::Keys,
         },
     },
 };
@@ -23,12 +24,19 @@ fn routines(definition: &Definition) -> impl Iterator<Item = (String, &str, &Sta
         .filter_map(|(file, statement)| Some((statement.routine_name()?, file, statement)))
 }
 
-/// In the first schema of the search path.
-pub async fn create(connection: &mut PgConnection, definition: &Definition) -> Result<()> {
+/// `keys` are those of the entities that the routines will write.
+pub async fn create(
+    connection: &mut PgConnection,
+    definition: &Definition,
+    schema: &str,
+    keys: &Keys,
+) -> Result<()> {
     for (_, file, statement) in routines(definition).collect_vec() {
-        run(connection, statement.runnable())
+        let adapted = Statement { line: statement.line, text: keys.adapt(statement).into() };
+        let runnable = Statement { text: adapted.runnable_in(&ident(schema)), ..adapted };
+        run(connection, &runnable.text)
             .await
-            .map_err(|error| blame(definition, (file, statement), 0, error))?;
+            .map_err(|error| blame(definition, (file, &runnable), 0, error))?;
     }
     Ok(())
 }
@@ -41,7 +49,8 @@ pub async fn install(connection: &mut PgConnection, definition: &Definition) -> 
         format!("set local check_function_bodies = off; set local search_path = {schema}, public"),
     )
     .await?;
-    create(connection, definition).await
+    let keys = Keys::of(connection, &definition.schema, definition).await?;
+    create(connection, definition, &definition.schema, &keys).await
 }
 
 /// Replacing a routine cannot change its result's type, and other arguments would make an overload

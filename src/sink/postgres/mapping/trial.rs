@@ -6,7 +6,7 @@ use sqlx::{PgConnection, Row};
 
 use super::{blame::blame, mapper::Mapper, routines, script::Script};
 use crate::{
-    model::mapping::Statement,
+    model::{entities::EntityTable, mapping::Statement},
     sink::{
         describe,
         postgres::{
@@ -30,13 +30,12 @@ impl Mapper<'_> {
             .tables
             .iter()
             .map(|table| table_ddl::create(&qualified("pg_temp", &table.name), table));
-        run(
-            connection,
-            format!("savepoint trial; {}", stand_ins.into_iter().chain(own).join("; ")),
-        )
-        .await?;
+        run(connection, format!("savepoint trial; {}", own.collect_vec().join("; "))).await?;
         self.prepare(connection).await?;
-        routines::create(connection, self.definition).await?;
+        self.keep_builtin_types(connection, &entities).await?;
+        run(connection, stand_ins.join("; ")).await?;
+        routines::create(connection, self.definition, self.entity_schema, &Default::default())
+            .await?;
         self.try_batch(connection).await?;
         let names = self
             .definition
@@ -67,6 +66,21 @@ impl Mapper<'_> {
             );
         }
         Ok(run(connection, "rollback to trial").await?)
+    }
+
+    /// A temporary table's row type hides a built-in one, so the stand-in for an entity named
+    /// `Text` would break all that says `text`.
+    async fn keep_builtin_types(
+        self,
+        connection: &mut PgConnection,
+        entities: &[EntityTable],
+    ) -> Result<()> {
+        let select = "select set_config('search_path', 'pg_catalog, pg_temp, ' || \
+                      current_setting('search_path'), true) from pg_type where typnamespace = \
+                      'pg_catalog'::regnamespace and typname = any ($1) limit 1";
+        let names = entities.iter().map(|entity| entity.name.clone()).collect_vec();
+        query(select).bind(names).execute(connection).await?;
+        Ok(())
     }
 
     async fn try_batch(self, connection: &mut PgConnection) -> Result<()> {

@@ -21,6 +21,7 @@ use super::{
     },
     ddl::{catalog, catalog::Catalog},
     mapping::{inputs::Inputs, journal, mapper::Mapper, rebuild, routines},
+    state::FORMAT,
     write::rewind,
 };
 use crate::{
@@ -71,6 +72,11 @@ pub async fn steps(
     }
     if draft.steps.is_empty() {
         draft.tell_the_rest();
+    }
+    if draft.before.format < FORMAT {
+        let words =
+            format!("upgrade the schema to format {FORMAT}, which an older squid cannot open");
+        draft.steps.insert(0, Step { words, sql: vec![], risk: Risk::Safe });
     }
     Ok(draft.steps)
 }

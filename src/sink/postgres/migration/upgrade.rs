@@ -2,18 +2,21 @@
 
 use anyhow::{Context, Result};
 use sqlx::PgConnection;
-use tracing::info;
+use tracing::{info, warn};
 
-use crate::sink::postgres::{
-    COMMIT, State,
-    connection::{
-        locks::Lock,
-        recovery::{Persistence, SHORT_LOCK_TIMEOUT},
-        sql::{ident, literal, qualified, run},
+use crate::sink::{
+    describe,
+    postgres::{
+        COMMIT, State,
+        connection::{
+            locks::Lock,
+            recovery::{Persistence, SHORT_LOCK_TIMEOUT},
+            sql::{ident, literal, qualified, run},
+        },
+        ddl::catalog::{self, Catalog},
+        mapping::{blame::MappingFailure, journal, mapper::Mapper, replay::Span},
+        state::{FORMAT, or_start},
     },
-    ddl::catalog::{self, Catalog},
-    mapping::{journal, mapper::Mapper, replay::Span},
-    state::{FORMAT, or_start},
 };
 
 /// For all chains of a schema at once, as they share the journal. A process of the old format then
@@ -97,9 +100,28 @@ async fn replace_journal(
     run(connection, format!("{settings}; {removal}; {creation}")).await?;
     for state in states {
         if let Some(span) = Span::between(state.finalized_height, state.height) {
-            Mapper::of(state).prepare(connection).await?;
-            journal::run_step(connection, state, span, false).await?;
+            run_again(connection, state, span).await?;
         }
     }
     Ok(())
+}
+
+/// A mapping that fails must not fail the upgrade, which comes before the migration that corrects
+/// it.
+async fn run_again(connection: &mut PgConnection, state: &State, span: Span) -> Result<()> {
+    Mapper::of(state).prepare(connection).await?;
+    run(connection, "savepoint squid_upgrade").await?;
+    match journal::run_step(connection, state, span, false).await {
+        Err(error) if MappingFailure::is(&error) => {
+            warn!(
+                "the entities need a rebuild, because chain {}'s unfinalized blocks fail as one \
+                 batch: {}",
+                state.schemas.chain,
+                describe(&error)
+            );
+            run(connection, "rollback to squid_upgrade").await?;
+            State { frozen: true, ..state.clone() }.save(connection).await
+        }
+        outcome => outcome,
+    }
 }
