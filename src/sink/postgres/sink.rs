@@ -55,7 +55,7 @@ impl Postgres {
         };
         // A pooler keeps a statement's parts together only inside a transaction.
         let mut reading = connection.begin().await?;
-        let state = State::load(&mut reading, &self.schemas).await?;
+        let state = State::load_without_inputs(&mut reading, &self.schemas).await?;
         let leader = Leader::find(&mut reading, &self.schemas).await?;
         reading.commit().await?;
         *shared = Some(connection);

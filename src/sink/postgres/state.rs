@@ -85,6 +85,32 @@ impl State {
         connection: &mut PgConnection,
         schemas: &ChainSchemas,
     ) -> Result<Option<Self>> {
+        match Self::load_without_inputs(connection, schemas).await? {
+            Some(state) => state.with_inputs(connection, &[]).await.map(Some),
+            None => Ok(None),
+        }
+    }
+
+    /// Finding them costs more than all the rest, so they are taken from a chain with the same
+    /// code.
+    pub(super) async fn with_inputs(
+        self,
+        connection: &mut PgConnection,
+        known: &[&Self],
+    ) -> Result<Self> {
+        let ours = &self.holdings.definition;
+        let inputs = match known.iter().find(|other| other.holdings.definition.has_same_code(ours))
+        {
+            Some(twin) => twin.inputs.clone(),
+            None => Inputs::of(connection, ours).await?,
+        };
+        Ok(Self { inputs, ..self })
+    }
+
+    pub(super) async fn load_without_inputs(
+        connection: &mut PgConnection,
+        schemas: &ChainSchemas,
+    ) -> Result<Option<Self>> {
         let Some(state) = Self::read_if_there(connection, &schemas.state_schema).await? else {
             return Ok(None);
         };
@@ -114,7 +140,7 @@ impl State {
         query(format!("select from {} for update", schemas.state_table("squid_status")))
             .execute(&mut *connection)
             .await?;
-        Self::read(connection, &schemas.state_schema).await
+        Self::read(connection, &schemas.state_schema).await?.with_inputs(connection, &[]).await
     }
 
     /// Every chain whose tables are in a schema, from whichever manifest.
@@ -137,19 +163,14 @@ impl State {
             .fetch_all(raw_sql(AssertSqlSafe(selects.collect_vec().join(" union all "))))
             .await?
         {
-            let mut state = Self::from_row(&row)?;
-            let (ours, same) = (&state.holdings.definition, |other: &&Self| {
-                other.holdings.definition.has_same_code(&state.holdings.definition)
-            });
-            state.inputs = match states.iter().find(same) {
-                Some(twin) => twin.inputs.clone(),
-                None => Inputs::of(connection, ours).await?,
-            };
+            let state =
+                Self::from_row(&row)?.with_inputs(connection, &states.iter().collect_vec()).await?;
             states.push(state);
         }
         Ok(states)
     }
 
+    /// Without its inputs.
     pub(super) async fn read_if_there(
         connection: &mut PgConnection,
         state_schema: &str,
@@ -171,8 +192,7 @@ impl State {
                  afresh"
             )
         })?;
-        let state = Self::from_row(&row)?;
-        Ok(Self { inputs: Inputs::of(connection, &state.holdings.definition).await?, ..state })
+        Self::from_row(&row)
     }
 
     fn from_row(row: &PgRow) -> Result<Self> {

@@ -69,10 +69,18 @@ impl Schedule {
         }
         if blocks.len() > 1 {
             check(connection, replay, span.after, &blocks).await?;
-            self.0 = Instant::now() + (started.elapsed() * REST).max(SHORTEST_REST);
+            let sharers = chains_at_the_tip(connection, replay).await?.max(1);
+            self.0 = Instant::now() + (started.elapsed() * REST * sharers).max(SHORTEST_REST);
         }
         Ok(())
     }
+}
+
+/// They wait for one another's checks, and so share the time for them.
+async fn chains_at_the_tip(connection: &mut PgConnection, replay: Replay<'_>) -> Result<u32> {
+    let steps = qualified(replay.mapper.entity_schema, "squid_undo_steps");
+    let select = query(format!("select count(distinct state_schema) from {steps}"));
+    Ok(select.persistent(false).fetch_one(connection).await?.try_get::<i64, _>(0)? as u32)
 }
 
 async fn check(

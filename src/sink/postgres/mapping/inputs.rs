@@ -18,9 +18,12 @@ use crate::{
 
 /// The relations and routines that the texts in `$1` lead to. Postgres records what a view depends
 /// on, but not what PL/pgSQL does, so there every word that names something counts.
+///
+/// With `regexp_split_to_table` the planner expects 100 million rows, and spends up to a second on
+/// compiling the query and sizing its hash table.
 const REACHED: &str = r#"
     with recursive reached (name) as (
-        select regexp_split_to_table(lower(source), '\W+') collate "C" from unnest($1::text[]) source
+        select unnest(regexp_split_to_array(lower(source), '\W+')) collate "C" from unnest($1::text[]) source
         union
         select lower(next) from reached, lateral (
             select coalesce(used.relname, called.proname)::text
@@ -31,12 +34,12 @@ const REACHED: &str = r#"
             left join pg_proc called on (refclassid, refobjid) = ('pg_proc'::regclass, called.oid)
             where v.relname = name and v.relkind = 'v'
             union all
-            select regexp_split_to_table(coalesce(pg_get_function_sqlbody(oid), prosrc), '\W+')
+            select unnest(regexp_split_to_array(coalesce(pg_get_function_sqlbody(oid), prosrc), '\W+'))
             from pg_proc where proname = name and pronamespace <> 'pg_catalog'::regnamespace
         ) as step (next)
         where next is not null
     )
-    select name, exists (select from pg_class where relname = name and relkind = 'v' and relpersistence <> 't')
+    select name, name in (select relname::text from pg_class where relkind = 'v' and relpersistence <> 't')
     from reached"#;
 
 #[derive(Clone, Debug, Default)]

@@ -23,6 +23,9 @@ use crate::sink::postgres::{
 const MOST_PINNED_ROWS: i64 = 100_000;
 /// For mappings that loop, whose transactions must stay small.
 const FEW_PINNED_ROWS: i64 = 5000;
+/// All chains wait while one undoes steps for a check, so it reaches no further back than this.
+const RECENT_STEPS: u32 = 200;
+const MOST_ROWS_IN_THE_WAY: u32 = 1000;
 
 pub fn creation(schema: &str) -> String {
     let schema = ident(schema);
@@ -89,7 +92,8 @@ pub async fn is_worth_reordering(
 pub enum Since {
     /// The chain's own above its height.
     Fork,
-    /// So many of the chain's own last ones.
+    /// So many of the chain's own last ones, as far as little of other chains' work lies after
+    /// them.
     Last(u32),
     Start,
 }
@@ -109,7 +113,12 @@ pub async fn undo(
     let chosen = match since {
         Since::Fork => format!("select id from {steps} where {own} and last > {height}"),
         Since::Last(count) => {
-            format!("select id from {steps} where {own} order by last desc limit {count}")
+            let recent = format!("select * from {steps} order by id desc limit {RECENT_STEPS}");
+            format!(
+                "select id from (select *, sum(input_rows) filter (where not ({own})) over (order \
+                 by id desc) as in_the_way from ({recent}) recent) weighed where {own} and \
+                 coalesce(in_the_way, 0) <= {MOST_ROWS_IN_THE_WAY} order by id desc limit {count}"
+            )
         }
         Since::Start => format!("select id from {steps}"),
     };
@@ -134,7 +143,10 @@ pub async fn redo(
     for (state_schema, after) in undone {
         let state = match state_schema == own.schemas.state_schema {
             true => Some(Cow::Borrowed(own)),
-            false => State::read_if_there(connection, &state_schema).await?.map(Cow::Owned),
+            false => match State::read_if_there(connection, &state_schema).await? {
+                Some(other) => Some(Cow::Owned(other.with_inputs(connection, &[own]).await?)),
+                None => None,
+            },
         };
         // A rebuild will make up for a frozen chain.
         chains.extend(state.filter(|state| !state.frozen).map(|state| (state, after)));
