@@ -2,7 +2,7 @@
 
 use crate::{
     sim::{Chain, Fault, Server},
-    support::{BALANCES, Connection, Project, TRANSFERS, eventually, manifest},
+    support::{BALANCES, Connection, Project, TRANSFERS, eventually, free_port, manifest, page},
 };
 
 const OTHER_TOKEN: &str = "0x7070707070707070707070707070707070707070";
@@ -350,4 +350,36 @@ fn a_table_that_a_mapping_reads_through_a_view_counts_as_read() {
         "--dry-run",
         &["what others lacks", "rebuild the entities from the stored rows, once those are fetched"],
     );
+}
+
+#[test]
+fn a_gap_that_the_source_refuses_leaves_the_tip_running_and_the_entities_openly_frozen() {
+    let Indexed { project, chain, portal: _portal } = Indexed::new();
+    let (node, [metrics, api]) = (Server::node(&chain), [free_port(), free_port()]);
+    node.fail(Fault::Refuse(r#"["0x0","#));
+    let own =
+        format!("sources: [{{type: rpc, url: '{}'}}]\nprometheus: {{port: {metrics}}}", node.url);
+    let chains = manifest(&[TRANSFERS, BALANCES, &own]);
+    project.with_balances(&format!("api: {{port: {api}}}\n{chains}"));
+    let (squid, _api) = (project.start("process"), project.start("serve"));
+    squid.wait_for_log("the gap stays open");
+    project.wait_for_head("eth", chain.mine(3));
+
+    let told = || page(api, "graphql?query=%7BsquidStatus%7Bfrozen,trouble%7D%7D").1;
+    eventually(|| told().replace(' ', "").contains(r#""frozen":true,"trouble":"the"#), true);
+    let (status, ready) = (project.run("status").stdout, page(metrics, "ready"));
+    assert!(status.contains("gap stays open") && status.contains("old rows"), "{status}");
+    assert!(ready.0 == 503 && ready.1.contains("gap stays open"), "{ready:?}");
+
+    squid.stop().succeeds();
+    node.heal();
+    project.edit("balances.sql", "insert into", GATE).run("migrate").succeeds();
+    project.rows("select pg_advisory_lock(7)");
+    let _squid = project.start("process");
+    eventually(|| page(metrics, "ready").1.contains("frozen"), true);
+    eventually(|| project.run("status").stdout.contains("rebuilding"), true);
+    project.rows("select pg_advisory_unlock(7)");
+    eventually(|| page(metrics, "ready").0, 200);
+    eventually(|| told().replace(' ', "").contains(r#""frozen":false,"trouble":null"#), true);
+    assert_eq!(project.rows(Project::BALANCE_ROWS), chain.balances());
 }
