@@ -40,7 +40,7 @@ pub async fn diagnose(
         match attempt(connection, replay, part, &[], true).await? {
             None => {
                 (rest.after, suspect) =
-                    (Some(part.last), if part.last == suspect { span.last } else { suspect })
+                    (Some(part.last), if part.last == suspect { span.last } else { suspect });
             }
             Some(failure) if part.first() == part.last => {
                 let (block, rows) =

@@ -67,7 +67,7 @@ impl<'a> Script<'a> {
                 Ok(Either::Right(row))
                     if matches!(entries.get(done), Some((_, Origin::Question))) =>
                 {
-                    rows.push(row)
+                    rows.push(row);
                 }
                 Ok(Either::Right(_)) => {}
                 Err(error) => return Err(attribute(&text, &entries, done, error)),
