@@ -127,6 +127,23 @@ fn undo_is_decided_per_chain_so_a_backfill_keeps_an_account_that_the_tip_orphans
 }
 
 #[test]
+fn a_backfill_does_not_pile_up_in_the_journal_behind_another_chains_tip() {
+    let all = Chains::new("", &["", "finalizedOnly: true"]);
+    // A mapping that may loop has the lowest limit.
+    let looping = "do $$ begin update account set id = id where false; end $$; insert into account";
+    all.project.edit("mappings/balances.sql", "insert into account", looping);
+    let _running = all.start();
+    all.pay(0, 1, 2);
+    all.chains[1]
+        .mine_logs((0..6000).map(|_| transfer(TOKEN, holder(2), holder(3), U256::from(5))));
+    all.chains[1].finalize();
+    all.follow(1);
+    assert_eq!(all.project.rows("select state_schema from squid_undo_steps"), ["c0_processor"]);
+    all.orphan(0, 1);
+    all.assert_equals_clean_run();
+}
+
+#[test]
 fn an_account_stays_while_another_chain_refers_to_it_or_may_again() {
     let all = Chains::new("", &["", ""]);
     let mapping = r#"insert into account select distinct "to" from batch_transfers where not exists (select from account where id = "to");
