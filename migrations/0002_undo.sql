@@ -23,8 +23,9 @@ create table squid_undo_steps (
 create index squid_undo_open on squid_undo_steps (id) where not is_final;
 create index squid_undo_open_by_chain on squid_undo_steps (state_schema, last) where not is_final;
 
--- Always empty. Chains take turns by locking it, which unlike a lock on the journal leaves vacuum free to work.
-create table squid_undo_turn (id boolean primary key);
+-- Chains take turns by locking it, which unlike a lock on the journal leaves vacuum free to work.
+-- Its one row tells handlers whether their cache still equals the entities.
+create table squid_undo_turn (id boolean primary key, cache_version bigint);
 
 create or replace function squid_track() returns trigger
 language plpgsql set search_path from current as $$
@@ -104,6 +105,7 @@ begin
     end loop;
     perform set_config('squid.track', 'false', true);
     delete from squid_undo where id > step;
+    delete from squid_undo_turn;
     return query
     with undone as (delete from squid_undo_steps where id >= step returning *)
     select state_schema::text, min(after) from undone group by 1 order by min(id);

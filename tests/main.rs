@@ -12,6 +12,7 @@ mod fallback;
 mod files;
 mod formats;
 mod fuel;
+mod handlers;
 mod hosted;
 mod layers;
 mod manifest;

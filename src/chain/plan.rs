@@ -1,6 +1,6 @@
 //! Everything that one chain stores, checked and ready to run.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 
 use alloy_primitives::Address;
 use itertools::Itertools;
@@ -8,7 +8,10 @@ use serde_json::Value;
 
 use super::{
     Announcer, Decoded, Dialect, HEADER, Query, Raw,
-    evm::read::{Interval, Read, Trigger},
+    evm::{
+        abi::Type,
+        read::{Interval, Read, Trigger},
+    },
 };
 use crate::model::{
     BlockRange,
@@ -28,6 +31,8 @@ pub struct Plan {
     pub decoded: Vec<Decoded>,
     /// Each after all that it depends on.
     pub reads: Vec<Read>,
+    /// By the names of tables: the columns that have a type in an ABI.
+    pub abi_types: HashMap<String, Vec<(usize, Type)>>,
     /// The keys that lead to announced addresses inside JSON.
     pub member_paths: Vec<Vec<String>>,
     /// Tables that a sink of format 1 may hold or lack under the same manifest, whether or not

@@ -22,6 +22,7 @@ pub async fn run(invocation: &Invocation<'_>, arguments: Arguments) -> Result<()
     if chains.is_empty() {
         return output::line("Nothing to do: files need no migration.");
     }
+    super::handlers::prepare_rebuild(invocation)?;
     let (mut shown, mut lossy) = (vec![], false);
     for Migratable { name, sink, definition } in &chains {
         let mut steps = sink.migration(definition).await?;

@@ -1,5 +1,6 @@
 //! The command line. Each subcommand has a file: arguments in, report out.
 
+mod handlers;
 mod init;
 mod invocation;
 mod migrate;

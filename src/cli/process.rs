@@ -40,6 +40,7 @@ pub async fn run(invocation: &Invocation<'_>, Arguments { shard }: Arguments) ->
     invocation.grace.set(sink.abilities().grace);
     let registry = Registry::new();
     let sources = open_sources(&chain, &metrics::rpc_calls(&registry)?)?;
+    super::handlers::prepare(&chain, sources.clone())?;
     let monitor = Arc::new(Monitor::new(registry, &monitoring.fallback_prefix)?);
     let pipeline = Pipeline { sources, policy: chain.policy()?, monitor: monitor.clone() };
     let definition = chain.definition(&plan)?.into();

@@ -30,6 +30,7 @@ pub async fn run(invocation: &Invocation<'_>, Arguments { to, yes }: Arguments) 
             .await?;
     }
     sink.drop_above(to).await?;
+    super::handlers::prepare_rebuild(invocation)?;
     sink.do_chores().await?;
     output::line(format!("Chain {} has nothing above block {to} now.", chain.name))
 }

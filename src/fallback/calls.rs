@@ -29,6 +29,8 @@ const BETWEEN_ROUNDS: Backoff =
 const LAST_IN_LINE: Duration = Duration::from_secs(30);
 
 /// No node can make the calls of an unfinalized block.
+#[derive(Debug, thiserror::Error)]
+#[error("no node has the block")]
 pub struct Orphaned;
 
 /// Why a source is benched, and until when.
@@ -81,6 +83,12 @@ impl Caller {
             tell,
             memory: Memory { records, reminder: Reminder::default() }.into(),
         }
+    }
+
+    /// For work that follows no stream, and so knows of no benched source.
+    pub fn unsupervised(sources: Vec<NamedSource>) -> Self {
+        let (_, benched) = watch::channel(vec![None; sources.len()]);
+        Self::new(sources, benched, Box::new(drop))
     }
 
     /// What each call returns, or `None` for one that reverts. The calls are in the order of their

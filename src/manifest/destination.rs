@@ -86,7 +86,7 @@ impl Chain<'_> {
         self.place
             .forbid(&["mappings"], "mappings need Postgres, and this chain writes `files`")?;
         self.place.forbid(
-            &["schema", "stateSchema", "indexes", "api"],
+            &["schema", "stateSchema", "indexes", "api", "handlers"],
             "this needs Postgres, and this chain writes `files`",
         )?;
         let place = self.place.key("files");
@@ -197,7 +197,9 @@ impl Chain<'_> {
                 "mappings fill entities, and the manifest has none: add `entities: schema.graphql`",
             ));
         }
-        Ok(Definition::new(plan, self.schema()?, self.indexes(&plan.tables)?, mappings, entities))
+        let definition =
+            Definition::new(plan, self.schema()?, self.indexes(&plan.tables)?, mappings, entities);
+        Ok(Definition { handlers: self.program(plan)?, ..definition })
     }
 
     /// As a mapping that sets them, so that a changed value rebuilds the entities like a changed

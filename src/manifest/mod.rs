@@ -6,6 +6,7 @@ mod decoded;
 mod destination;
 mod error;
 mod evm;
+mod handlers;
 mod json_schema;
 mod operands;
 mod place;

@@ -53,6 +53,7 @@ impl Chain<'_> {
             range: BlockRange { from: from.min(chain_range.last()), to: chain_range.to },
             finalized_only: spec.finalized_only || self.place.key("files").is_map(),
             tables: tables.all,
+            abi_types: tables.abi_types,
             member_paths: tables.member_paths,
             optional_tables: tables.optional,
             raw,

@@ -23,7 +23,7 @@ pub struct Manifest(pub(super) Document);
 pub struct Chain<'a> {
     pub name: &'a str,
     pub dialect: &'static Dialect,
-    pub(super) manifest: &'a Manifest,
+    pub manifest: &'a Manifest,
     pub(super) place: Place<'a>,
 }
 

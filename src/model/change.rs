@@ -5,6 +5,7 @@ use super::{BlockRef, Identity, table::Parcel};
 const BLOCK_REF_BYTES: usize = 112;
 
 #[derive(Debug)]
+#[expect(clippy::large_enum_variant, reason = "nearly all are blocks")]
 pub enum Change {
     Blocks(BlockRows),
     /// Everything above this block, or all that is not final, is orphaned.

@@ -1,7 +1,10 @@
 //! What a manifest asks a sink to hold for one chain.
 
+use std::sync::Arc;
+
 use crate::{
     chain::{Coverage, Plan},
+    handlers::Program,
     model::{
         entities::EntityTable,
         mapping::{Mapping, Statement},
@@ -19,6 +22,7 @@ pub struct Definition {
     pub coverage: Vec<Coverage>,
     pub indexes: Vec<Index>,
     pub mappings: Vec<Mapping>,
+    pub handlers: Option<Arc<Program>>,
     pub entities: Option<Vec<EntityTable>>,
 }
 
@@ -39,8 +43,14 @@ impl Definition {
             coverage: Coverage::of(plan),
             indexes,
             mappings,
+            handlers: None,
             entities,
         }
+    }
+
+    /// Whether anything fills the entities.
+    pub fn has_code(&self) -> bool {
+        !self.mappings.is_empty() || self.handlers.is_some()
     }
 
     pub fn has_table(&self, name: &str) -> bool {
@@ -63,8 +73,8 @@ impl Definition {
 
     /// Whether the same mappings run on the same tables.
     pub fn has_same_code(&self, other: &Self) -> bool {
-        (&self.mappings, &self.tables, &self.entities)
-            == (&other.mappings, &other.tables, &other.entities)
+        (&self.mappings, &self.handlers, &self.tables, &self.entities)
+            == (&other.mappings, &other.handlers, &other.tables, &other.entities)
     }
 
     pub fn mentions(&self, name: &str) -> bool {

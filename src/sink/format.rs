@@ -1,12 +1,15 @@
 //! Format 1, as types of its own. The names in this file are in users' databases and folders, so
 //! none may change. `tests/formats` holds what each release wrote.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use crate::{
-    chain,
+    chain, handlers,
     model::{self, entities, mapping, table},
     sink,
 };
@@ -88,6 +91,7 @@ stored! {
         coverage: Vec<Coverage> = coverage,
         indexes: Vec<Index> = indexes,
         mappings: Vec<Mapping> = mappings,
+        #[serde(default, skip_serializing_if = "Option::is_none")] handlers: Option<Shared<Program>> = handlers,
         entities: Option<Vec<EntityTable>> = entities,
     }
     struct Table for table::Table {
@@ -119,6 +123,18 @@ stored! {
     struct Mapping for mapping::Mapping {
         file: String = file,
         statements: Vec<Statement> = statements,
+    }
+    struct Program for handlers::Program {
+        entry: String = entry,
+        modules: Vec<Module> = modules,
+        tables: Vec<String> = tables,
+        layout: String = layout,
+    }
+    struct Module for handlers::Module {
+        name: String = name,
+        code: String = code,
+        imports: BTreeMap<String, String> = imports,
+        lines: Vec<usize> = lines,
     }
     struct Statement for mapping::Statement {
         line: usize = line,
@@ -231,6 +247,21 @@ impl Stored for Condition {
 /// One text: the start that names the kind, then the detail.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub struct Meaning(String);
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub struct Shared<T>(T);
+
+impl<T: Stored> Stored for Shared<T> {
+    type Live = Arc<T::Live>;
+
+    fn of(live: &Self::Live) -> Self {
+        Self(T::of(live))
+    }
+
+    fn live(self) -> Self::Live {
+        self.0.live().into()
+    }
+}
 
 const ROW_KINDS: [(&str, table::RowKind); 7] = [
     ("raw ", table::RowKind::Raw),

@@ -67,7 +67,7 @@ pub struct ChainSpec {
     pub events: Vec<DecodedSpec>,
     /// Function calls or Solana instructions to decode, a table each.
     pub calls: Vec<DecodedSpec>,
-    /// View calls to make once for each address that an event announces.
+    /// View calls to make at rows or at intervals, a table each.
     pub reads: Vec<ReadSpec>,
     /// For each kind of raw item, the fields that become columns.
     pub fields: IndexMap<String, Vec<String>>,
@@ -79,6 +79,10 @@ pub struct ChainSpec {
     pub mappings: Vec<String>,
     /// Values that mappings read as `current_setting('chain.<name>')`. Hex becomes lower case.
     pub constants: IndexMap<String, String>,
+    /// A TypeScript file whose handlers fill the entities.
+    pub handlers: Option<String>,
+    /// What handlers may fetch. Nothing by default.
+    pub fetch: FetchSpec,
     /// Write files in place of Postgres.
     pub files: Option<FilesSpec>,
     /// An API of its own, for a chain with its own `schema`.
@@ -133,4 +137,13 @@ pub struct QuerySpec {
     pub args: IndexMap<String, QueryScalar>,
     /// Shown in the GraphQL schema.
     pub description: Option<String>,
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, rename_all = "camelCase")]
+pub struct FetchSpec {
+    /// Origins like `https://example.com`, or `*` for every public address.
+    pub allow: Vec<String>,
+    /// Serves `ipfs://`, like `https://ipfs.io`. It needs no entry in `allow`.
+    pub ipfs_gateway: Option<String>,
 }

@@ -17,7 +17,7 @@ pub use self::{
 
 /// Postgres cuts longer names short without an error.
 pub const MAX_NAME_BYTES: usize = 63;
-const BATCH_PREFIX: &str = "batch_";
+pub const BATCH_PREFIX: &str = "batch_";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ColumnType {

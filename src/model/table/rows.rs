@@ -44,7 +44,6 @@ impl Rows {
     }
 
     /// The rows as [`Table::widened`] takes them. `table` may be that one, or the plan's.
-
     pub fn widened(&self, table: &Table) -> Self {
         let are_indexes: Vec<_> = table.columns.iter().map(Column::is_position).collect();
         let mut bytes = Vec::with_capacity(self.bytes.len() + 8 * self.count);

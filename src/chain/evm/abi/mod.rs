@@ -17,7 +17,7 @@ use itertools::Itertools;
 pub use self::{
     decode::{Padding, Reader, write_topic},
     file::AbiFile,
-    types::Type,
+    types::{Type, member_key},
 };
 use crate::{chain::AddressPlace, model::table::Column};
 

@@ -150,7 +150,7 @@ impl Type {
 }
 
 /// A tuple member's key in JSON.
-pub(super) fn member_key(members: &[Param], at: usize) -> Cow<'_, str> {
+pub fn member_key(members: &[Param], at: usize) -> Cow<'_, str> {
     let name = &members[at].name;
     let is_unique = !name.is_empty() && members[..at].iter().all(|other| other.name != *name);
     if is_unique { name.into() } else { format!("arg{at}").into() }

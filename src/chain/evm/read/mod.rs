@@ -12,7 +12,7 @@ use serde_json::Value;
 
 pub use self::{
     interval::{Interval, Stamp, Stamps},
-    row::TIMESTAMP,
+    row::{TIMESTAMP, write_outputs},
 };
 use super::abi::{Entry, Type};
 use crate::{

@@ -102,7 +102,11 @@ impl Read {
     }
 }
 
-fn write_outputs(outputs: &[Param], digits: &str, row: &mut RowWriter<'_>) -> Result<(), Misfit> {
+pub fn write_outputs(
+    outputs: &[Param],
+    digits: &str,
+    row: &mut RowWriter<'_>,
+) -> Result<(), Misfit> {
     if let ([Param { ty: Type::String, .. }], Some(word)) = (outputs, lone_word(digits)) {
         row.text(&storable_text(word.split(|&byte| byte == 0).next().unwrap_or_default()));
         return Ok(());

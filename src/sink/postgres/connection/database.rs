@@ -165,7 +165,8 @@ impl Database {
         }
         // The keepalives free a vanished machine's locks within 20 seconds.
         let settings = "set statement_timeout = 0; set lock_timeout = 0;
-            set idle_session_timeout = 0; set jit = off; set work_mem = '64MB';
+            set idle_session_timeout = 0; set jit = off; set bytea_output = hex; set work_mem = \
+                        '64MB';
             set default_transaction_isolation = 'read committed';
             set client_min_messages = notice; set extra_float_digits = 1;
             set tcp_keepalives_idle = 10; set tcp_keepalives_interval = 3;

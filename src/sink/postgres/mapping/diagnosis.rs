@@ -84,7 +84,7 @@ async fn attempt(
     }
     let mut script = Script::default();
     script.push("savepoint squid_diagnosis");
-    replay.push_part(&mut script, span, limits);
+    replay.as_trial().push_part(&mut script, span, limits);
     let failure = match script.run(connection).await {
         Err(error) if !MappingFailure::is(&error) => return Err(error),
         outcome => outcome.err(),

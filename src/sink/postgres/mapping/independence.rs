@@ -144,7 +144,9 @@ async fn changed_by(
         literal(&own("squid_undo_id_seq"))
     ));
     let afters = [after].into_iter().chain(ends.iter().copied().map(Some));
-    afters.zip(ends).for_each(|(after, &last)| replay.push(&mut script, Span { after, last }));
+    afters
+        .zip(ends)
+        .for_each(|(after, &last)| replay.as_trial().push(&mut script, Span { after, last }));
     script.push_as(
         Origin::Question,
         &format!(

@@ -9,7 +9,7 @@ use sqlx::{PgConnection, Row};
 
 use crate::{
     chain::Coverage,
-    model::table::Table,
+    model::table::{BATCH_PREFIX, Table},
     sink::{
         Definition,
         postgres::{connection::sql::query, ddl::long_values::Keys},
@@ -58,10 +58,10 @@ pub struct Inputs {
 
 impl Inputs {
     pub async fn of(connection: &mut PgConnection, definition: &Definition) -> Result<Self> {
-        let texts = definition
-            .statements()
-            .map(|(_, statement)| statement.essence().join(" "))
-            .collect_vec();
+        let handled = definition.handlers.iter().flat_map(|program| &program.tables);
+        let handled = handled.map(|table| format!("{BATCH_PREFIX}{table}"));
+        let texts = definition.statements().map(|(_, statement)| statement.essence().join(" "));
+        let texts = texts.chain(handled).collect_vec();
         if texts.is_empty() {
             return Ok(Self::default());
         }
@@ -93,7 +93,7 @@ impl Inputs {
                 .iter()
                 .flatten()
                 .map(|entity| entity.name.clone())
-                .filter(|name| is_reached(name))
+                .filter(|name| is_reached(name) || definition.handlers.is_some())
                 .collect(),
             keys: Keys::of(connection, &definition.schema, definition).await?,
             stored: names(&|table| is_reached(&table.name)),

@@ -205,7 +205,7 @@ pub async fn run_step(
 
 /// For entities that are about to be replaced.
 pub async fn clear(connection: &mut PgConnection, schema: &str) -> Result<()> {
-    let deletions = ["squid_undo", "squid_undo_steps"]
+    let deletions = ["squid_undo", "squid_undo_steps", "squid_undo_turn"]
         .map(|table| format!("delete from {}", qualified(schema, table)));
     Ok(run(connection, deletions.join("; ")).await?)
 }

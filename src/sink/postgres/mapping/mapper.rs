@@ -1,11 +1,12 @@
 //! A chain's mappings as statements that run on the rows in its `batch_` tables.
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use itertools::Itertools;
 use sqlx::PgConnection;
 
 use super::{
     blame::{MappingFailure, blame},
+    handling::{Handling, Input},
     inputs::Inputs,
     script::{Origin, Script},
 };
@@ -45,7 +46,7 @@ impl<'a> Mapper<'a> {
 
     /// Sets the session up for the mappings. Where a day begins must not depend on the server.
     pub async fn prepare(self, connection: &mut PgConnection) -> Result<()> {
-        if self.definition.mappings.is_empty() {
+        if !self.definition.has_code() {
             return Ok(());
         }
         let path = [self.entity_schema, &self.schemas.schema, "public"].map(ident).join(", ");
@@ -66,7 +67,15 @@ impl<'a> Mapper<'a> {
         .await?)
     }
 
-    pub fn push(self, script: &mut Script<'a>) {
+    /// The handlers, and then the mappings.
+    pub fn push(self, script: &mut Script<'a>, input: Input<'a>) {
+        if let Some(program) = &self.definition.handlers {
+            script.push_handlers(Handling { mapper: self, program, input });
+        }
+        if self.definition.mappings.is_empty() {
+            script.push_as(Origin::Check(self), "set constraints all immediate");
+            return script.push("set constraints all deferred");
+        }
         self.push_before(script);
         for (file, statement) in self.batch_statements() {
             script.push_as(
@@ -126,9 +135,11 @@ impl<'a> Mapper<'a> {
     /// index. It halves their cost.
     pub fn tuning(self) -> String {
         let is_updated = |name: &str| {
-            self.definition
-                .statements()
-                .any(|(_, statement)| statement.mentions("update") && statement.writes(name))
+            (self.definition.handlers.is_some() && self.writer_of(name).is_none())
+                || self
+                    .definition
+                    .statements()
+                    .any(|(_, statement)| statement.mentions("update") && statement.writes(name))
         };
         let updated =
             self.definition.entities.iter().flatten().filter(|entity| is_updated(&entity.name));
@@ -151,10 +162,30 @@ impl<'a> Mapper<'a> {
 
     /// The statement that most likely touched a table. Only for mappings that have one.
     pub(super) fn suspect(self, table: &str) -> (&'a str, &'a Statement) {
+        static WHOLE_FILE: Statement = Statement { line: 1, text: String::new() };
+        if let Some(program) =
+            self.definition.handlers.as_ref().filter(|_| self.writer_of(table).is_none())
+        {
+            return (&program.entry, &WHOLE_FILE);
+        }
         let statements = self.definition.statements();
         let ranked = statements
             .min_by_key(|(_, statement)| (!statement.writes(table), !statement.mentions(table)));
         ranked.expect("only a statement can touch a table")
+    }
+
+    fn writer_of(self, table: &str) -> Option<(&'a str, &'a Statement)> {
+        self.definition.statements().find(|(_, statement)| statement.writes(table))
+    }
+
+    pub(super) fn check_is_unmapped(self, handlers: &str, table: &str) -> Result<()> {
+        match self.writer_of(table) {
+            Some((file, Statement { line, .. })) => bail!(
+                "{handlers} and {file}:{line} both write the entity `{table}`: leave it to one of \
+                 them"
+            ),
+            None => Ok(()),
+        }
     }
 
     pub(super) fn refusal(self, name: &str, bare: &str) -> anyhow::Error {

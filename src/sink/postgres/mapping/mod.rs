@@ -1,7 +1,10 @@
 //! Runs the SQL that fills the entities.
 
+pub mod answers;
 pub mod blame;
 pub mod diagnosis;
+mod handler_store;
+pub mod handling;
 pub mod independence;
 pub mod inputs;
 pub mod journal;

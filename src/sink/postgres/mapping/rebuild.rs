@@ -19,6 +19,7 @@ use super::{
     script::Script,
 };
 use crate::{
+    handlers::Runner,
     model::entities::EntityTable,
     sink::postgres::{
         COMMIT, State,
@@ -33,6 +34,8 @@ use crate::{
 };
 
 const BATCH_ROWS: usize = 250_000;
+/// Handlers hold their batch in memory.
+const HANDLED_BATCH_ROWS: usize = 30_000;
 const SMALL_BATCH_ROWS: usize = 4000;
 /// Each round of catching up with the writers leaves less for the next.
 const ROUNDS: usize = 2;
@@ -52,6 +55,7 @@ pub async fn if_due(connection: &mut PgConnection, schema: &str) -> Result<()> {
         };
         let staging = rebuild.staging.clone();
         let outcome = rebuild.run(connection).await;
+        Runner::forget(&staging).await;
         let cleaned = clean_up(connection, &staging).await;
         outcome.context("the entities were not rebuilt, and stay as they were")?;
         cleaned?;
@@ -171,6 +175,8 @@ impl Rebuild<'_> {
             (self.states[at].clone(), Schedule::default(), Instant::now());
         let rows = if state.holdings.definition.may_repeat_updates() {
             SMALL_BATCH_ROWS
+        } else if state.holdings.definition.handlers.is_some() {
+            HANDLED_BATCH_ROWS
         } else {
             BATCH_ROWS
         };

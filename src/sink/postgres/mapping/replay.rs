@@ -5,6 +5,7 @@ use itertools::Itertools;
 use sqlx::{PgConnection, Row};
 
 use super::{
+    handling::Input,
     mapper::Mapper,
     routines,
     script::{Origin, Script},
@@ -41,6 +42,8 @@ impl Span {
 pub struct Replay<'a> {
     pub mapper: Mapper<'a>,
     later_rows: LaterRows,
+    /// Whether its result is only looked at.
+    is_trial: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -55,7 +58,7 @@ enum LaterRows {
 impl<'a> Replay<'a> {
     /// On the real entities. The session must be prepared, and the chain's writer held back.
     pub fn in_place(state: &'a State) -> Self {
-        Self { mapper: Mapper::of(state), later_rows: LaterRows::SetAside }
+        Self { mapper: Mapper::of(state), later_rows: LaterRows::SetAside, is_trial: false }
     }
 
     /// On the entities of a rebuild's own schema, beside the chain's writer.
@@ -93,7 +96,11 @@ impl<'a> Replay<'a> {
         run(connection, format!("{own}; {users} {users}")).await?;
         // A routine's arguments and result may be rows of a table, which are another type here.
         routines::create(connection, definition, staging, &state.inputs.keys).await?;
-        Ok(Self { mapper, later_rows: LaterRows::Hidden })
+        Ok(Self { mapper, later_rows: LaterRows::Hidden, is_trial: false })
+    }
+
+    pub fn as_trial(self) -> Self {
+        Self { is_trial: true, ..self }
     }
 
     /// The span as one batch.
@@ -129,7 +136,7 @@ impl<'a> Replay<'a> {
                  * from later"
             ));
         }
-        self.mapper.push(script);
+        self.mapper.push(script, Input::BatchTables { is_trial: self.is_trial });
         for (at, name) in set_aside.enumerate() {
             script.push(format!(
                 "insert into {} select * from squid_later_{at}",

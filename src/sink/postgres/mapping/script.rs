@@ -8,7 +8,7 @@ use sqlx::{
     postgres::{PgErrorPosition, PgRow},
 };
 
-use super::{blame::blame, mapper::Mapper};
+use super::{blame::blame, handling::Handling, mapper::Mapper};
 use crate::{
     model::mapping::Statement,
     sink::{SinkError, postgres::connection::sql},
@@ -16,6 +16,8 @@ use crate::{
 
 #[derive(Default)]
 pub struct Script<'a> {
+    /// What comes before the text: statements, each time followed by a run of handlers.
+    earlier: Vec<(Self, Handling<'a>)>,
     text: String,
     /// Each statement's first byte, and whose it is.
     entries: Vec<(usize, Origin<'a>)>,
@@ -53,9 +55,26 @@ impl<'a> Script<'a> {
         );
     }
 
+    /// Handlers run outside the server, and so cost round trips of their own.
+    pub fn push_handlers(&mut self, handling: Handling<'a>) {
+        let mut before = std::mem::take(self);
+        self.earlier = std::mem::take(&mut before.earlier);
+        self.earlier.push((before, handling));
+    }
+
     /// Leaves it empty. Returns the rows of its questions.
     pub async fn run(&mut self, connection: &mut PgConnection) -> Result<Vec<PgRow>> {
-        let Self { text, entries } = std::mem::take(self);
+        let (mut last, mut rows) = (std::mem::take(self), vec![]);
+        for (before, handling) in std::mem::take(&mut last.earlier) {
+            rows.extend(before.send(connection).await?);
+            handling.run(connection).await?.send(connection).await?;
+        }
+        rows.extend(last.send(connection).await?);
+        Ok(rows)
+    }
+
+    async fn send(self, connection: &mut PgConnection) -> Result<Vec<PgRow>> {
+        let Self { text, entries, .. } = self;
         if entries.is_empty() {
             return Ok(vec![]);
         }

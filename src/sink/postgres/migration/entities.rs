@@ -12,7 +12,7 @@ use crate::{
         postgres::{
             connection::sql::{query, run},
             ddl::{catalog, catalog::Catalog, entity_ddl},
-            mapping::journal,
+            mapping::{answers, journal},
         },
     },
 };
@@ -70,13 +70,15 @@ impl Draft<'_> {
             }
             shared => self.reshape_entities(&shared.unwrap_or_default(), wanted),
         }
+        if old.handlers.is_none() && self.wanted.handlers.is_some() {
+            let words = "keep the answers to the handlers' reads and fetches";
+            self.step(Risk::Safe, words.into(), vec![answers::creation(&self.state.schemas)]);
+        }
         if essence(&old) != essence(self.wanted) && self.before.height.is_some() {
-            let (risk, how) = if old.mappings.is_empty() {
-                (Risk::Safe, "new")
-            } else {
-                (Risk::Deliberate, "changed")
-            };
-            self.step(risk, format!("use the {how} mappings"), vec![]);
+            let (risk, how) =
+                if !old.has_code() { (Risk::Safe, "new") } else { (Risk::Deliberate, "changed") };
+            let what = if old.handlers == self.wanted.handlers { "mappings" } else { "handlers" };
+            self.step(risk, format!("use the {how} {what}"), vec![]);
             self.state.frozen = true;
         }
         if !self.steps.is_empty() {
@@ -196,5 +198,6 @@ fn shapes(entities: &[EntityTable]) -> Vec<EntityTable> {
 }
 
 fn essence(definition: &Definition) -> Vec<&str> {
-    definition.statements().flat_map(|(_, statement)| statement.essence()).collect()
+    let handlers = definition.handlers.iter().flat_map(|program| program.essence());
+    definition.statements().flat_map(|(_, statement)| statement.essence()).chain(handlers).collect()
 }

@@ -3,19 +3,21 @@
 
 use std::borrow::Cow;
 
+use anyhow::Context;
+use futures_util::TryStreamExt;
 use itertools::Itertools;
 use sqlx::PgConnection;
 
 use crate::{
     model::{
         BlockRows,
-        table::{Cell, Table},
+        table::{Cell, Rows, Table},
     },
     sink::postgres::{State, connection::sql::literal, ddl::table_ddl::column_list},
 };
 
-pub const TRAILER: &[u8] = b"\xff\xff";
-pub const HEADER: &[u8] = b"PGCOPY\n\xff\r\n\0\0\0\0\0\0\0\0\0";
+const TRAILER: &[u8] = b"\xff\xff";
+const HEADER: &[u8] = b"PGCOPY\n\xff\r\n\0\0\0\0\0\0\0\0\0";
 /// The server starts on a message only when it has all of it.
 const MESSAGE_BYTES: usize = 64 << 10;
 
@@ -51,6 +53,14 @@ pub async fn copy(
     message.extend_from_slice(TRAILER);
     stream.send(message).await?;
     stream.finish().await.map(drop)
+}
+
+pub async fn copy_out(connection: &mut PgConnection, select: &str) -> anyhow::Result<Rows> {
+    let pieces =
+        connection.copy_out_raw(&format!("copy ({select}) to stdout (format binary)")).await?;
+    let bytes: Vec<u8> = pieces.map_ok(Vec::from).try_concat().await?;
+    let tuples = bytes.strip_prefix(HEADER).and_then(|rest| rest.strip_suffix(TRAILER));
+    Ok(Rows::from_bytes(tuples.context("Postgres sent no binary `COPY`")?.to_vec()))
 }
 
 pub fn has_rows(at: usize, batch: &[&BlockRows]) -> bool {

@@ -3,7 +3,7 @@
 mod announced;
 mod blocks;
 pub mod gaps;
-mod load;
+pub mod load;
 mod resume;
 pub mod rewind;
 mod stored_rows;

@@ -15,6 +15,7 @@ use crate::{
         },
         ddl::catalog,
         mapping::{
+            answers,
             journal::{self, Since},
             mapper::Mapper,
             rebuild,
@@ -49,7 +50,8 @@ pub async fn unfinalized(
          {blocks} where number = {above}), finalized_hash)"
     );
     let deletions = definition.tables.iter().map(|table| deletion(schemas, table, above));
-    run(connection, deletions.chain([position]).join("; ")).await?;
+    let answers = definition.handlers.iter().map(|_| answers::deletion(schemas, above));
+    run(connection, deletions.chain(answers).chain([position]).join("; ")).await?;
     if definition.entities.is_none() {
         return Ok(());
     }
@@ -119,7 +121,9 @@ async fn finalized(connection: &mut PgConnection, state: &mut State, block: u64)
         "update {status} set height = {block}, hash = null, finalized_height = {block}, \
          finalized_hash = null"
     );
-    let statements = deletions.chain([position]).join("; ");
+    let answers =
+        holdings.definition.handlers.iter().map(|_| answers::deletion(schemas, block as i64));
+    let statements = deletions.chain(answers).chain([position]).join("; ");
     run(connection, statements).await?;
     for coverage in [&mut holdings.gaps, &mut holdings.retired_coverage] {
         *coverage = coverage
@@ -130,6 +134,6 @@ async fn finalized(connection: &mut PgConnection, state: &mut State, block: u64)
     state.gap_height = state.gap_height.map(|height| height.min(block));
     state.identity.block.take_if(|known| known.number > block || block == 0);
     state.identity.origin = None;
-    state.frozen |= !holdings.definition.mappings.is_empty();
+    state.frozen |= holdings.definition.has_code();
     Ok(())
 }

@@ -2,12 +2,12 @@
 
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
-use futures_util::{TryStreamExt, stream::BoxStream};
+use anyhow::Result;
+use futures_util::stream::BoxStream;
 use itertools::Itertools;
 use sqlx::{PgConnection, Row};
 
-use super::load::{HEADER, TRAILER};
+use super::load::copy_out;
 use crate::{
     chain::Plan,
     model::table::Rows,
@@ -67,11 +67,7 @@ async fn read(
     let mut rows = vec![Rows::default(); plan.tables.len()];
     for at in sources {
         let select = format!("select {} {}", column_list(&plan.tables[at]), rows_up_to(at, last));
-        let pieces =
-            connection.copy_out_raw(&format!("copy ({select}) to stdout (format binary)")).await?;
-        let bytes: Vec<u8> = pieces.map_ok(Vec::from).try_concat().await?;
-        let tuples = bytes.strip_prefix(HEADER).and_then(|rest| rest.strip_suffix(TRAILER));
-        rows[at] = Rows::from_bytes(tuples.context("Postgres sent no binary `COPY`")?.to_vec());
+        rows[at] = copy_out(connection, &select).await?;
     }
     Ok(StoredRows { first, last, rows })
 }

@@ -10,6 +10,7 @@ use tokio::time::{Instant, sleep};
 
 use super::{blocks::Blocks, gaps, rewind, widening};
 use crate::{
+    handlers::HandlerFailure,
     model::BlockRows,
     sink::{
         SinkError,
@@ -23,6 +24,7 @@ use crate::{
             mapping::{
                 blame::MappingFailure,
                 diagnosis::diagnose,
+                handling::Input,
                 independence::{self, Schedule},
                 journal::{self, Since},
                 mapper::Mapper,
@@ -91,7 +93,15 @@ impl Committer {
         widening::make_room(&mut self.connection, &self.state, batch).await?;
         let error = match self.write_whole(Blocks(batch)).await {
             Err(error) if MappingFailure::is(&error) => error,
-            outcome => return outcome,
+            Err(error) => {
+                self.write_before(
+                    error.downcast_ref().map(|failure: &HandlerFailure| failure.block),
+                    batch,
+                )
+                .await;
+                return Err(error);
+            }
+            Ok(()) => return Ok(()),
         };
         let Some((span, _)) = Blocks(batch).mapped(&self.state) else { return Err(error) };
         let mut script = self.begin(false);
@@ -101,17 +111,16 @@ impl Committer {
             diagnose(&mut self.connection, Replay::in_place(&self.state), span, error).await;
         end_transaction(&mut self.connection).await?;
         let diagnosis = diagnosis?;
-        let before = diagnosis
-            .block
-            .iter()
-            .cartesian_product(batch)
-            .filter_map(|(&block, part)| part.before(block))
-            .collect_vec();
+        self.write_before(diagnosis.block, batch).await;
+        Err(diagnosis.error)
+    }
+
+    async fn write_before(&mut self, failing: Option<u64>, batch: &[&BlockRows]) {
+        let before = batch.iter().filter_map(|part| part.before(failing?)).collect_vec();
         if !before.is_empty() {
-            // The diagnosis says more than a failure of these could.
+            // The failure that is known says more than one of these could.
             let _ = self.write_whole(Blocks(&before.iter().collect_vec())).await;
         }
-        Err(diagnosis.error)
     }
 
     async fn write_whole(&mut self, blocks: Blocks<'_>) -> Result<()> {
@@ -221,7 +230,7 @@ impl Committer {
     fn begin<'a>(&self, is_shared: bool) -> Script<'a> {
         let mut script = Script::default();
         script.push(self.isolation.begin());
-        if !self.state.holdings.definition.mappings.is_empty() {
+        if self.state.holdings.definition.has_code() {
             script.push(journal::take_turn(&self.state.schemas.schema, is_shared));
         }
         script
@@ -286,14 +295,18 @@ impl Committer {
                 && blocks.0.iter().map(|part| part.block_count()).sum::<usize>() > 1
         });
         let is_all_final = blocks.are_final() && self.state.height == self.state.finalized_height;
-        let mut script =
-            self.begin(is_all_final && self.turns == 0 && !reorders && checked.is_none());
+        // Handlers read their entities from a cache, so no other chain may write meanwhile.
+        let may_share = self.state.holdings.definition.handlers.is_none();
+        let mut script = self
+            .begin(may_share && is_all_final && self.turns == 0 && !reorders && checked.is_none());
         let (connection, state) = (&mut self.connection, &self.state);
         blocks.push_position(&mut script, state);
-        blocks.load(connection, &mut script, state, mapped.is_some() && !reorders).await?;
-        if let Some(mark) = blocks
-            .mark()
-            .filter(|_| !is_all_final && !state.holdings.definition.mappings.is_empty())
+        let has_mappings = !state.holdings.definition.mappings.is_empty();
+        blocks
+            .load(connection, &mut script, state, has_mappings && mapped.is_some() && !reorders)
+            .await?;
+        if let Some(mark) =
+            blocks.mark().filter(|_| !is_all_final && state.holdings.definition.has_code())
         {
             script.push(journal::finalize(&state.schemas, mark.number));
         }
@@ -313,7 +326,7 @@ impl Committer {
         } else if let Some((span, rows)) = mapped {
             let mark = blocks.mark().map(|mark| mark.number).or(state.finalized_height);
             script.push(journal::step(&state.schemas, span, rows, Some(span.last) <= mark));
-            Mapper::of(state).push(&mut script);
+            Mapper::of(state).push(&mut script, Input::InMemory(blocks.0));
         }
         COMMIT.split(';').for_each(|statement| script.push(statement));
         script.run(connection).await.map(drop)

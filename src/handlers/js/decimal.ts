@@ -1,0 +1,90 @@
+// `BigDecimal`, whose arithmetic is in `decimal.rs`.
+
+type Numeric = BigDecimal | bigint | number | string;
+
+const ROUNDED = Symbol();
+
+export class BigDecimal {
+  readonly #text: string;
+
+  constructor(value: Numeric, mark?: symbol) {
+    this.#text = mark === ROUNDED ? String(value) : squidNative.decimal("plus", String(value), "0");
+  }
+
+  #apply(operation: string, other: Numeric): BigDecimal {
+    return new BigDecimal(squidNative.decimal(operation, this.#text, String(other)), ROUNDED);
+  }
+
+  plus(other: Numeric): BigDecimal {
+    return this.#apply("plus", other);
+  }
+
+  minus(other: Numeric): BigDecimal {
+    return this.#apply("minus", other);
+  }
+
+  times(other: Numeric): BigDecimal {
+    return this.#apply("times", other);
+  }
+
+  div(other: Numeric): BigDecimal {
+    return this.#apply("div", other);
+  }
+
+  pow(exponent: number): BigDecimal {
+    if (!Number.isSafeInteger(exponent)) throw new Error("`pow` takes a whole number");
+    if (exponent < 0) return new BigDecimal(1).div(this.pow(-exponent));
+    if (exponent === 0) return new BigDecimal(1);
+    const half = this.pow(Math.floor(exponent / 2));
+    return exponent % 2 ? half.times(half).times(this) : half.times(half);
+  }
+
+  sqrt(): BigDecimal {
+    return this.#apply("sqrt", 0);
+  }
+
+  neg(): BigDecimal {
+    return this.times(-1);
+  }
+
+  abs(): BigDecimal {
+    return this.lt(0) ? this.neg() : this;
+  }
+
+  compare(other: Numeric): number {
+    return this.#apply("compare", other).toNumber();
+  }
+
+  eq(other: Numeric): boolean {
+    return this.compare(other) === 0;
+  }
+
+  gt(other: Numeric): boolean {
+    return this.compare(other) > 0;
+  }
+
+  lt(other: Numeric): boolean {
+    return this.compare(other) < 0;
+  }
+
+  toBigInt(): bigint {
+    return BigInt(this.#text.replace(/\..*/, ""));
+  }
+
+  toNumber(): number {
+    return Number(this.#text);
+  }
+
+  toString(): string {
+    return this.#text;
+  }
+
+  toJSON(): string {
+    return this.#text;
+  }
+
+  /** `a < b` would compare text, and `a + b` would join it. */
+  valueOf(): never {
+    throw new Error("operators do not work on a BigDecimal: use `plus`, `lt` and the like");
+  }
+}

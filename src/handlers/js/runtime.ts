@@ -1,0 +1,50 @@
+// What `engine.rs` calls: it gives each row to its handlers, and hands over what they have changed.
+
+import "./globals";
+import { read } from "./abi";
+import { openEntity } from "./entities";
+import { type Codec, type Row, recordCodec, storable } from "./values";
+
+type Handler = (context: object) => unknown;
+
+const entities = Object.entries(squidLayout.entities).map(([name, entity]) => ({ name, ...openEntity(name, entity) }));
+const db = Object.freeze(Object.fromEntries(entities.map(({ name, rows }) => [name, rows])));
+/** In the order of their first handlers. */
+const tables: { name: string; codec: Codec; handlers: Handler[] }[] = [];
+let hasStarted = false;
+
+export function on(name: string, handler: Handler) {
+  if (hasStarted) throw new Error("call `on` at the top of a module, and not in a handler");
+  if (typeof handler !== "function") throw new Error("`on` takes a table's name and a function");
+  if (!Object.hasOwn(squidLayout.tables, name)) {
+    throw new Error(`the chain has no table \`${name}\`: it has ${Object.keys(squidLayout.tables).join(", ")}`);
+  }
+  const columns = squidLayout.tables[name].map((column, at) => ({ ...column, key: String(at) }));
+  const known = tables.find((table) => table.name === name);
+  if (known) known.handlers.push(handler);
+  else tables.push({ name, codec: recordCodec(columns), handlers: [handler] });
+}
+
+export function handledTables(): string[] {
+  return tables.map((table) => table.name);
+}
+
+function fetch(url: unknown): object {
+  return JSON.parse(squidNative.page(storable(String(url))) ?? '{"ok": false, "status": 0, "text": ""}');
+}
+
+/** Returns a promise if a handler has. */
+export function dispatch(at: number, cells: unknown[], first = 0): unknown {
+  hasStarted = true;
+  const { codec, handlers } = tables[at];
+  for (let next = first; next < handlers.length; next++) {
+    const event = codec.read(cells) as Row;
+    const returned = handlers[next]({ event, db, chain: event.chain, read, fetch });
+    if (returned instanceof Promise) return returned.then(() => dispatch(at, cells, next + 1));
+  }
+  return undefined;
+}
+
+export function flush() {
+  for (const entity of entities) entity.flush();
+}

@@ -1,0 +1,104 @@
+//! Where the answers to `read` and `fetch` come from, the first time.
+
+use std::{
+    collections::HashMap,
+    sync::{Arc, LazyLock, Mutex, PoisonError},
+};
+
+use anyhow::{Context, Result};
+use futures_util::{StreamExt, TryStreamExt, stream};
+use itertools::{Either, Itertools};
+
+use super::{fetch::Fetcher, knowledge::Question};
+use crate::{
+    fallback::{Basis, Caller},
+    model::BlockRef,
+    source::ViewCall,
+};
+
+const CALLS_IN_A_GROUP: usize = 500;
+const GROUPS_AT_ONCE: usize = 48;
+const PAGES_AT_ONCE: usize = 32;
+
+pub struct Outside {
+    /// Absent where no source is a node.
+    pub caller: Option<Caller>,
+    pub fetcher: Fetcher,
+}
+
+/// The stored branch.
+pub struct Bearings {
+    pub finalized: Option<BlockRef>,
+    /// The hashes of the blocks above it.
+    pub unfinalized: HashMap<u64, String>,
+}
+
+type Answered = Vec<(Question, Option<Arc<str>>)>;
+
+static BY_CHAIN: LazyLock<Mutex<HashMap<String, Arc<Outside>>>> = LazyLock::new(Mutex::default);
+
+impl Outside {
+    /// From now on this process can answer the chain's handlers.
+    pub fn serve(self, chain: &str) {
+        BY_CHAIN.lock().unwrap_or_else(PoisonError::into_inner).insert(chain.into(), self.into());
+    }
+
+    pub(super) fn of(chain: &str) -> Result<Arc<Self>> {
+        let found = BY_CHAIN.lock().unwrap_or_else(PoisonError::into_inner).get(chain).cloned();
+        found.with_context(|| {
+            format!(
+                "the handlers of chain {chain} need a `read` or `fetch` that is not stored: run \
+                 `squid migrate` with a manifest that has that chain"
+            )
+        })
+    }
+
+    /// The questions are in order.
+    pub(super) async fn ask(
+        &self,
+        questions: Vec<Question>,
+        bearings: &Bearings,
+    ) -> Result<Answered> {
+        let (calls, urls): (Vec<_>, Vec<_>) =
+            questions.into_iter().partition_map(|question| match question {
+                Question::Read { block: number, to, data } => {
+                    let hash = bearings.unfinalized.get(&number);
+                    let block = BlockRef { number, hash: hash.cloned().unwrap_or_default() };
+                    Either::Left(ViewCall { to, data, block, is_final: hash.is_none() })
+                }
+                Question::Page(url) => Either::Right(url),
+            });
+        let groups = calls.chunk_by(|one, next| one.is_final == next.is_final);
+        let groups = groups.flat_map(|calls| calls.chunks(CALLS_IN_A_GROUP));
+        let groups = groups.map(|calls| self.call(calls, bearings)).collect_vec();
+        let reads = stream::iter(groups).buffer_unordered(GROUPS_AT_ONCE).try_concat();
+        let pages = urls.into_iter().map(|url| self.fetch(url)).collect_vec();
+        let pages = stream::iter(pages).buffer_unordered(PAGES_AT_ONCE).collect::<Vec<_>>();
+        let (reads, pages) = tokio::join!(reads, pages);
+        Ok([reads?, pages].concat())
+    }
+
+    async fn call(&self, calls: &[ViewCall], bearings: &Bearings) -> Result<Answered> {
+        let caller = self
+            .caller
+            .as_ref()
+            .context("a handler's `read` is a call to a node: add a source of `type: rpc`")?;
+        let basis = Basis { block: bearings.finalized.clone(), is_final: calls[0].is_final };
+        let results = caller.call(calls, &basis).await?;
+        let question = |ViewCall { to, data, block, .. }: &ViewCall| Question::Read {
+            block: block.number,
+            to: to.clone(),
+            data: data.clone(),
+        };
+        Ok(calls
+            .iter()
+            .map(question)
+            .zip(results.into_iter().map(|result| result.map(Into::into)))
+            .collect())
+    }
+
+    async fn fetch(&self, url: String) -> (Question, Option<Arc<str>>) {
+        let page = serde_json::json!(self.fetcher.get(&url).await).to_string();
+        (Question::Page(url), Some(page.into()))
+    }
+}

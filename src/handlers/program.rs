@@ -1,0 +1,81 @@
+//! A chain's handlers, compiled. A sink stores this, so that any process can run them again.
+
+use std::{
+    collections::BTreeMap,
+    path::Path,
+    sync::{Arc, LazyLock},
+};
+
+use itertools::Itertools;
+use regex::Regex;
+
+use super::{compile, engine::Engine, layout::Layout};
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Program {
+    /// The name of the module that the manifest names.
+    pub entry: String,
+    pub modules: Vec<Module>,
+    /// The tables that have a handler.
+    pub tables: Vec<String>,
+    /// A [`Layout`] of those tables and of the entities, as JSON.
+    pub layout: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Module {
+    /// Its path from the manifest's folder.
+    pub name: String,
+    /// JavaScript.
+    pub code: String,
+    /// The name of the module behind each specifier.
+    pub imports: BTreeMap<String, String>,
+    /// For each line of the code, its line in the file.
+    pub lines: Vec<usize>,
+}
+
+static FRAME: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r"at (?:[^(\n]*\()?([^\n]+?):(\d+)(?::\d+)?\)?(?:\n|$)").expect("a valid pattern")
+});
+
+impl Program {
+    /// Compiles a file with all that it imports, and runs it to learn which tables it handles.
+    pub fn load(folder: &Path, file: &str, mut layout: Layout) -> Result<Self, String> {
+        let modules = compile::bundle(folder, file)?;
+        let entry = modules[0].name.clone();
+        let whole = Arc::new(Self { entry, modules, tables: vec![], layout: layout.to_json() });
+        let tables = Engine::start(whole.clone(), Arc::default())?.handled_tables()?;
+        if tables.is_empty() {
+            return Err(format!(
+                "{file} has no handler: add one, like `on(\"transfers\", ({{ event, db }}) => \
+                 {{}})`"
+            ));
+        }
+        layout.tables.retain(|name, _| tables.contains(name));
+        Ok(Self { tables, layout: layout.to_json(), ..Arc::unwrap_or_clone(whole) })
+    }
+
+    /// What decides the entities: not comments, types or the places of lines.
+    pub fn essence(&self) -> impl Iterator<Item = &str> {
+        self.modules.iter().map(|module| module.code.as_str()).chain([self.layout.as_str()])
+    }
+
+    pub(super) fn module(&self, name: &str) -> Option<&Module> {
+        self.modules.iter().find(|module| module.name == name)
+    }
+
+    /// Puts the user's files and lines from a stack trace before a message.
+    pub(super) fn locate(&self, stack: &str, message: &str) -> String {
+        let place = |frame: regex::Captures<'_>| {
+            let module = self.module(&frame[1])?;
+            let line = module.lines.get(frame[2].parse::<usize>().ok()?.checked_sub(1)?)?;
+            Some(format!("{}:{line}", module.name))
+        };
+        let mut places = FRAME.captures_iter(stack).filter_map(place).dedup().take(4);
+        let first = places.next().unwrap_or_else(|| self.entry.clone());
+        match places.join(", from ") {
+            callers if callers.is_empty() => format!("{first}: {message}"),
+            callers => format!("{first}: {message} (called from {callers})"),
+        }
+    }
+}

@@ -1,0 +1,284 @@
+//! Handlers in TypeScript.
+
+use std::{
+    fs,
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering::Relaxed},
+    },
+};
+
+use alloy_primitives::keccak256;
+use axum::{Router, extract::Path, response::Redirect, routing::get};
+
+use crate::{
+    mappings::mine_values,
+    sim::{Chain, ECHO, Fault, Server, WITNESS, serve},
+    support::{Project, TRANSFERS, eventually, manifest},
+};
+
+const SOURCES: &str =
+    "sources: [{type: portal, url: '${PORTAL_URL}'}, {type: rpc, url: '${RPC_URL}'}]";
+const BALANCE: &str = "type Balance @entity { value: BigInt! }";
+const NOTE: &str = "type Note @entity { text: String! }";
+const ADD: &str = "
+    for (const [id, delta] of [[event.from, -event.value], [event.to, event.value]] as [string, bigint][]) {
+        db.Balance.set({ id, value: (db.Balance.get(id)?.value ?? 0n) + delta });
+    }";
+
+struct Handled {
+    project: Project,
+    portal: Server,
+    node: Server,
+}
+
+impl Handled {
+    fn new(chain: &Chain, schema: &str, body: &str, more: &str) -> Self {
+        let parts = [SOURCES, TRANSFERS, "handlers: handlers.ts", more];
+        let project = Project::new(&format!("entities: schema.graphql\n{}", manifest(&parts)));
+        let (portal, node) = (Server::portal(chain), Server::node(chain));
+        project
+            .write("schema.graphql", schema)
+            .set("PORTAL_URL", &portal.url)
+            .set("RPC_URL", &node.url);
+        let handled = Self { project, portal, node };
+        handled.handle("", body);
+        handled
+    }
+
+    /// `top` is on the file's first line, and `body` starts on its third.
+    fn handle(&self, top: &str, body: &str) -> &Project {
+        let imports = "import { on, BigDecimal, keccak256, abiEncode, abiDecode } from 'squid';";
+        let start = "on('transfers', async ({ event, db, read, fetch }) => {";
+        self.project.write("handlers.ts", format!("{imports} {top}\n{start}\n{body}\n}});"))
+    }
+}
+
+fn chain_of(values: &[u64]) -> Chain {
+    let chain = Chain::new(1);
+    values.iter().for_each(|&value| mine_values(&chain, &[value]));
+    chain
+}
+
+#[test]
+fn balances_survive_reorgs_kills_and_a_rebuild_for_a_changed_import() {
+    let chain = Chain::new(3).with_finality(20);
+    let handled = Handled::new(chain.mine(60), BALANCE, ADD, "");
+    let project = &handled.project;
+    for depth in [3, 17, 8] {
+        let _killed = project.start("process");
+        project.wait_for_head("eth", chain.mine(9));
+        project.wait_for_head("eth", chain.reorg(depth));
+        assert_eq!(project.rows(Project::BALANCE_ROWS), chain.balances());
+    }
+    handled.portal.fail(Fault::down());
+    handled
+        .handle("import { value } from './lib/value.js';", "db.Balance.set({ id: 'a', value });");
+    for value in ["5", "6"] {
+        project.write("lib/value.ts", format!("export const value: bigint = {value}n;"));
+        project.run("migrate").succeeds();
+        assert_eq!(project.rows("select id, value from balance"), [format!("a|{value}")]);
+    }
+    project.write("lib/value.ts", "// A comment.\nexport const value = 6n;");
+    assert!(!project.run("migrate").succeeds().stdout.contains("rebuild"));
+}
+
+#[test]
+fn chains_that_change_one_row_reorg_exactly() {
+    let chains = [chain_of(&[1]), Chain::new(2)];
+    let portals = chains.each_ref().map(Server::portal);
+    let own = |at: usize| {
+        let sources = format!("sources: [{{type: portal, url: '{}'}}]", portals[at].url);
+        manifest(&[&sources, TRANSFERS, "handlers: handlers.ts"])
+            .replace("chains:\n  eth:", &format!("  c{at}:"))
+    };
+    let handled = Handled::new(&chains[0], BALANCE, ADD, "");
+    let project = handled
+        .project
+        .write("squid.yaml", format!("entities: schema.graphql\nchains:\n{}{}", own(0), own(1)));
+    let _running = [0, 1].map(|at| project.start(&format!("process --chain c{at}")));
+    for (at, value, total) in
+        [(1, 20, "21"), (0, 300, "321"), (1, 4000, "4321"), (0, 0, "4021"), (1, 50_000, "54021")]
+    {
+        if value == 0 {
+            chains[at].rewind(1).mine_logs([]);
+        }
+        mine_values(&chains[at], &[value]);
+        eventually(
+            || project.try_rows("select max(value) from balance"),
+            Ok(vec![total.to_owned()]),
+        );
+    }
+}
+
+#[test]
+fn every_type_is_read_back_as_it_was_set_and_found_by_its_index() {
+    let schema = "enum Side { BUY SELL } type Leg { size: BigInt! raw: Bytes } type Void { why: String } union Part = Leg | Void
+        type Book @entity { count: Int! }
+        type Deal @entity { book: Book! name: String! @unique side: Side! @index price: BigDecimal! rate: Float at: DateTime!
+            raw: Bytes! sizes: [BigInt!]! parts: [Part!]! meta: JSON }
+        type Note @entity { text: String! }";
+    let body = r"
+        const id = String(event.value);
+        const text = (it: unknown) => JSON.stringify(it, (_, part) => typeof part === 'bigint' ? `${part}n` : part);
+        db.Book.set({ id: 'b', count: db.Deal.findBy('bookId', 'b').length });
+        db.Deal.get('1')?.sizes.push(0n);
+        db.Note.set({ id, text: text(db.Deal.get('1') ?? null) + db.Deal.findBy('side', 'BUY').map((it) => it.id) });
+        if (id === '3') db.Deal.delete('2');
+        db.Deal.set({ id, bookId: 'b', name: `n\0${id}`, side: 'BUY', price: new BigDecimal(2).div(3), rate: 0.1, at: event.blockTimestamp,
+            raw: '0x00FF', sizes: [2n ** 200n], parts: [{ isTypeOf: 'Leg', size: 7n }], meta: { z: 1, a: 'x' } });";
+    let chain = chain_of(&[1, 2]);
+    let Handled { project, .. } = &Handled::new(chain.finalize(), schema, body, "");
+    project.index(&chain);
+    mine_values(&chain, &[3, 4]);
+    project.index(chain.finalize());
+    let notes = project.rows("select text from note order by id");
+    let deal = notes[1].strip_suffix('1').unwrap();
+    assert_eq!(
+        notes,
+        ["null".into(), format!("{deal}1"), format!("{deal}1,2"), format!("{deal}1,3")]
+    );
+    assert_eq!(
+        project.rows("select name, price, raw, sizes[1] = 2::numeric ^ 200, parts, count from deal, book where deal.id = '1'"),
+        ["n\u{fffd}1|0.6666666666666666666666666666666667|\\x00ff|t|[{\"raw\": null, \"size\": \"7\", \"isTypeOf\": \"Leg\"}]|2"]
+    );
+    let types = fs::read_to_string(project.path("squid.d.ts")).unwrap();
+    assert!(
+        types.contains(r#""bookId": string"#) && types.contains(r#""value": bigint"#),
+        "{types}"
+    );
+}
+
+#[test]
+fn a_mistake_names_its_line_and_its_event_and_the_blocks_before_are_stored() {
+    let chain = chain_of(&[1, 2, 3]);
+    let handled = Handled::new(chain.finalize(), BALANCE, "", "");
+    let transaction = chain.transfers()[1].split('|').nth(2).unwrap().to_owned();
+    for (mistake, words) in [
+        ("throw new Error('no such pool')", "no such pool"),
+        (
+            "db.Balance.set({ id: 'a', value: 1 })",
+            "Balance.value takes a bigint, and not the number 1",
+        ),
+        ("db.Balance.set({ id: 'a' })", "Balance.value is missing"),
+        ("db.Balance.set({ id: 'a', value: 1n, valeu: 1n })", "no field `valeu`"),
+        ("new Date()", "event.blockTimestamp"),
+        ("Math.random()", "another run"),
+        ("new BigDecimal(1).div(0)", "division by zero"),
+        ("const deeper = (): number => 1 + deeper(); deeper()", "stack"),
+        ("Array.from({ length: 9 }, () => new Uint8Array(2 ** 27))", "512 MB"),
+        ("for (;;) try { for (;;); } catch {}", "stopped after"),
+    ] {
+        handled
+            .handle("type Unused = 1;", &format!("if (event.value === 2n) {{ {mistake} }}"))
+            .run("migrate")
+            .succeeds();
+        handled
+            .project
+            .run("process")
+            .fails(1, &["handlers.ts:", words, "table transfers, block 2", &transaction]);
+        assert_eq!(handled.project.rows("select height from eth_processor.squid_status"), ["1"]);
+    }
+    let body = "interface Gone {\n}\nthrow new Error('late')";
+    handled.handle("", body).run("migrate").fails(1, &["handlers.ts:5: late"]);
+    handled.handle("", "let = ;").run("migrate").fails(2, &["handlers.ts:3"]);
+    handled
+        .handle("import 'node:fs';", "")
+        .run("migrate")
+        .fails(2, &["handlers.ts:1", "`node:fs`"]);
+    handled
+        .handle("on('transfer', () => {});", "")
+        .run("migrate")
+        .fails(2, &["handlers.ts:1", "no table `transfer`"]);
+}
+
+#[test]
+fn a_variable_that_outlives_its_event_is_caught() {
+    let chain = chain_of(&[1, 2, 3]);
+    let handled = Handled::new(chain.finalize(), BALANCE, "", "");
+    let project = handled.handle("let seen = 0n;", "db.Balance.set({ id: 'a', value: ++seen })");
+    project.run("process").fails(1, &["handlers.ts", "entity balance", "where batches end"]);
+}
+
+#[test]
+fn reads_and_pages_are_kept_and_no_guess_leaves_a_trace() {
+    let asked = Arc::new(AtomicUsize::new(0));
+    let count = asked.clone();
+    let page = move |Path(name): Path<String>| async move {
+        format!("{name}:{}", count.fetch_add(1, Relaxed))
+    };
+    let (site, _serving) = serve(Router::new().route("/ipfs/{name}", get(page)));
+    let chain = chain_of(&[1, 2]);
+    let handled = Handled::new(&chain, NOTE, "", &format!("fetch: {{ipfsGateway: '{site}'}}"));
+    let body = format!(
+        "memo ??= read({{ address: '{ECHO}', function: 'f((uint256, string)) returns ((uint256 a, string b))', args: [[7n, 'x']] }}) ?? 'guess';
+        const hash = read({{ address: '{WITNESS}', function: 'f() returns (bytes32)' }});
+        console.log('handled', event.value);
+        db.Note.set({{ id: `${{event.blockNumber}}`, text: [hash.length && hash, fetch(`ipfs://${{memo.b}}`).text, memo.a * 2n].join(' ') }});"
+    );
+    let project = handled.handle("let memo: any;", &body);
+    let squid = project.start("process");
+    let notes = || project.rows("select text from note order by id");
+    let expected =
+        |times: u32| [1, 2].map(|at| format!("{} x:0 {}", chain.blocks()[at].hash, 7 * times));
+    project.wait_for_head("eth", &chain);
+    mine_values(chain.rewind(1), &[5]);
+    project.wait_for_head("eth", chain.mine_logs([]));
+    assert_eq!(notes(), expected(2));
+    assert_eq!(squid.stop().stderr.matches("handled 5").count(), 1);
+    handled.handle("", &body.replace("memo ??=", "const memo =")).run("migrate").succeeds();
+    handled.node.fail(Fault::down());
+    project.edit("handlers.ts", "* 2n", "* 3n").run("migrate").succeeds();
+    assert_eq!((notes(), asked.load(Relaxed)), (expected(3).into(), 1));
+}
+
+#[test]
+fn fetch_reaches_only_what_is_allowed_and_a_wildcard_no_server_of_ones_own() {
+    let reached = Arc::new(AtomicUsize::new(0));
+    let count = reached.clone();
+    let (other, _serving) = serve(
+        Router::new().fallback(move || async move { count.fetch_add(1, Relaxed).to_string() }),
+    );
+    let target = other.clone();
+    let routes = Router::new()
+        .route("/away", get(move || async move { Redirect::temporary(&target) }))
+        .route("/moved", get(async || Redirect::temporary("/page")))
+        .route("/page", get(async || "page"))
+        .route("/huge", get(async || "a".repeat(2 << 20)));
+    let (site, _serving) = serve(routes);
+    let by_name = other.replace("127.0.0.1", "localhost");
+    let body = format!(
+        "const pages = ['{other}', '{by_name}', 'ipfs://a', 'nonsense', 'data:text/plain;base64,aGk=', ...['away', 'moved', 'huge', 'none'].map((it) => `{site}/${{it}}`)];
+        db.Note.set({{ id: 'a', text: pages.map(fetch).map((it) => it.ok ? it.text : it.status).join() }});"
+    );
+    let chain = chain_of(&[1]);
+    let Handled { project, .. } =
+        &Handled::new(&chain, NOTE, &body, &format!("fetch: {{allow: ['{site}', '*']}}"));
+    project.index(&chain);
+    assert_eq!(
+        (project.rows("select text from note"), reached.load(Relaxed)),
+        (vec!["0,0,0,0,hi,0,page,0,404".into()], 0)
+    );
+}
+
+#[test]
+fn packages_hashes_and_abi_coding_work_and_mappings_see_the_entities() {
+    let chain = chain_of(&[1]);
+    let handled = Handled::new(
+        &chain,
+        &format!("{NOTE} type Copy @entity {{ text: String! }}"),
+        "",
+        "mappings: [m.sql]",
+    );
+    let body = "const [a, b] = abiDecode('uint256, string[]', abiEncode('uint256, string[]', [event.value, ['é']]))!;
+        db.Note.set({ id: 'a', text: [keccak256(new TextEncoder().encode(name)), typeof a, b, abiDecode('bool', '0x')].join() });";
+    let project = handled.handle("import { name } from 'named';", body);
+    project.write(
+        "node_modules/named/package.json",
+        r#"{"exports": {"require": "./no.js", "import": "./esm/index.js"}}"#,
+    );
+    project.write("node_modules/named/esm/index.js", "export * from './name.js';");
+    project.write("node_modules/named/esm/name.js", "export const name = 'eth';");
+    project.write("m.sql", "insert into copy select distinct id, text from note, batch_transfers on conflict do nothing").index(&chain);
+    assert_eq!(project.rows("select text from copy"), [format!("{},bigint,é,", keccak256("eth"))]);
+}
