@@ -128,8 +128,15 @@ impl Runner {
                     .for_each(|line| info!("{}: {line}", self.program.entry));
                 return Ok(self.conclude(pass));
             }
-            self.load_rows(store, pass.missing_rows).await?;
-            self.load_answers(store, pass.missing_answers).await?;
+            // A question may come of a guess, so the outside is asked only once cheaper guesses are
+            // gone.
+            let (pages, reads): (BTreeSet<_>, _) =
+                pass.missing_answers.into_iter().partition(|it| matches!(it, Question::Page(_)));
+            if pass.missing_rows.is_empty() {
+                self.load_answers(store, if reads.is_empty() { pages } else { reads }).await?;
+            } else {
+                self.load_rows(store, pass.missing_rows).await?;
+            }
             is_afresh = true;
         }
     }
@@ -185,9 +192,6 @@ impl Runner {
     }
 
     async fn load_answers(&self, store: &mut dyn Store, missing: BTreeSet<Question>) -> Result<()> {
-        if missing.is_empty() {
-            return Ok(());
-        }
         let mut open: HashMap<_, _> = missing.into_iter().map(|it| (it.digest(), it)).collect();
         for Answer { question, text, .. } in
             store.answers(&open.keys().copied().collect_vec()).await?
