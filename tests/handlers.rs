@@ -9,7 +9,7 @@ use std::{
 };
 
 use alloy_primitives::keccak256;
-use axum::{Router, extract::Path, response::Redirect, routing::get};
+use axum::{Router, extract::Path, http::StatusCode, response::Redirect, routing::get};
 
 use crate::{
     mappings::mine_values,
@@ -21,7 +21,7 @@ const SOURCES: &str =
     "sources: [{type: portal, url: '${PORTAL_URL}'}, {type: rpc, url: '${RPC_URL}'}]";
 const BALANCE: &str = "type Balance @entity { value: BigInt! }";
 const NOTE: &str = "type Note @entity { text: String! }";
-const ADD: &str = "
+pub const ADD: &str = "
     for (const [id, delta] of [[event.from, -event.value], [event.to, event.value]] as [string, bigint][]) {
         db.Balance.set({ id, value: (db.Balance.get(id)?.value ?? 0n) + delta });
     }";
@@ -259,6 +259,35 @@ fn fetch_reaches_only_what_is_allowed_and_a_wildcard_no_server_of_ones_own() {
         (project.rows("select text from note"), reached.load(Relaxed)),
         (vec!["0,0,0,0,hi,0,page,0,404".into()], 0)
     );
+}
+
+#[test]
+fn a_page_that_failed_stops_nothing_and_is_tried_again_on_command() {
+    let asked = Arc::new(AtomicUsize::new(0));
+    let page = move || async move {
+        if asked.fetch_add(1, Relaxed) < 3 { Err(StatusCode::BAD_GATEWAY) } else { Ok("back") }
+    };
+    let ((site, _serving), chain) = (serve(Router::new().fallback(page)), chain_of(&[1, 2]));
+    let body = format!(
+        "const {{ status, text }} = fetch('{site}'); db.Note.set({{ id: 'a', text: status + text }});"
+    );
+    let Handled { project, .. } =
+        &Handled::new(chain.finalize(), NOTE, &body, &format!("fetch: {{allow: '{site}'}}"));
+    project.index(&chain);
+    assert_eq!(project.rows("select text from note"), ["502"]);
+    project.run("migrate --refetch").succeeds();
+    assert_eq!(project.rows("select text from note"), ["200back"]);
+}
+
+#[test]
+fn init_writes_handlers_that_run() {
+    let (project, chain) = (Project::new(""), chain_of(&[1, 2]));
+    let portal = Server::portal(&chain);
+    fs::remove_file(project.path("squid.yaml")).unwrap();
+    project.run("init --template erc20 --handlers --chain eth").succeeds();
+    let _squid = project.set("PORTAL_URL", &portal.url).start("process");
+    project.wait_for_head("eth", &chain);
+    assert_eq!(project.rows("select events from contract"), ["2"]);
 }
 
 #[test]

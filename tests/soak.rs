@@ -9,6 +9,7 @@ use nix::{
 };
 
 use crate::{
+    handlers::ADD,
     sim::{Chain, Fault, Server},
     support::{BALANCES, Connection, Project, STANDBY, TRANSFERS, eventually, manifest},
 };
@@ -32,7 +33,12 @@ fn soak(project: &Project, seed: u64) {
     let (mut random, chain) =
         (fastrand::Rng::with_seed(seed), Chain::new(seed).with_finality(FINALITY));
     let (portal, node) = (Server::portal(chain.mine(random.u64(1..200))), Server::node(&chain));
-    project.with_balances(&manifest(&[TRANSFERS, STANDBY, BALANCES]));
+    let code = if seed.is_multiple_of(2) { BALANCES } else { "handlers: balances.ts" };
+    project.with_balances(&manifest(&[TRANSFERS, STANDBY, code]));
+    project.write(
+        "balances.ts",
+        format!("import {{ on }} from 'squid'; on('transfers', ({{ event, db }}) => {{ {ADD} }});"),
+    );
     project.set("PORTAL_URL", &portal.url).set("RPC_URL", &node.url);
     let keeper = project.start("sql --url");
     eventually(|| keeper.stdout().ends_with('\n'), true);

@@ -1,9 +1,7 @@
 //! `squid init`.
 
 use std::{
-    fs::{
-        File, {self},
-    },
+    fs::{self, File},
     io::Write,
     path::{Path, PathBuf},
 };
@@ -48,6 +46,9 @@ pub struct Arguments {
     /// The first block, such as the one that deployed the contract
     #[arg(long, default_value = "0", value_name = "BLOCK", value_parser = block_number)]
     from: u64,
+    /// Also write a schema, and handlers in TypeScript that fill it
+    #[arg(long)]
+    handlers: bool,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
@@ -112,7 +113,7 @@ pub fn run(arguments: &Arguments, options: &Options) -> Result<()> {
         .map_or("# address: 0x…   # without it, every contract".into(), |address| {
             format!("address: {address}")
         });
-    let manifest = format!(
+    let mut manifest = format!(
         include_str!("init.yaml"),
         schema_file = SCHEMA_FILE,
         chain = scalar(&chain),
@@ -126,6 +127,14 @@ pub fn run(arguments: &Arguments, options: &Options) -> Result<()> {
         events =
             entries.iter().map(|entry| format!("      - {entry}\n        {address}")).join("\n"),
     );
+    if arguments.handlers {
+        create(&folder.join("schema.graphql"), include_str!("init.graphql"))?;
+        create(
+            &folder.join("handlers.ts"),
+            &include_str!("init.ts.txt").replace("TABLE", &first_table),
+        )?;
+        manifest += "\n    handlers: handlers.ts\n\nentities: schema.graphql\n";
+    }
     create(path, &manifest)?;
     if !folder.join(SCHEMA_FILE).exists() {
         create(&folder.join(SCHEMA_FILE), &serde_json::to_string_pretty(&json_schema())?)?;

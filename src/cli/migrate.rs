@@ -15,6 +15,9 @@ pub struct Arguments {
     /// Also take steps that delete stored rows
     #[arg(long)]
     allow_data_loss: bool,
+    /// Let handlers fetch the pages that failed once more, and rebuild the entities
+    #[arg(long, conflicts_with = "dry_run")]
+    refetch: bool,
 }
 
 pub async fn run(invocation: &Invocation<'_>, arguments: Arguments) -> Result<()> {
@@ -63,6 +66,12 @@ pub async fn run(invocation: &Invocation<'_>, arguments: Arguments) -> Result<()
     }
     for Migratable { sink, definition, .. } in &chains {
         sink.migrate(definition, if lossy { Risk::Lossy } else { Risk::Deliberate }).await?;
+    }
+    for Migratable { name, sink, .. } in chains.iter().filter(|_| arguments.refetch) {
+        output::line(format!(
+            "Chain {name}: {} failed pages are fetched again.",
+            sink.forget_failed_pages().await?
+        ))?;
     }
     for chain in chains.iter().unique_by(|chain| &chain.definition.schema) {
         chain.sink.do_chores().await?;

@@ -7,12 +7,14 @@ use alloy_primitives::{B256, keccak256, map::HashMap};
 /// What an entry costs beside its text.
 const ENTRY_BYTES: usize = 100;
 
+/// What a call returned, or a page as JSON. `None` is a revert.
+pub type Answers = HashMap<Question, Option<Arc<str>>>;
+
 #[derive(Default)]
 pub struct Knowledge {
     /// By the entities' tables.
     pub entities: HashMap<String, Cached>,
-    /// What a call returned, or a page as JSON. `None` is a revert.
-    pub answers: HashMap<Question, Option<Arc<str>>>,
+    pub answers: Answers,
     /// The pages that the store has.
     pub saved: BTreeSet<Question>,
     pub bytes: usize,

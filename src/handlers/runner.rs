@@ -15,7 +15,7 @@ use tokio::sync::{Mutex, OwnedMutexGuard};
 use tracing::info;
 
 use super::{
-    knowledge::{Answer, Change, Knowledge, Lookup, Pass, Question},
+    knowledge::{Answer, Answers, Change, Knowledge, Lookup, Pass, Question},
     outside::{Bearings, Outside},
     program::Program,
     worker::{Shared, Worker, lock},
@@ -73,6 +73,9 @@ pub struct Runner {
     worker: Worker,
     /// What the cache is true of. `None` while a batch runs, and after one has failed.
     version: Option<i64>,
+    /// Pages from before the cache was last emptied, which the store may have lost with a trial.
+    /// They could differ if they were fetched again, and trials compare runs.
+    recent_pages: Answers,
 }
 
 type Runners = HashMap<(String, String), (Arc<Program>, Arc<Mutex<Runner>>)>;
@@ -98,6 +101,7 @@ impl Runner {
                 knowledge,
                 worker,
                 version: None,
+                recent_pages: Answers::default(),
             };
             runners.insert(key.clone(), (program, Arc::new(runner.into())));
         }
@@ -155,10 +159,8 @@ impl Runner {
         }
         let empty = store.empty_tables().await?;
         let mut known = lock(&self.knowledge);
-        let old = mem::take(&mut *known);
-        // A page could differ if it were fetched again, and trials compare runs.
-        let pages = old.answers.into_iter().filter(|_| !is_full);
-        pages.for_each(|(question, page)| known.learn_answer(question, page));
+        let pages = mem::take(&mut *known).answers;
+        self.recent_pages = if is_full { Answers::default() } else { pages };
         empty
             .into_iter()
             .for_each(|table| known.entities.entry(table).or_default().is_whole = true);
@@ -202,6 +204,10 @@ impl Runner {
                 known.learn_answer(question, text);
             }
         }
+        open.retain(|_, question| {
+            let page = self.recent_pages.get(question).cloned();
+            page.map(|page| lock(&self.knowledge).learn_answer(question.clone(), page)).is_none()
+        });
         if !open.is_empty() {
             let (outside, bearings) = (Outside::of(&self.chain)?, store.bearings().await?);
             let answers = outside.ask(open.into_values().sorted().collect(), &bearings).await?;

@@ -46,6 +46,11 @@ pub trait Sink {
         Ok(())
     }
 
+    /// Makes a rebuild due if handlers have met pages that failed, and returns how many.
+    async fn forget_failed_pages(&self) -> Result<u64> {
+        Ok(0)
+    }
+
     /// Drops the rows above a block, even a final one.
     async fn drop_above(&self, block: u64) -> Result<()>;
 

@@ -8,8 +8,13 @@ const signatures = new Map<string, { selector: string; outputs: Codec[] }>();
 function describe(signature: string) {
   let known = signatures.get(signature);
   if (!known) {
-    const { selector, outputs }: { selector: string; outputs: Type[] } = JSON.parse(squidNative.describe(signature));
-    known = { selector, outputs: outputs.map((type) => codecOf({ name: "", key: "", type, nullable: false })) };
+    const { selector, outputs }: { selector: string; outputs: Type[] } = JSON.parse(
+      squidNative.describe(signature),
+    );
+    known = {
+      selector,
+      outputs: outputs.map((type) => codecOf({ name: "", key: "", type, nullable: false })),
+    };
     signatures.set(signature, known);
   }
   return known;
@@ -30,7 +35,9 @@ export function toHex(bytes: Uint8Array): string {
 export function keccak256(data: string | Uint8Array): string {
   if (typeof data !== "string") return squidNative.keccak(toHex(data));
   if (data.startsWith("0x")) return squidNative.keccak(data);
-  throw new Error("`keccak256` takes bytes or 0x hex: for text, pass `new TextEncoder().encode(text)`");
+  throw new Error(
+    "`keccak256` takes bytes or 0x hex: for text, pass `new TextEncoder().encode(text)`",
+  );
 }
 
 export function abiEncode(types: string, values: unknown[]): string {
@@ -43,7 +50,8 @@ export function abiDecode(types: string, data: string): unknown[] | null {
 
 export function read(call: { address: string; function: string; args?: unknown[] }): unknown {
   const { selector, outputs } = describe(call.function);
-  if (outputs.length === 0) throw new Error("say what it returns, like `symbol() returns (string)`");
+  if (outputs.length === 0)
+    throw new Error("say what it returns, like `symbol() returns (string)`");
   const data = selector + squidNative.encode(call.function, toJson(call.args ?? []));
   const results = decode(call.function, squidNative.call(call.address, data));
   return results?.length === 1 ? results[0] : results;

@@ -6,7 +6,10 @@ declare module "squid" {
   export interface Indexed {}
 
   /** Runs a handler for each row of a table, in the order of the chain. */
-  export function on<Name extends keyof Tables>(table: Name, handler: (context: Context<Tables[Name]>) => unknown): void;
+  export function on<Name extends keyof Tables>(
+    table: Name,
+    handler: (context: Context<Tables[Name]>) => unknown,
+  ): void;
 
   export interface Context<Event> {
     event: Event;
@@ -14,13 +17,20 @@ declare module "squid" {
     /** The chain's name in the manifest. */
     chain: string;
     /** A view call as of the end of the event's block. Several results are a list, and a revert is `null`. */
-    read<Result = any>(call: { address: string; function: string; args?: unknown[] }): Result | null;
+    read<Result = any>(call: {
+      address: string;
+      function: string;
+      args?: unknown[];
+    }): Result | null;
     /** Never throws. A `status` of 0 means that there was no answer. */
     fetch(url: string): { ok: boolean; status: number; text: string };
   }
 
   export type Db = {
-    [Name in keyof Entities]: Rows<Entities[Name], Indexed[Name & keyof Indexed] & keyof Entities[Name]>;
+    [Name in keyof Entities]: Rows<
+      Entities[Name],
+      Indexed[Name & keyof Indexed] & keyof Entities[Name]
+    >;
   };
 
   export interface Rows<Row, Field extends keyof Row> {

@@ -13,7 +13,10 @@ export function openEntity(name: string, { table, fields, indexed }: Entity) {
   const rows = new Map<string, Row | null>();
   const changed = new Set<string>();
   /** For each field that `findBy` has met in this batch: the changed rows that have had each value. */
-  const indexes = new Map<string, { keyOf(value: unknown): string; ids: Map<string, Set<string>> }>();
+  const indexes = new Map<
+    string,
+    { keyOf(value: unknown): string; ids: Map<string, Set<string>> }
+  >();
   const isFlat = fields.every((field) => !MUTABLE.includes(field.type.kind));
 
   function named(error: unknown): unknown {
@@ -21,13 +24,15 @@ export function openEntity(name: string, { table, fields, indexed }: Entity) {
   }
 
   function idOf(id: unknown): string {
-    if (typeof id !== "string") throw new Error(`the id of a ${name} is a string, and not ${typeof id}`);
+    if (typeof id !== "string")
+      throw new Error(`the id of a ${name} is a string, and not ${typeof id}`);
     return storable(id);
   }
 
   function load(id: string): Row | null {
     const text = squidNative.row(table, id);
-    const row = text === undefined || text === "null" ? null : (codec.read(JSON.parse(text)) as Row);
+    const row =
+      text === undefined || text === "null" ? null : (codec.read(JSON.parse(text)) as Row);
     rows.set(id, row);
     return row;
   }
@@ -67,7 +72,10 @@ export function openEntity(name: string, { table, fields, indexed }: Entity) {
 
   function findBy(field: string, value: unknown): Row[] {
     const member = fields.find((member) => member.name === field && indexed.includes(field));
-    if (!member) throw new Error(`\`findBy\` takes a relation or a field with @index, and ${name} has ${indexed.join(", ") || "none"}`);
+    if (!member)
+      throw new Error(
+        `\`findBy\` takes a relation or a field with @index, and ${name} has ${indexed.join(", ") || "none"}`,
+      );
     const required = codecOf({ ...member, nullable: false });
     const keyOf = (it: unknown) => JSON.stringify(it === null ? null : required.write(it));
     if (!indexes.has(field)) {
@@ -80,8 +88,14 @@ export function openEntity(name: string, { table, fields, indexed }: Entity) {
     } catch (error) {
       throw named(error);
     }
-    const ids = new Set([...squidNative.find(table, member.key, key), ...(indexes.get(field)?.ids.get(key) ?? [])]);
-    return [...ids].sort().flatMap((id) => get(id) ?? []).filter((row) => keyOf(row[field]) === key);
+    const ids = new Set([
+      ...squidNative.find(table, member.key, key),
+      ...(indexes.get(field)?.ids.get(key) ?? []),
+    ]);
+    return [...ids]
+      .sort()
+      .flatMap((id) => get(id) ?? [])
+      .filter((row) => keyOf(row[field]) === key);
   }
 
   function flush() {

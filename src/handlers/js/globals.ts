@@ -20,7 +20,8 @@ const dates: any = Date.prototype;
 for (const part of ["FullYear", "Month", "Date", "Day", "Hours", "Minutes", "Seconds"]) {
   for (const verb of ["get", "set"]) dates[verb + part] = dates[`${verb}UTC${part}`];
 }
-for (const name of ["", "Date", "Time", "Locale", "LocaleDate", "LocaleTime"]) dates[`to${name}String`] = dates.toISOString;
+for (const name of ["", "Date", "Time", "Locale", "LocaleDate", "LocaleTime"])
+  dates[`to${name}String`] = dates.toISOString;
 dates.getTimezoneOffset = () => 0;
 const parse = Date.parse;
 Date.parse = (text) => parse(/T[\d:.]+$/.test(text) ? `${text}Z` : text);
@@ -29,7 +30,8 @@ dates.constructor = global.Date = new Proxy(Date, {
   apply: now,
   construct(target, parts: [number, number], derived) {
     const [first] = parts as unknown[];
-    const time = parts.length > 1 ? Date.UTC(...parts) : typeof first === "string" ? Date.parse(first) : first;
+    const time =
+      parts.length > 1 ? Date.UTC(...parts) : typeof first === "string" ? Date.parse(first) : first;
     return Reflect.construct(target, [(parts.length as number) === 0 ? now() : time], derived);
   },
 });
@@ -47,8 +49,15 @@ global.TextDecoder = class {
 };
 
 function log(...values: unknown[]) {
-  const words = values.map((value) => (typeof value === "object" && !(value instanceof Error) ? toJson(value) : String(value)));
-  squidNative.log(storable(words.join(" ")).replace(/\p{Cc}/gu, " ").slice(0, 2000).toWellFormed());
+  const words = values.map((value) =>
+    typeof value === "object" && !(value instanceof Error) ? toJson(value) : String(value),
+  );
+  squidNative.log(
+    storable(words.join(" "))
+      .replace(/\p{Cc}/gu, " ")
+      .slice(0, 2000)
+      .toWellFormed(),
+  );
 }
 
 global.console = { log, debug: log, info: log, warn: log, error: log };

@@ -19,7 +19,8 @@ export interface Member {
   nullable: boolean;
 }
 
-export type Scalar = "text" | "hex" | "bytea" | "int" | "float" | "bool" | "bigInt" | "bigDecimal" | "time" | "json";
+export type Scalar =
+  "text" | "hex" | "bytea" | "int" | "float" | "bool" | "bigInt" | "bigDecimal" | "time" | "json";
 
 export type Type =
   | { kind: Scalar }

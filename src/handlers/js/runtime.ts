@@ -7,7 +7,10 @@ import { type Codec, type Row, recordCodec, storable } from "./values";
 
 type Handler = (context: object) => unknown;
 
-const entities = Object.entries(squidLayout.entities).map(([name, entity]) => ({ name, ...openEntity(name, entity) }));
+const entities = Object.entries(squidLayout.entities).map(([name, entity]) => ({
+  name,
+  ...openEntity(name, entity),
+}));
 const db = Object.freeze(Object.fromEntries(entities.map(({ name, rows }) => [name, rows])));
 /** In the order of their first handlers. */
 const tables: { name: string; codec: Codec; handlers: Handler[] }[] = [];
@@ -17,7 +20,9 @@ export function on(name: string, handler: Handler) {
   if (hasStarted) throw new Error("call `on` at the top of a module, and not in a handler");
   if (typeof handler !== "function") throw new Error("`on` takes a table's name and a function");
   if (!Object.hasOwn(squidLayout.tables, name)) {
-    throw new Error(`the chain has no table \`${name}\`: it has ${Object.keys(squidLayout.tables).join(", ")}`);
+    throw new Error(
+      `the chain has no table \`${name}\`: it has ${Object.keys(squidLayout.tables).join(", ")}`,
+    );
   }
   const columns = squidLayout.tables[name].map((column, at) => ({ ...column, key: String(at) }));
   const known = tables.find((table) => table.name === name);
@@ -30,7 +35,9 @@ export function handledTables(): string[] {
 }
 
 function fetch(url: unknown): object {
-  return JSON.parse(squidNative.page(storable(String(url))) ?? '{"ok": false, "status": 0, "text": ""}');
+  return JSON.parse(
+    squidNative.page(storable(String(url))) ?? '{"ok": false, "status": 0, "text": ""}',
+  );
 }
 
 /** Returns a promise if a handler has. */

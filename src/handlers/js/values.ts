@@ -42,50 +42,81 @@ function plainJson(value: any): unknown {
 const same = (value: unknown) => value;
 
 function hex(value: unknown): string {
-  return typeof value === "string" && /^0x([0-9a-f]{2})*$/i.test(value) ? value.toLowerCase() : refuse("0x hex", value);
+  return typeof value === "string" && /^0x([0-9a-f]{2})*$/i.test(value)
+    ? value.toLowerCase()
+    : refuse("0x hex", value);
 }
 
 function time(value: unknown): Date {
   const year = value instanceof Date ? value.getUTCFullYear() : 0;
-  return year >= 1 && year <= 9999 ? new Date(value as Date) : refuse("a Date in the years 1 to 9999", value);
+  return year >= 1 && year <= 9999
+    ? new Date(value as Date)
+    : refuse("a Date in the years 1 to 9999", value);
 }
 
 const SCALARS: Record<Scalar, Codec> = {
-  text: { take: (it) => (typeof it === "string" ? storable(it) : refuse("a string", it)), read: same, write: same },
+  text: {
+    take: (it) => (typeof it === "string" ? storable(it) : refuse("a string", it)),
+    read: same,
+    write: same,
+  },
   hex: { take: hex, read: same, write: same },
   bytea: { take: hex, read: (json) => `0${json.slice(1)}`, write: (it) => `\\${it.slice(1)}` },
   int: {
-    take: (it) => (typeof it === "number" && (it | 0) === it ? it | 0 : refuse("a whole number of 32 bits", it)),
+    take: (it) =>
+      typeof it === "number" && (it | 0) === it ? it | 0 : refuse("a whole number of 32 bits", it),
     read: Number,
     write: same,
   },
-  float: { take: (it) => (Number.isFinite(it) ? it + 0 : refuse("a finite number", it)), read: Number, write: same },
-  bool: { take: (it) => (typeof it === "boolean" ? it : refuse("a boolean", it)), read: same, write: same },
-  bigInt: { take: (it) => (typeof it === "bigint" ? it : refuse("a bigint", it)), read: BigInt, write: String },
+  float: {
+    take: (it) => (Number.isFinite(it) ? it + 0 : refuse("a finite number", it)),
+    read: Number,
+    write: same,
+  },
+  bool: {
+    take: (it) => (typeof it === "boolean" ? it : refuse("a boolean", it)),
+    read: same,
+    write: same,
+  },
+  bigInt: {
+    take: (it) => (typeof it === "bigint" ? it : refuse("a bigint", it)),
+    read: BigInt,
+    write: String,
+  },
   bigDecimal: {
     take: (it) => (it instanceof BigDecimal ? it : refuse("a BigDecimal", it)),
     read: (json) => new BigDecimal(json),
     write: String,
   },
   time: { take: time, read: (json) => new Date(json), write: (it) => it.toISOString() },
-  json: { take: (it) => plainJson(JSON.parse(toJson(it ?? refuse("JSON", it)))), read: plainJson, write: same },
+  json: {
+    take: (it) => plainJson(JSON.parse(toJson(it ?? refuse("JSON", it)))),
+    read: plainJson,
+    write: same,
+  },
 };
 
 export function codecOf(member: Member): Codec {
   const { take, read, write } = requiredCodec(member);
   if (!member.nullable) return { take, read, write };
-  const orNull = (convert: (value: unknown) => unknown) => (it: unknown) => (it === null || it === undefined ? null : convert(it));
+  const orNull = (convert: (value: unknown) => unknown) => (it: unknown) =>
+    it === null || it === undefined ? null : convert(it);
   return { take: orNull(take), read: orNull(read), write: orNull(write) };
 }
 
 function requiredCodec({ type }: Member): Codec {
   switch (type.kind) {
     case "enum":
-      return { take: (it) => (type.of.includes(it) ? it : refuse(type.of.join(" or "), it)), read: same, write: same };
+      return {
+        take: (it) => (type.of.includes(it) ? it : refuse(type.of.join(" or "), it)),
+        read: same,
+        write: same,
+      };
     case "list": {
       const item = codecOf(type.of);
       return {
-        take: (it) => (Array.isArray(it) ? Array.from(it, (one) => item.take(one)) : refuse("a list", it)),
+        take: (it) =>
+          Array.isArray(it) ? Array.from(it, (one) => item.take(one)) : refuse("a list", it),
         read: (json) => json.map((one: unknown) => item.read(one)),
         write: (it) => it.map((one: unknown) => item.write(one)),
       };
@@ -96,7 +127,9 @@ function requiredCodec({ type }: Member): Codec {
       return eachWay((way, it) => objectCodec(type.of)[way](it));
     case "union":
       return eachWay((way, it) => {
-        const { isTypeOf, ...rest } = type.of.includes(it?.isTypeOf) ? it : refuse(`an \`isTypeOf\` of ${type.of.join(" or ")}`, it);
+        const { isTypeOf, ...rest } = type.of.includes(it?.isTypeOf)
+          ? it
+          : refuse(`an \`isTypeOf\` of ${type.of.join(" or ")}`, it);
         return { isTypeOf, ...(objectCodec(isTypeOf)[way](rest) as Row) };
       });
     default:
@@ -105,7 +138,11 @@ function requiredCodec({ type }: Member): Codec {
 }
 
 function eachWay(convert: (way: keyof Codec, value: any) => unknown): Codec {
-  return { take: (it) => convert("take", it), read: (it) => convert("read", it), write: (it) => convert("write", it) };
+  return {
+    take: (it) => convert("take", it),
+    read: (it) => convert("read", it),
+    write: (it) => convert("write", it),
+  };
 }
 
 const objects = new Map<string, Codec>();
@@ -121,21 +158,28 @@ function objectCodec(name: string): Codec {
 export function recordCodec(members: Member[]): Codec {
   const codecs = members.map(codecOf);
   const literal = (way: keyof Codec, from: "name" | "key", to: "name" | "key") => {
-    const parts = members.map((member, at) => `${toJson(member[to])}: f${at}(it[${toJson(member[from])}])`);
+    const parts = members.map(
+      (member, at) => `${toJson(member[to])}: f${at}(it[${toJson(member[from])}])`,
+    );
     const parameters = members.map((_, at) => `f${at}`);
-    return new Function(...parameters, `return (it) => ({${parts}})`)(...codecs.map((codec) => codec[way]));
+    return new Function(...parameters, `return (it) => ({${parts}})`)(
+      ...codecs.map((codec) => codec[way]),
+    );
   };
   const names = new Set(members.map((member) => member.name));
   const takeAll = literal("take", "name", "name");
   const take = (row: Row) => {
     if (typeof row !== "object" || row === null) refuse("an object", row);
     for (const name in row) {
-      if (!names.has(name)) throw new Misfit(`has no field \`${name}\`: it has ${[...names].join(", ")}`);
+      if (!names.has(name))
+        throw new Misfit(`has no field \`${name}\`: it has ${[...names].join(", ")}`);
     }
     try {
       return takeAll(row);
     } catch (error) {
-      return members.forEach(({ name }, at) => takeField(name, codecs[at], row[name])) ?? rethrow(error);
+      return (
+        members.forEach(({ name }, at) => takeField(name, codecs[at], row[name])) ?? rethrow(error)
+      );
     }
   };
   return { take, read: literal("read", "key", "name"), write: literal("write", "name", "key") };

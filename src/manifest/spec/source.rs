@@ -23,8 +23,8 @@ pub struct SourceSpec {
     pub network: Option<String>,
     /// The node's WebSocket URL, to hear of new blocks at once.
     pub ws: Option<String>,
-    /// `verified` (the default) proves history against block hashes. `ranged` trusts
-    /// `eth_getLogs`, and is faster.
+    /// `verified` (the default) proves history against block hashes. `ranged` only
+    /// audits `eth_getLogs` by samples, and is faster.
     pub backfill: Option<Backfill>,
     /// Requests in flight. 10 by default.
     pub capacity: Option<u8>,

@@ -15,6 +15,7 @@ use super::{
         sql,
         watchdog::Watchdog,
     },
+    mapping::answers,
     migration,
     write::{rewind, writer::ChainWriter},
 };
@@ -138,6 +139,11 @@ impl Sink for Postgres {
 
     async fn do_chores(&self) -> Result<()> {
         chores::run(self.database.clone(), self.schemas.schema.clone()).await
+    }
+
+    async fn forget_failed_pages(&self) -> Result<u64> {
+        let (mut connection, watchdog) = Watchdog::connect(&self.database).await?;
+        watchdog.guard(answers::forget_failed_pages(&mut connection, &self.schemas)).await
     }
 
     async fn drop_above(&self, block: u64) -> Result<()> {

@@ -5,15 +5,17 @@ use anyhow::Result;
 use itertools::Itertools;
 use sqlx::{PgConnection, Row};
 
+use super::{journal, rebuild};
 use crate::{
     handlers::Answer,
     sink::postgres::{
-        ChainSchemas,
-        connection::sql::{literal, query},
+        COMMIT, ChainSchemas, State,
+        connection::sql::{literal, query, run},
     },
 };
 
 const TABLE: &str = "squid_answers";
+const FAILED_PAGE: &str = r#"{"ok":false"#;
 
 /// Reorgs go unnoticed while a chain has no handlers, so it starts empty.
 pub fn creation(schemas: &ChainSchemas) -> String {
@@ -59,4 +61,24 @@ pub async fn load(
         text: row.get::<Option<&str>, _>(2).map(Into::into),
     };
     Ok(rows.iter().map(answer).collect())
+}
+
+pub async fn forget_failed_pages(
+    connection: &mut PgConnection,
+    schemas: &ChainSchemas,
+) -> Result<u64> {
+    let state = State::load(connection, schemas).await?;
+    if state.is_none_or(|state| state.holdings.definition.handlers.is_none()) {
+        return Ok(0);
+    }
+    rebuild::check_privilege(connection).await?;
+    run(connection, format!("begin; {}", journal::take_turn(&schemas.schema, false))).await?;
+    let mut state = State::lock(connection, schemas).await?;
+    let deletion =
+        query(format!("delete from {} where starts_with(answer, $1)", schemas.state_table(TABLE)));
+    let count = deletion.bind(FAILED_PAGE).execute(&mut *connection).await?.rows_affected();
+    state.frozen |= count > 0;
+    state.save(connection).await?;
+    run(connection, COMMIT).await?;
+    Ok(count)
 }
