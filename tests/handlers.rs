@@ -193,6 +193,32 @@ fn a_mistake_names_its_line_and_its_event_and_the_blocks_before_are_stored() {
 }
 
 #[test]
+fn a_deletion_takes_what_the_row_owns_at_once_and_nothing_that_has_moved() {
+    let schema = "type Club @entity { id: ID! } type Team @entity { club: Club! @cascade }
+        type Player @entity { team: Team! @cascade notes: [JSON] since: DateTime }";
+    let body = "if (event.value === 1n) for (const id of ['a', 'b', 'c']) {
+            db.Club.set({ id });
+            db.Team.set({ id, clubId: id });
+            db.Player.set({ id, teamId: id, notes: [[1], 'a\"'], since: new Date('Jan 1 2020') });
+        } else {
+            db.Team.set({ id: 'b', clubId: 'c' });
+            ['a', 'b'].forEach(db.Club.delete);
+            db.Club.set({ id: 'a' });
+        }";
+    let chain = chain_of(&[1]);
+    let [whole, split] = [(); 2].map(|()| Handled::new(&chain, schema, body, ""));
+    split.project.set("TZ", "Asia/Tokyo").index(&chain);
+    mine_values(&chain, &[2]);
+    for Handled { project, .. } in [&whole, &split] {
+        project.index(&chain);
+        let players = project.rows(
+            "select id, to_json(notes), extract(epoch from since)::int from player order by 1",
+        );
+        assert_eq!(players, ["b", "c"].map(|id| format!(r#"{id}|[[1],"a\""]|1577836800"#)));
+    }
+}
+
+#[test]
 fn a_variable_that_outlives_its_event_is_caught() {
     let chain = chain_of(&[1, 2, 3]);
     let handled = Handled::new(chain.finalize(), BALANCE, "", "");

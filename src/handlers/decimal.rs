@@ -2,7 +2,7 @@
 
 use std::num::NonZeroU64;
 
-use bigdecimal::{BigDecimal, RoundingMode, Zero};
+use bigdecimal::{BigDecimal, One, RoundingMode, ToPrimitive, Zero};
 
 use crate::support::json::excerpt;
 
@@ -20,16 +20,39 @@ pub fn calculate(operation: &str, left: &str, right: &str) -> Result<String, Str
         "times" => left * right,
         "div" if right.is_zero() => return Err("division by zero".into()),
         "div" => left / right,
+        "pow" => power(left, &right)?,
         "compare" => (left.cmp(&right) as i8).into(),
         _ => left.sqrt().ok_or("a negative number has no square root")?,
     };
-    Ok(bounded(exact.with_precision_round(DIGITS, RoundingMode::HalfEven))?.to_plain_string())
+    Ok(rounded(exact)?.to_plain_string())
+}
+
+fn power(base: BigDecimal, exponent: &BigDecimal) -> Result<BigDecimal, String> {
+    let count =
+        exponent.to_i64().filter(|_| exponent.is_integer()).ok_or("`pow` takes a whole number")?;
+    let base = match count {
+        ..0 if base.is_zero() => return Err("division by zero".into()),
+        ..0 => BigDecimal::one() / base,
+        _ => base,
+    };
+    let bits = (0..u64::BITS - count.unsigned_abs().leading_zeros()).rev();
+    bits.map(|bit| count.unsigned_abs() >> bit & 1 == 1).try_fold(
+        BigDecimal::one(),
+        |so_far, is_set| {
+            let exact = if is_set { so_far.square() * &base } else { so_far.square() };
+            bounded(exact.with_prec(2 * DIGITS.get()))
+        },
+    )
 }
 
 fn parse(text: &str) -> Result<BigDecimal, String> {
     let number =
         Some(text).filter(|text| text.len() <= LONGEST_TEXT).and_then(|text| text.parse().ok());
-    bounded(number.ok_or_else(|| format!("`{}` is not a decimal number", excerpt(text)))?)
+    rounded(number.ok_or_else(|| format!("`{}` is not a decimal number", excerpt(text)))?)
+}
+
+fn rounded(number: BigDecimal) -> Result<BigDecimal, String> {
+    bounded(bounded(number)?.with_precision_round(DIGITS, RoundingMode::HalfEven))
 }
 
 fn bounded(number: BigDecimal) -> Result<BigDecimal, String> {
@@ -57,6 +80,10 @@ mod tests {
             ("times", "1e4000", "1e4000", None),
             ("plus", "1e999999999999", "1", None),
             ("div", "1", "0", None),
+            ("pow", "1.0001", "887220", Some("338492131855223783697272027725896700000")),
+            ("pow", "2", "-3", Some("0.125")),
+            ("pow", "10", "-7000", Some("0")),
+            ("pow", "2", "0.5", None),
         ] {
             assert_eq!(
                 calculate(operation, left, right).ok().as_deref(),

@@ -48,6 +48,7 @@ fn type_of(member: &Member, is_written: bool) -> String {
         Type::BigDecimal => "BigDecimal".into(),
         Type::Time => "Date".into(),
         Type::Json => "any".into(),
+        Type::JsonList => "any[]".into(),
         Type::Enum(variants) => either(variants, |variant| json!(variant).to_string()),
         Type::List(item) => format!("({})[]", type_of(item, is_written)),
         Type::Struct(members) => record(members, is_written),

@@ -7,8 +7,8 @@ use std::{
 };
 
 use rquickjs::{
-    CatchResultExt, CaughtError, Context, Ctx, Exception, Function, Module, Object, Promise,
-    Runtime, Value,
+    CatchResultExt, CaughtError, Coerced, Context, Ctx, Exception, Function, Module, Object,
+    Promise, Runtime, Value,
     loader::{ImportAttributes, Loader, Resolver},
     module::Declared,
 };
@@ -72,14 +72,18 @@ impl Engine {
         let (noted, located) = (rejections.clone(), program.clone());
         runtime.set_host_promise_rejection_tracker(Some(Box::new(
             move |_, _, reason, is_handled| {
-                if is_handled {
-                    return drop(noted.borrow_mut().pop());
-                }
                 let thrown = reason.as_exception();
                 let (stack, message) =
                     (thrown.and_then(Exception::stack), thrown.and_then(Exception::message));
-                let message = message.unwrap_or("a promise was rejected".into());
-                noted.borrow_mut().push(located.locate(&stack.unwrap_or_default(), &message));
+                let words = located.locate(
+                    &stack.unwrap_or_default(),
+                    &message.unwrap_or("a promise was rejected".into()),
+                );
+                let mut noted = noted.borrow_mut();
+                match noted.iter().position(|known| *known == words) {
+                    Some(at) if is_handled => drop(noted.remove(at)),
+                    _ => noted.extend((!is_handled).then_some(words)),
+                }
             },
         )));
         let context = Context::full(&runtime).map_err(|why| why.to_string())?;
@@ -142,7 +146,7 @@ impl Engine {
                 }
                 CaughtError::Value(value) if value.is_null() => (None, "out of memory".into()),
                 CaughtError::Value(value) => {
-                    (None, format!("it threw {value:?}, which is no Error"))
+                    (None, value.get().map(|Coerced(text)| text).unwrap_or_default())
                 }
                 CaughtError::Error(rquickjs::Error::WouldBlock) => {
                     (None, "it awaits what never comes".into())

@@ -17,28 +17,53 @@ pub struct Event<'a> {
     pub row: Row<'a>,
 }
 
-#[derive(PartialEq, Eq, PartialOrd, Ord)]
-enum KeyPart {
-    Number(i64),
-    Text(String),
+/// Where an event stands, in the order of the fields.
+#[derive(Default, PartialEq, Eq, PartialOrd, Ord)]
+struct Place {
+    block: u64,
+    stage: u8,
+    transaction: i64,
+    /// Of a call or an instruction in its transaction.
+    path: Vec<i64>,
+    log: Option<i64>,
+    /// What else is in its table's key.
+    rest: Vec<String>,
 }
+
+const LOGS: u8 = 2;
 
 pub fn in_order(tables: &[(Table, Rows)]) -> Vec<Event<'_>> {
     let each = tables.iter().enumerate();
-    let mut events = each
-        .flat_map(|(at, (table, rows))| rows.iter().map(move |row| Event { at, table, row }))
-        .collect_vec();
-    if !matches!(tables, [(only, _)] if only.meaning.kind == RowKind::Event) {
-        events.sort_by_cached_key(|event| (event.block(), stage(event.table), event.key()));
+    let events =
+        each.flat_map(|(at, (table, rows))| rows.iter().map(move |row| Event { at, table, row }));
+    if matches!(tables, [(only, _)] if stage(only) == LOGS) {
+        return events.collect();
     }
-    events
+    let mut placed = events.map(|event| (event.place(), event)).collect_vec();
+    // An instruction may log after its inner ones have, and then its log stands behind them.
+    let logs = placed
+        .iter_mut()
+        .map(|(place, _)| place)
+        .filter(|it| it.log.is_some() && !it.path.is_empty());
+    let mut furthest = Place::default();
+    for log in logs.sorted_by_key(|it| (it.block, it.transaction, it.log)) {
+        if (log.block, log.transaction) == (furthest.block, furthest.transaction)
+            && log.path < furthest.path
+        {
+            log.path.clone_from(&furthest.path);
+        }
+        (furthest.block, furthest.transaction, furthest.path) =
+            (log.block, log.transaction, log.path.clone());
+    }
+    placed.sort_by(|(one, _), (other, _)| one.cmp(other));
+    placed.into_iter().map(|(_, event)| event).collect()
 }
 
 /// Within a block: its header, what is known by its transaction, logs, and reads.
 fn stage(table: &Table) -> u8 {
     match table.key.get(2) {
         _ if table.meaning.kind == RowKind::Read => 3,
-        Some(first) if first == "log_index" => 2,
+        Some(first) if first == "log_index" => LOGS,
         Some(_) => 1,
         None => 0,
     }
@@ -49,17 +74,23 @@ impl Event<'_> {
         self.row.block_number().unwrap_or_default()
     }
 
-    fn key(self) -> Vec<KeyPart> {
+    fn place(self) -> Place {
+        let mut place = Place { block: self.block(), stage: stage(self.table), ..Place::default() };
         let cells = self.table.columns.iter().zip(self.row.cells(self.table)).skip(2);
-        let parts = cells.filter(|(column, _)| self.table.key.contains(&column.name));
-        let split = |(_, cell): (_, Cell<'_>)| match cell {
-            Cell::Int(number) => vec![KeyPart::Number(number)],
-            other => match serde_json::from_str::<Vec<i64>>(&other.to_string()) {
-                Ok(path) => path.into_iter().map(KeyPart::Number).collect(),
-                Err(_) => vec![KeyPart::Text(other.to_string())],
-            },
-        };
-        parts.flat_map(split).collect()
+        for (column, cell) in cells.filter(|(column, _)| self.table.key.contains(&column.name)) {
+            match (column.name.as_str(), cell) {
+                ("transaction_index", Cell::Int(index)) => place.transaction = index,
+                ("log_index", Cell::Int(index)) => {
+                    place.log = Some(index).filter(|&index| index >= 0)
+                }
+                (_, Cell::Int(index)) => place.path.push(index),
+                (_, Cell::Text(path)) if column.ty == ColumnType::Json => {
+                    place.path = serde_json::from_str(&path).unwrap_or_default()
+                }
+                (_, other) => place.rest.push(other.to_string()),
+            }
+        }
+        place
     }
 
     /// For an error.
@@ -93,4 +124,33 @@ pub fn to_json(table: &Table, row: Row<'_>) -> Vec<u8> {
     }
     json.push(b']');
     json
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn logs_of_instructions_come_as_they_were_made_however_they_are_given() {
+        let mut table = Table::for_test();
+        table.push_key("transaction_index", ColumnType::Integer);
+        table.push_key("instruction_address", ColumnType::Json);
+        table.push_key("log_index", ColumnType::Integer);
+        let made = [("[0]", 3), ("[0, 0]", 5), ("[0]", 7), ("[0, 1]", -1), ("[1]", 9)];
+        for given in made.iter().permutations(made.len()) {
+            let mut rows = Rows::default();
+            for (path, log) in given {
+                _ = rows.push::<()>(&table, "", 1, |row| {
+                    row.integer(0);
+                    row.json(path);
+                    row.integer(*log);
+                    Ok(())
+                });
+            }
+            let tables = [(table.clone(), rows)];
+            let logs =
+                in_order(&tables).into_iter().filter_map(|event| event.row.cells(&table).last());
+            assert_eq!(logs.collect_vec(), made.map(|(_, log)| Cell::Int(log.into())));
+        }
+    }
 }

@@ -54,6 +54,7 @@ pub struct Page {
 
 impl Page {
     fn new(status: u16, body: &[u8]) -> Self {
+        let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body);
         Self { ok: (200..300).contains(&status), status, text: storable_text(body).into() }
     }
 }
@@ -70,7 +71,8 @@ impl Fetcher {
     }
 
     pub(super) async fn get(&self, url: &str) -> Page {
-        if let Ok(data) = DataUrl::process(url) {
+        // Contracts write `#` in JSON and SVG as it is.
+        if let Ok(data) = DataUrl::process(&url.replace('#', "%23")) {
             return data.decode_to_vec().map(|(body, _)| Page::new(200, &body)).unwrap_or_default();
         }
         let Some(url) = self.address_of(url) else { return Page::default() };

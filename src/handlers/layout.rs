@@ -7,7 +7,8 @@ use serde::Serialize;
 use crate::{
     chain::{Plan, evm::abi},
     model::{
-        entities::{Field, Kind, Object, Scalar, Schema, Shape, sql_name},
+        entities::{Constraint, Field, Kind, Object, Scalar, Schema, Shape, sql_name},
+        mapping::Mapping,
         table::{Column, ColumnType},
     },
 };
@@ -27,6 +28,8 @@ pub struct Entity {
     pub fields: Vec<Member>,
     /// The fields that `findBy` takes.
     pub indexed: Vec<String>,
+    /// The fields whose row is deleted with the one they refer to, each with that one's entity.
+    pub owners: Vec<(String, String)>,
 }
 
 #[derive(Clone, Serialize)]
@@ -53,6 +56,8 @@ pub enum Type {
     BigDecimal,
     Time,
     Json,
+    /// A column of type `jsonb[]`.
+    JsonList,
     Enum(Vec<String>),
     List(Box<Member>),
     Struct(Vec<Member>),
@@ -67,7 +72,14 @@ impl Member {
 }
 
 impl Layout {
-    pub fn new(plan: &Plan, schema: &Schema) -> Self {
+    /// The entities that mappings write are left out, because they change behind the cache.
+    pub fn new(plan: &Plan, schema: &Schema, mappings: &[Mapping]) -> Self {
+        let is_mapped = |name: &str| {
+            mappings
+                .iter()
+                .flat_map(|mapping| &mapping.statements)
+                .any(|it| it.writes(&sql_name(name)))
+        };
         let mut layout = Self::default();
         for table in plan.tables.iter().filter(|table| !table.holds_misfits()) {
             let types = plan.abi_types.get(&table.name).map_or(&[][..], Vec::as_slice);
@@ -85,7 +97,7 @@ impl Layout {
         }
         for (name, ty) in &schema.types {
             match &ty.shape {
-                Shape::Entity(object) => {
+                Shape::Entity(object) if !is_mapped(name) => {
                     _ = layout.entities.insert(name.clone(), entity(schema, name, object))
                 }
                 Shape::Object(object) => {
@@ -137,7 +149,7 @@ fn of_abi(ty: &abi::Type) -> Type {
 }
 
 fn entity(schema: &Schema, name: &str, object: &Object) -> Entity {
-    let (mut fields, mut indexed) = (vec![], vec![]);
+    let (mut fields, mut indexed, mut owners) = (vec![], vec![], vec![]);
     let own = object.fields.iter().filter(|(name, _)| object.relation_behind(name).is_none());
     for (name, field, key) in
         own.filter_map(|(name, field)| Some((name, field, field.column(name)?)))
@@ -148,13 +160,17 @@ fn entity(schema: &Schema, name: &str, object: &Object) -> Entity {
         if is_relation {
             member.name += "Id";
         }
+        if let Kind::Reference { entity, constraint: Constraint::Cascade } = &field.kind {
+            owners.push((member.name.clone(), entity.clone()));
+        }
         let leads_an_index = object.indexes.iter().any(|(fields, _)| fields.first() == Some(name));
         indexed.extend((is_relation || leads_an_index).then(|| member.name.clone()));
         fields.push(member);
     }
     fields.sort_by(|one, other| one.name.cmp(&other.name));
     indexed.sort();
-    Entity { table: sql_name(name), fields, indexed }
+    owners.sort();
+    Entity { table: sql_name(name), fields, indexed, owners }
 }
 
 fn of_field(schema: &Schema, name: &str, field: &Field, is_in_json: bool) -> Member {
@@ -178,6 +194,9 @@ fn of_field(schema: &Schema, name: &str, field: &Field, is_in_json: bool) -> Mem
         Kind::Enum(name) => Type::Enum(variants(name)),
         Kind::Union(name) => Type::Union(variants(name)),
         Kind::Object(name) => Type::Object(name.clone()),
+        Kind::List(item) if item.kind == Kind::Scalar(Scalar::Json) && !is_in_json => {
+            Type::JsonList
+        }
         Kind::List(item) => Type::List(of_field(schema, "", item, is_in_json).into()),
     };
     Member::new(name, ty, field.nullable)

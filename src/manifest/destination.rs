@@ -181,14 +181,7 @@ impl Chain<'_> {
             );
             return Err(self.manifest.root().key("entities").error(message));
         }
-        let list = self.place.key("mappings");
-        let mapping = |place: Place<'_>| {
-            let (file, text) = place.file()?;
-            Mapping::parse(&file, &text).map_err(|(line, why)| {
-                ManifestError::at(&self.manifest.0.folder.join(Path::new(&file)), Some(line), why)
-            })
-        };
-        let mut mappings: Vec<_> = list.items().into_iter().map(mapping).try_collect()?;
+        let (list, mut mappings) = (self.place.key("mappings"), self.mappings()?);
         if !mappings.is_empty() {
             mappings.splice(..0, self.constants()?);
         }
@@ -200,6 +193,16 @@ impl Chain<'_> {
         let definition =
             Definition::new(plan, self.schema()?, self.indexes(&plan.tables)?, mappings, entities);
         Ok(Definition { handlers: self.program(plan)?, ..definition })
+    }
+
+    pub(super) fn mappings(&self) -> Result<Vec<Mapping>> {
+        let mapping = |place: Place<'_>| {
+            let (file, text) = place.file()?;
+            Mapping::parse(&file, &text).map_err(|(line, why)| {
+                ManifestError::at(&self.manifest.0.folder.join(Path::new(&file)), Some(line), why)
+            })
+        };
+        self.place.key("mappings").items().into_iter().map(mapping).collect()
     }
 
     /// As a mapping that sets them, so that a changed value rebuilds the entities like a changed

@@ -28,8 +28,11 @@ impl Chain<'_> {
             )
             .or_at(&place)?;
         place.file()?;
-        let program =
-            Program::load(&self.manifest.0.folder, file.trim(), Layout::new(plan, &schema));
+        let program = Program::load(
+            &self.manifest.0.folder,
+            file.trim(),
+            Layout::new(plan, &schema, &self.mappings()?),
+        );
         Ok(Some(program.or_at(&place)?.into()))
     }
 
@@ -83,8 +86,10 @@ impl Manifest {
     /// left out.
     pub fn declarations(&self) -> Result<Option<(PathBuf, String)>> {
         let Some(schema) = self.entities()? else { return Ok(None) };
-        let plans = self.chains_with_handlers().filter_map(|chain| chain.plan().ok());
-        let layout = plans.map(|plan| Layout::new(&plan, &schema)).reduce(|mut all, own| {
+        let layout_of = |chain: Chain<'_>| {
+            Some(Layout::new(&chain.plan().ok()?, &schema, &chain.mappings().ok()?))
+        };
+        let layout = self.chains_with_handlers().filter_map(layout_of).reduce(|mut all, own| {
             all.tables.extend(own.tables);
             all
         });

@@ -32,11 +32,7 @@ export class BigDecimal {
   }
 
   pow(exponent: number): BigDecimal {
-    if (!Number.isSafeInteger(exponent)) throw new Error("`pow` takes a whole number");
-    if (exponent < 0) return new BigDecimal(1).div(this.pow(-exponent));
-    if (exponent === 0) return new BigDecimal(1);
-    const half = this.pow(Math.floor(exponent / 2));
-    return exponent % 2 ? half.times(half).times(this) : half.times(half);
+    return this.#apply("pow", exponent);
   }
 
   sqrt(): BigDecimal {

@@ -6,9 +6,13 @@ import { codecOf, Misfit, type Row, recordCodec, storable, takeField } from "./v
 /** Past this many rows, those that are not changed are dropped after a batch. */
 const MOST_ROWS = 100_000;
 /** A handler could change values of these kinds in place. */
-const MUTABLE = ["time", "json", "list", "object", "union"];
+const MUTABLE = ["time", "json", "jsonList", "list", "object", "union"];
 
-export function openEntity(name: string, { table, fields, indexed }: Entity) {
+export function openEntity(
+  name: string,
+  { table, fields, indexed }: Entity,
+  cascade: (id: string) => void,
+) {
   const codec = recordCodec(fields);
   const rows = new Map<string, Row | null>();
   const changed = new Set<string>();
@@ -60,6 +64,8 @@ export function openEntity(name: string, { table, fields, indexed }: Entity) {
     } catch (error) {
       throw named(error);
     }
+    // A row that is only an id cannot change.
+    if (fields.length === 1 && rows.get(row.id)) return;
     rows.set(row.id, row);
     changed.add(row.id);
     if (indexes.size > 0) for (const field of indexes.keys()) index(field, row);
@@ -68,6 +74,7 @@ export function openEntity(name: string, { table, fields, indexed }: Entity) {
   function remove(id: string) {
     rows.set(idOf(id), null);
     changed.add(idOf(id));
+    cascade(id);
   }
 
   function findBy(field: string, value: unknown): Row[] {

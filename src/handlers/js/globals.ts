@@ -17,14 +17,20 @@ for (const name of ["performance", "WeakRef", "FinalizationRegistry"]) delete gl
 
 // Local time is UTC on every machine.
 const dates: any = Date.prototype;
-for (const part of ["FullYear", "Month", "Date", "Day", "Hours", "Minutes", "Seconds"]) {
-  for (const verb of ["get", "set"]) dates[verb + part] = dates[`${verb}UTC${part}`];
+for (const name of Object.getOwnPropertyNames(dates).filter((name) => /^.etUTC/.test(name))) {
+  dates[name.replace("UTC", "")] = dates[name];
 }
+delete dates.getYear;
+delete dates.setYear;
 for (const name of ["", "Date", "Time", "Locale", "LocaleDate", "LocaleTime"])
   dates[`to${name}String`] = dates.toISOString;
 dates.getTimezoneOffset = () => 0;
 const parse = Date.parse;
-Date.parse = (text) => parse(/T[\d:.]+$/.test(text) ? `${text}Z` : text);
+Date.parse = (given) => {
+  const text = String(given).trim();
+  const isAbsolute = /^[+-]?\d+(-\d\d){0,2}$|Z$|GMT|UTC?|\b[ECMP][SD]T\b|:.*[+-]\d/i.test(text);
+  return parse(isAbsolute ? text : /\dT\d/.test(text) ? `${text}Z` : `${text} UTC`);
+};
 Date.now = now;
 dates.constructor = global.Date = new Proxy(Date, {
   apply: now,

@@ -10,6 +10,7 @@ export interface Entity {
   table: string;
   fields: Member[];
   indexed: string[];
+  owners: [field: string, entity: string][];
 }
 
 export interface Member {
@@ -20,7 +21,17 @@ export interface Member {
 }
 
 export type Scalar =
-  "text" | "hex" | "bytea" | "int" | "float" | "bool" | "bigInt" | "bigDecimal" | "time" | "json";
+  | "text"
+  | "hex"
+  | "bytea"
+  | "int"
+  | "float"
+  | "bool"
+  | "bigInt"
+  | "bigDecimal"
+  | "time"
+  | "json"
+  | "jsonList";
 
 export type Type =
   | { kind: Scalar }

@@ -9,12 +9,22 @@ type Handler = (context: object) => unknown;
 
 const entities = Object.entries(squidLayout.entities).map(([name, entity]) => ({
   name,
-  ...openEntity(name, entity),
+  ...openEntity(name, entity, (id) => deleteOwned(name, id)),
 }));
 const db = Object.freeze(Object.fromEntries(entities.map(({ name, rows }) => [name, rows])));
 /** In the order of their first handlers. */
 const tables: { name: string; codec: Codec; handlers: Handler[] }[] = [];
 let hasStarted = false;
+
+function deleteOwned(owner: string, id: string): void {
+  for (const { name, rows } of entities) {
+    for (const [field] of squidLayout.entities[name].owners.filter(
+      ([, entity]) => entity === owner,
+    )) {
+      for (const row of rows.findBy(field, id)) rows.delete(row.id);
+    }
+  }
+}
 
 export function on(name: string, handler: Handler) {
   if (hasStarted) throw new Error("call `on` at the top of a module, and not in a handler");

@@ -88,6 +88,7 @@ const SCALARS: Record<Scalar, Codec> = {
     read: (json) => new BigDecimal(json),
     write: String,
   },
+  jsonList: { take: jsonItems, read: plainJson, write: arrayLiteral },
   time: { take: time, read: (json) => new Date(json), write: (it) => it.toISOString() },
   json: {
     take: (it) => plainJson(JSON.parse(toJson(it ?? refuse("JSON", it)))),
@@ -95,6 +96,15 @@ const SCALARS: Record<Scalar, Codec> = {
     write: same,
   },
 };
+
+function jsonItems(list: unknown): unknown[] {
+  return Array.isArray(list) ? (SCALARS.json.take(list) as unknown[]) : refuse("a list", list);
+}
+
+/** As an array's literal, because Postgres would take lists in a JSON list for further dimensions. */
+function arrayLiteral(items: unknown[]): string {
+  return `{${items.map((item) => (item === null ? "NULL" : toJson(toJson(item))))}}`;
+}
 
 export function codecOf(member: Member): Codec {
   const { take, read, write } = requiredCodec(member);
@@ -169,7 +179,7 @@ export function recordCodec(members: Member[]): Codec {
   const names = new Set(members.map((member) => member.name));
   const takeAll = literal("take", "name", "name");
   const take = (row: Row) => {
-    if (typeof row !== "object" || row === null) refuse("an object", row);
+    if (typeof row !== "object" || row === null || Array.isArray(row)) refuse("an object", row);
     for (const name in row) {
       if (!names.has(name))
         throw new Misfit(`has no field \`${name}\`: it has ${[...names].join(", ")}`);
@@ -177,9 +187,9 @@ export function recordCodec(members: Member[]): Codec {
     try {
       return takeAll(row);
     } catch (error) {
-      return (
-        members.forEach(({ name }, at) => takeField(name, codecs[at], row[name])) ?? rethrow(error)
-      );
+      // Once more, slowly, to name the field.
+      members.forEach(({ name }, at) => takeField(name, codecs[at], row[name]));
+      throw error;
     }
   };
   return { take, read: literal("read", "key", "name"), write: literal("write", "name", "key") };
@@ -192,8 +202,4 @@ export function takeField(name: string, codec: Codec, value: unknown): unknown {
     if (error instanceof Misfit) error.path = `.${name}${error.path}`;
     throw error;
   }
-}
-
-function rethrow(error: unknown): never {
-  throw error;
 }

@@ -1,6 +1,6 @@
 //! Runs a chain's handlers inside the open transaction, and stores what they have changed.
 
-use std::sync::Arc;
+use std::{collections::BTreeSet, sync::Arc};
 
 use anyhow::Result;
 use itertools::Itertools;
@@ -17,7 +17,7 @@ use crate::{
     handlers::{Batch, Change, Outcome, Program, Runner},
     model::{
         BlockRows,
-        entities::EntityTable,
+        entities::{EntityColumn, EntityTable},
         table::{IndexKind, Rows, Table},
     },
     sink::{
@@ -69,40 +69,34 @@ impl<'a> Handling<'a> {
     fn storing(self, Outcome { changes, answers, version }: Outcome) -> Result<Script<'a>> {
         let (mapper, mut script) = (self.mapper, Script::default());
         let entities = mapper.definition.entities.as_deref().unwrap_or_default();
-        let (by_table, mut is_exact) =
-            (changes.iter().into_group_map_by(|change| &change.table), true);
+        let by_table = changes.iter().into_group_map_by(|change| &change.table);
         let changed =
             entities.iter().filter_map(|entity| Some((entity, by_table.get(&entity.name)?)));
-        for (entity, changes) in changed.clone() {
-            mapper.check_is_unmapped(&self.program.entry, &entity.name)?;
-            let cascades = entities
-                .iter()
-                .flat_map(|other| &other.columns)
-                .any(|column| column.cascade && column.references.as_ref() == Some(&entity.name));
-            // Rows may have traded a unique value, which an update of one after another refuses.
-            let replaces =
-                !cascades && entity.indexes.iter().any(|index| index.kind == IndexKind::Unique);
-            let gone = changes.iter().filter(|change| replaces || change.row.is_none());
-            let gone = gone.map(|change| &change.id).collect_vec();
-            if !gone.is_empty() {
-                let table = qualified(mapper.entity_schema, &entity.name);
-                script.push_as(
-                    Origin::Check(mapper),
-                    &format!("delete from {table} where id = any ({})", text_array(gone)),
-                );
-                is_exact &= !cascades;
-            }
-        }
-        for statement in
-            changed.filter_map(|(entity, changes)| upsert(mapper.entity_schema, entity, changes))
+        // A row may have been given to another owner, which must be stored before the old one goes.
+        for (entity, changes) in changed.sorted_by_cached_key(|(entity, _)| reach(entities, entity))
         {
-            script.push_as(Origin::Check(mapper), &statement);
+            // Rows may have traded a unique value, which an update of one after another refuses.
+            let has_unique = entity.indexes.iter().any(|index| index.kind == IndexKind::Unique);
+            let replaces = has_unique && reach(entities, entity) == 0;
+            let gone = changes.iter().filter(|change| replaces || change.row.is_none());
+            let (gone, table) = (
+                gone.map(|change| &change.id).collect_vec(),
+                qualified(mapper.entity_schema, &entity.name),
+            );
+            let deletion = (!gone.is_empty())
+                .then(|| format!("delete from {table} where id = any ({})", text_array(gone)));
+            let upsert = upsert(mapper.entity_schema, entity, changes);
+            let owns_its_like = entity.columns.iter().any(|column| is_owned_by(column, entity));
+            for statement in if owns_its_like { [upsert, deletion] } else { [deletion, upsert] }
+                .into_iter()
+                .flatten()
+            {
+                script.push_as(Origin::Check(mapper), &statement);
+            }
         }
         answers::insertion(mapper.schemas, &answers)
             .into_iter()
             .for_each(|insert| script.push(insert));
-        // The cache does not know what a deletion has taken with it.
-        let version = if is_exact { version.to_string() } else { "null".into() };
         script.push(format!(
             "insert into {} values (true, {version}) on conflict (id) do update set cache_version \
              = excluded.cache_version",
@@ -124,6 +118,21 @@ async fn rows(
     let (columns, batch, key) =
         (column_list(table), ident(&table.batch_name()), idents(&table.key));
     copy_out(connection, &format!("select {columns} from pg_temp.{batch} order by {key}")).await
+}
+
+fn is_owned_by(column: &EntityColumn, owner: &EntityTable) -> bool {
+    column.cascade && column.references.as_ref() == Some(&owner.name)
+}
+
+/// How many entities a deletion in this one cascades to.
+fn reach(entities: &[EntityTable], start: &EntityTable) -> usize {
+    let (mut reached, mut waiting) = (BTreeSet::new(), vec![start]);
+    while let Some(owner) = waiting.pop() {
+        let owned =
+            entities.iter().filter(|it| it.columns.iter().any(|column| is_owned_by(column, owner)));
+        waiting.extend(owned.filter(|it| reached.insert(&it.name)));
+    }
+    reached.len()
 }
 
 fn upsert(schema: &str, entity: &EntityTable, changes: &[&Change]) -> Option<String> {

@@ -31,8 +31,8 @@ const MOST_PARTS: usize = 6;
 /// time.
 const REST: u32 = 40;
 const SHORTEST_REST: Duration = Duration::from_secs(2);
-const RULE: &str =
-    "A mapping's result may not depend on where batches end: docs/mappings.md shows what to write";
+const RULE: &str = "A result may not depend on where batches end, nor a handler keep state in \
+                    variables: see docs/mappings.md";
 
 /// By entity and id: the row before and after, as JSON.
 type Changed = BTreeMap<(String, String), [Option<String>; 2]>;

@@ -1,6 +1,6 @@
 //! A chain's mappings as statements that run on the rows in its `batch_` tables.
 
-use anyhow::{Result, bail};
+use anyhow::Result;
 use itertools::Itertools;
 use sqlx::PgConnection;
 
@@ -176,16 +176,6 @@ impl<'a> Mapper<'a> {
 
     fn writer_of(self, table: &str) -> Option<(&'a str, &'a Statement)> {
         self.definition.statements().find(|(_, statement)| statement.writes(table))
-    }
-
-    pub(super) fn check_is_unmapped(self, handlers: &str, table: &str) -> Result<()> {
-        match self.writer_of(table) {
-            Some((file, Statement { line, .. })) => bail!(
-                "{handlers} and {file}:{line} both write the entity `{table}`: leave it to one of \
-                 them"
-            ),
-            None => Ok(()),
-        }
     }
 
     pub(super) fn refusal(self, name: &str, bare: &str) -> anyhow::Error {

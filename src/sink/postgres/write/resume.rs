@@ -81,9 +81,7 @@ async fn tip_demand(
     }
     let batch_bytes = match &**definition {
         definition if definition.may_repeat_updates() => SMALL_BATCH_BYTES,
-        Definition { mappings, tables, .. }
-            if mappings.is_empty() && tables.len() <= FEW_TABLES =>
-        {
+        definition if !definition.has_code() && definition.tables.len() <= FEW_TABLES => {
             BATCH_BYTES
         }
         _ => LARGE_BATCH_BYTES,
