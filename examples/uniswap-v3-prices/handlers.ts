@@ -72,9 +72,9 @@ function decimalsOf(db: Db, pool: Pool): number[] {
   return [pool.token0Id, pool.token1Id].map((id) => db.Token.get(id)?.decimals ?? 0);
 }
 
-/** A pool keeps the square root of its price, with 96 binary places. */
+/** A pool keeps the square root of its price, with 96 binary places. 2^-192 is 5^192 * 10^-192, so this rounds only once. */
 function priceAt(sqrtPriceX96: bigint, decimals: number[]): BigDecimal {
-  return inWholeTokens(new BigDecimal(sqrtPriceX96 ** 2n).div(1n << 192n), decimals);
+  return inWholeTokens(new BigDecimal(`${sqrtPriceX96 ** 2n * 5n ** 192n}e-192`), decimals);
 }
 
 function inWholeTokens(price: BigDecimal, [decimals0, decimals1]: number[]): BigDecimal {
