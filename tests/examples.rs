@@ -1,7 +1,7 @@
 //! The EVM projects under `examples/`, as they are shipped.
 
 use alloy_dyn_abi::DynSolValue;
-use alloy_primitives::{Address, I256, U256, address};
+use alloy_primitives::{Address, B256, I256, U256, address, b256, keccak256};
 use serde_json::{Value, json};
 
 use crate::{
@@ -141,5 +141,99 @@ fn reads_keeps_balances_and_an_hourly_price() {
     example.assert_answers(
         "{ balances { blockNumber balance } prices { answer } }",
         json!({"balances": [balance, balance], "prices": [{"answer": "34"}]}),
+    );
+}
+
+#[test]
+fn uniswap_handlers_keep_prices_ticks_and_days() {
+    const FACTORY: Address = address!("1F98431c8aD98523631AE4a59f267346ea31F984");
+    let signed = |value: i64| DynSolValue::from(I256::try_from(value).unwrap());
+    let root = |value: u64| DynSolValue::from(U256::from(value) << 96usize);
+    let word = |value: u64| B256::from(U256::from(value));
+    let (pool, owner) = (holder(10), holder(9).into_word());
+    let created = Log::new(
+        FACTORY,
+        "PoolCreated(address,address,uint24,int24,address)",
+        &[holder(0).into_word(), holder(1).into_word(), word(100)],
+        vec![signed(1), pool.into()],
+    );
+    let initialized = Log::new(pool, "Initialize(uint160,int24)", &[], vec![root(1), signed(0)]);
+    let minted = Log::new(
+        pool,
+        "Mint(address,address,int24,int24,uint128,uint256,uint256)",
+        &[owner, word(0), word(2)],
+        vec![holder(9).into(), signed(7), signed(1), signed(1)],
+    );
+    let swapped = Log::new(
+        pool,
+        "Swap(address,address,int256,int256,uint160,uint128,int24)",
+        &[owner; 2],
+        vec![signed(-250), signed(900), root(2), signed(0), signed(13_863)],
+    );
+    let burnt = Log::new(
+        pool,
+        "Burn(address,int24,int24,uint128,uint256,uint256)",
+        &[owner, word(0), word(2)],
+        vec![signed(7), signed(1), signed(1)],
+    );
+    let chain = Chain::new(1);
+    chain.set_view(holder(0), "decimals()", signed(2).abi_encode());
+    chain.mine_logs([created, initialized, minted]).mine_logs([swapped]).mine_logs([burnt]);
+    let example = Example::run("uniswap-v3-prices", &chain);
+    let day = json!({"open": "100", "close": "400", "volume0": "2.5"});
+    example.assert_answers(
+        "{ pools { price ticks { index } days { open close volume0 } } }",
+        json!({"pools": [{"price": "400", "ticks": [], "days": [day]}]}),
+    );
+    example.project.wait_for_head("eth", chain.reorg(1));
+    let tick = |price: &str, net: &str| json!({"price": price, "liquidityNet": net});
+    example.assert_answers(
+        "{ ticks(orderBy: index_ASC) { price liquidityNet } }",
+        json!({"ticks": [tick("100", "7"), tick("100.020001", "-7")]}),
+    );
+}
+
+#[test]
+fn names_finds_a_node_by_its_hash() {
+    const REGISTRY: Address = address!("00000000000C2E074eC69A0dFb2997BA6C7d2e1e");
+    const ETH: B256 = b256!("93cdeb708b7545dc668eb9280176169d1c33cfd8ed6f04690a0bcc88a93fc4ae");
+    let log = |signature: &str, indexed: &[B256], value: u64| {
+        Log::new(REGISTRY, signature, indexed, vec![holder(value).into()])
+    };
+    let created = |parent: B256, label: &str| {
+        log("NewOwner(bytes32,bytes32,address)", &[parent, keccak256(label)], 1)
+    };
+    let chain = Chain::new(1);
+    chain.mine_logs([created(B256::ZERO, "eth"), created(ETH, "addr"), created(ETH, "addr")]);
+    chain.mine_logs([
+        log("Transfer(bytes32,address)", &[ETH], 2),
+        log("NewResolver(bytes32,address)", &[ETH], 3),
+    ]);
+    let [owner, resolver] = [2, 3].map(|index| format!("{:#x}", holder(index)));
+    let eth = json!({"owner": owner, "resolver": resolver, "subdomainCount": 1, "subdomains": [{"name": "addr.eth"}]});
+    Example::run("names", &chain).assert_answers(
+        r#"{ domains(where: {name_eq: "eth"}) { owner resolver subdomainCount subdomains { name } } }"#,
+        json!({"domains": [eth]}),
+    );
+}
+
+#[test]
+fn nft_keeps_owners_and_the_metadata_that_fits() {
+    const COLLECTION: Address = address!("BC4CA0EdA7647A8aB7C2061c2E118A18a936f13D");
+    let moved = |from: Address, to: Address, id: u64| {
+        let indexed = [from.into_word(), to.into_word(), B256::from(U256::from(id))];
+        Log::new(COLLECTION, "Transfer(address,address,uint256)", &indexed, vec![])
+    };
+    let page = json!({"name": "Ape", "image": [], "attributes": [null, {"trait_type": "Age", "value": 3}]});
+    let uri = DynSolValue::from(format!("data:application/json,{page}"));
+    let (chain, nobody) = (Chain::new(1), Address::ZERO);
+    chain.set_view(COLLECTION, "tokenURI(uint256)", uri.abi_encode());
+    chain.mine_logs([moved(nobody, holder(1), 1), moved(nobody, holder(2), 2)]);
+    chain.mine_logs([moved(holder(1), holder(2), 1), moved(holder(2), nobody, 2)]);
+    let owner = json!({"id": format!("{:#x}", holder(2)), "tokenCount": 1});
+    let token = json!({"owner": owner, "name": "Ape", "image": null, "traits": [{"name": "Age", "value": "3"}]});
+    Example::run("nft", &chain).assert_answers(
+        "{ tokens { owner { id tokenCount } name image traits { name value } } }",
+        json!({"tokens": [token]}),
     );
 }
