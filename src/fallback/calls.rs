@@ -2,6 +2,7 @@
 //! be on the chain.
 
 use std::{
+    mem,
     sync::{Arc, Mutex, MutexGuard, PoisonError},
     time::Duration,
 };
@@ -52,9 +53,14 @@ pub struct Caller {
     memory: Mutex<Memory>,
 }
 
+#[derive(Default)]
 struct Memory {
     records: Vec<Record>,
     reminder: Reminder,
+    /// Shared with each question that no source can answer.
+    stuck: Arc<()>,
+    /// Whether there is a reason to take back. Another feed's must not be.
+    has_told: bool,
 }
 
 #[derive(Clone, Default)]
@@ -77,12 +83,7 @@ impl Caller {
         tell: Box<dyn Fn(Option<String>) + Send + Sync>,
     ) -> Self {
         let records = vec![Record::default(); sources.len()];
-        Self {
-            sources,
-            benched,
-            tell,
-            memory: Memory { records, reminder: Reminder::default() }.into(),
-        }
+        Self { sources, benched, tell, memory: Memory { records, ..Memory::default() }.into() }
     }
 
     /// For work that follows no stream, and so knows of no benched source.
@@ -98,8 +99,18 @@ impl Caller {
         calls: &[ViewCall],
         basis: &Basis,
     ) -> Result<Vec<Option<String>>, Orphaned> {
+        self.call_keeping(calls, usize::MAX, basis).await
+    }
+
+    /// As [`Self::call`], with only the first bytes of each result.
+    pub async fn call_keeping(
+        &self,
+        calls: &[ViewCall],
+        bytes: usize,
+        basis: &Basis,
+    ) -> Result<Vec<Option<String>>, Orphaned> {
         let Some(first) = calls.first() else { return Ok(vec![]) };
-        let ask = |source: Arc<dyn Source>| async move { source.call(calls).await };
+        let ask = |source: Arc<dyn Source>| async move { source.call(calls, bytes).await };
         self.insist((Need::State, first.block.number), basis, ask).await
     }
 
@@ -119,6 +130,7 @@ impl Caller {
         basis: &Basis,
         ask: impl Fn(Arc<dyn Source>) -> F,
     ) -> Result<T, Orphaned> {
+        let mut stuck = None;
         for round in (0..).take_while(|&round| basis.is_final || round < ROUNDS) {
             let mut reasons = vec![];
             for (at, distrust) in self.candidates(need) {
@@ -128,7 +140,8 @@ impl Caller {
                 };
                 let failure = match outcome {
                     Ok(answer) => {
-                        (self.tell)(None);
+                        drop(stuck);
+                        self.note_answer();
                         return Ok(answer);
                     }
                     Err(failure) => failure,
@@ -151,12 +164,21 @@ impl Caller {
                     "{}. Add an archive node of this chain to `sources`",
                     reasons.join("; ")
                 );
-                self.memory().reminder.is_due(()).then(|| warn!("{why}"));
+                let mut memory = self.memory();
+                memory.reminder.is_due(()).then(|| warn!("{why}"));
+                (stuck, memory.has_told) = (Some(memory.stuck.clone()), true);
                 (self.tell)(Some(why));
             }
             sleep(BETWEEN_ROUNDS.pause(round)).await;
         }
         Err(Orphaned)
+    }
+
+    fn note_answer(&self) {
+        let mut memory = self.memory();
+        if Arc::strong_count(&memory.stuck) == 1 && mem::take(&mut memory.has_told) {
+            (self.tell)(None);
+        }
     }
 
     /// Healthy nodes come first. One that lags or cannot serve the query may still have the state,

@@ -1,12 +1,12 @@
 //! Blocks on their way through the stages that add rows.
 
-use std::ops::RangeInclusive;
+use std::{mem, ops::RangeInclusive};
 
 use crate::{
     chain::evm::read::Stamps,
     fallback::Basis,
     model::{
-        BlockRows, Change,
+        BlockRef, BlockRows, Change,
         table::{Parcel, Rows},
     },
     support::queue,
@@ -41,10 +41,47 @@ impl Part {
         self.frame.last.as_ref().map(|last| self.first..=last.number)
     }
 
+    /// Takes the blocks up to this one as a part of their own, unless that would leave none.
+    pub fn take_up_to(&mut self, number: u64) -> Option<Box<Self>> {
+        let end = self.frame.last.as_ref().filter(|end| number < end.number)?;
+        let count = self.frame.earlier.partition_point(|block| block.number <= number);
+        let (mut earlier, is_height_alone) =
+            (self.frame.earlier[..count].to_vec(), end.hash.is_empty());
+        let last = earlier.pop_if(|last| last.number == number);
+        let last = last.or(is_height_alone.then(|| BlockRef { number, hash: String::new() }))?;
+        self.frame.earlier.drain(..count);
+        let later_stamps = self.stamps.split_off(&(number + 1));
+        Some(Box::new(Self {
+            rows: self.rows.iter_mut().map(|rows| take_rows_before(rows, number + 1)).collect(),
+            first: mem::replace(&mut self.first, number + 1),
+            stamps: mem::replace(&mut self.stamps, later_stamps),
+            basis: self.basis.clone(),
+            is_stored: self.is_stored,
+            recalled: self.recalled.clone(),
+            frame: BlockRows {
+                rows: vec![],
+                finalized: self.frame.finalized.as_ref().map(|_| last.clone()),
+                last: Some(last),
+                earlier,
+                is_final: self.frame.is_final,
+                identity: self.frame.identity.clone(),
+            },
+        }))
+    }
+
     fn bytes(&self) -> usize {
         let rows = self.rows.iter().map(|rows| rows.as_bytes().len());
         rows.sum::<usize>() + self.stamps.len() * STAMP_BYTES
     }
+}
+
+fn take_rows_before(rows: &mut Rows, number: u64) -> Rows {
+    let taken = rows.before_block(number);
+    let rest = Rows::from_bytes(rows.as_bytes()[taken.as_bytes().len()..].to_vec());
+    // Joined to no rows of the same kind, the rest stays as wide as it was.
+    *rows = [taken.before_block(0), rest].into_iter().collect();
+    // A copy, without the room of the whole.
+    taken.clone()
 }
 
 /// Where a stage puts its work.

@@ -21,7 +21,7 @@ pub async fn try_calls(plan: &Plan, sources: &[NamedSource], diagnoses: &mut [Di
         Some(async move {
             let (to, block) = (Address::ZERO.to_string(), BlockRef { number, hash: String::new() });
             let call = [ViewCall { to, data: "0x".into(), block, is_final: true }];
-            (diagnosis, number, within(ANSWER_TIME, named.source.call(&call)).await.err())
+            (diagnosis, number, within(ANSWER_TIME, named.source.call(&call, 0)).await.err())
         })
     });
     let outcomes = join_all(tries).await;

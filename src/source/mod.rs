@@ -71,8 +71,12 @@ pub trait Source: Send + Sync + 'static {
         false
     }
 
-    /// What each call returns, or `None` for one that reverts.
-    async fn call(&self, _calls: &[ViewCall]) -> Result<Vec<Option<String>>, Failure> {
+    /// The first bytes of what each call returns, or `None` for one that reverts.
+    async fn call(
+        &self,
+        _calls: &[ViewCall],
+        _kept_bytes: usize,
+    ) -> Result<Vec<Option<String>>, Failure> {
         Err(Failure::invalid("it is no node"))
     }
 

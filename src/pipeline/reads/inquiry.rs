@@ -100,7 +100,10 @@ impl Inquirer {
             is_final: part.basis.is_final,
         };
         let calls = questions.iter().cartesian_product(&selectors).map(call).collect_vec();
-        let results = self.caller.call(&calls, &part.basis).await?;
+        let results = match read.result_bytes() {
+            Some(bytes) => self.caller.call_keeping(&calls, bytes, &part.basis).await?,
+            None => self.caller.call(&calls, &part.basis).await?,
+        };
         let (table, mut rows) = (&self.plan.tables[read.table], Rows::default());
         for (at, question) in questions.iter().enumerate() {
             let results = &results[at * selectors.len()..][..selectors.len()];

@@ -67,9 +67,10 @@ pub struct Client {
 }
 
 /// The calls of one `send`, by their places.
-struct Sending<'a> {
+struct Sending<'a, T> {
     calls: &'a [Call],
-    answers: Vec<Option<Answer>>,
+    answers: Vec<Option<T>>,
+    digest: &'a (dyn Fn(Answer) -> T + Sync),
     unsent: BTreeSet<usize>,
     /// Those that have had their one repeat.
     repeated: BTreeSet<usize>,
@@ -109,9 +110,19 @@ impl Client {
 
     /// One answer for each call, in order. Each batch is cut when its turn comes.
     pub async fn send(&self, calls: &[Call], options: SendOptions) -> Result<Vec<Answer>, Failure> {
-        let (answers, unsent) = (vec![None; calls.len()], (0..calls.len()).collect());
+        self.send_digesting(calls, options, &|answer| answer).await
+    }
+
+    /// Keeps only what `digest` makes of each answer, so that a reply is freed once it has come.
+    pub async fn send_digesting<T>(
+        &self,
+        calls: &[Call],
+        options: SendOptions,
+        digest: &(dyn Fn(Answer) -> T + Sync),
+    ) -> Result<Vec<T>, Failure> {
+        let (answers, unsent) = (calls.iter().map(|_| None).collect(), (0..calls.len()).collect());
         let mut sending =
-            Sending { calls, answers, unsent, repeated: BTreeSet::new(), most: usize::MAX };
+            Sending { calls, answers, digest, unsent, repeated: BTreeSet::new(), most: usize::MAX };
         let mut in_flight = FuturesUnordered::new();
         loop {
             let wanted = sending.unsent.len().min(sending.most).min(self.batch_limit());
@@ -133,9 +144,9 @@ impl Client {
     }
 
     /// Keeps a batch's answers, and queues again the calls that a second try may mend.
-    fn sort_out(
+    fn sort_out<T>(
         &self,
-        sending: &mut Sending<'_>,
+        sending: &mut Sending<'_, T>,
         turn: &Turn<'_>,
         batch: &[usize],
         answers: Vec<Answer>,
@@ -165,7 +176,7 @@ impl Client {
                 _ => false,
             });
             sending.unsent.extend(goes_again.then_some(at));
-            sending.answers[at] = Some(answer);
+            sending.answers[at] = Some((sending.digest)(answer));
         }
     }
 
@@ -205,7 +216,7 @@ impl Client {
     }
 }
 
-impl Sending<'_> {
+impl<T> Sending<'_, T> {
     /// Some nodes refuse a large batch by hanging up.
     fn repeat_in_halves(&mut self, batch: &[usize], failure: Failure) -> Result<(), Failure> {
         if failure.outlook != Outlook::Passing || batch.iter().any(|at| self.repeated.contains(at))

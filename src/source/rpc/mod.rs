@@ -283,8 +283,12 @@ impl Source for Rpc {
         true
     }
 
-    async fn call(&self, calls: &[ViewCall]) -> Result<Vec<Option<String>>, Failure> {
-        view::call(self, calls).await
+    async fn call(
+        &self,
+        calls: &[ViewCall],
+        kept_bytes: usize,
+    ) -> Result<Vec<Option<String>>, Failure> {
+        view::call(self, calls, kept_bytes).await
     }
 
     async fn stamps(self: Arc<Self>, heights: &[u64]) -> Result<Stamps, Failure> {

@@ -21,16 +21,24 @@ const NO_CONTRACT: &str = "0x000000000000000000000000000000000000dead";
 /// In bytes. A larger result counts as none.
 const LARGEST_RESULT: usize = 1 << 20;
 
-pub async fn call(rpc: &Rpc, calls: &[ViewCall]) -> Result<Vec<Option<String>>, Failure> {
+pub async fn call(
+    rpc: &Rpc,
+    calls: &[ViewCall],
+    kept_bytes: usize,
+) -> Result<Vec<Option<String>>, Failure> {
     let Some(first) = calls.first() else { return Ok(vec![]) };
     let urgency = if first.is_final { Urgency::History } else { Urgency::Tip }(first.block.number);
     // A batch whose reply is larger is halved, down to one call.
     let options = SendOptions { urgency, reply_limit: 2 * LARGEST_RESULT + 4096 };
     let requests: Vec<_> = calls.iter().map(|call| request(call, &call.to)).collect();
-    let answers = rpc.client.send(&requests, options).await?;
-    let results = calls.iter().zip(answers).map(async |(call, answer)| match answer {
-        Err(error) if is_unclear(&error) => ask_again(rpc, call, options).await,
-        answer => result(answer),
+    let digest = |answer: Answer| match answer {
+        Err(error) if is_unclear(&error) => None,
+        answer => Some(result(answer, kept_bytes)),
+    };
+    let outcomes = rpc.client.send_digesting(&requests, options, &digest).await?;
+    let results = calls.iter().zip(outcomes).map(async |(call, outcome)| match outcome {
+        Some(outcome) => outcome,
+        None => digest(ask_again(rpc, call, options).await?).unwrap_or(Ok(None)),
     });
     try_join_all(results.collect::<Vec<_>>()).await
 }
@@ -55,28 +63,24 @@ fn is_the_callees(error: &RpcError) -> bool {
 
 /// No list has every wording. A failure is the callee's if it repeats right after the node has made
 /// another call in the same block.
-async fn ask_again(
-    rpc: &Rpc,
-    call: &ViewCall,
-    options: SendOptions,
-) -> Result<Option<String>, Failure> {
+async fn ask_again(rpc: &Rpc, call: &ViewCall, options: SendOptions) -> Result<Answer, Failure> {
     let requests = [request(call, NO_CONTRACT), request(call, &call.to)];
     let mut answers = rpc.client.send(&requests, options).await?;
-    result(answers.remove(0))?;
-    match answers.remove(0) {
-        Err(error) if is_unclear(&error) => Ok(None),
-        answer => result(answer),
-    }
+    result(answers.remove(0), 0)?;
+    Ok(answers.remove(0))
 }
 
-fn result(answer: Answer) -> Result<Option<String>, Failure> {
+fn result(answer: Answer, kept_bytes: usize) -> Result<Option<String>, Failure> {
+    let kept = |hex: &str| {
+        hex[..hex.len().min(kept_bytes.saturating_mul(2).saturating_add(2))].to_ascii_lowercase()
+    };
     match answer {
         Ok(json) => {
             let hex = json
                 .get()
                 .map(unquote)
                 .filter(|text| text.starts_with("0x") && const_hex::check(text).is_ok());
-            hex.map(|hex| (hex.len() / 2 <= LARGEST_RESULT + 1).then(|| hex.to_ascii_lowercase()))
+            hex.map(|hex| (hex.len() / 2 <= LARGEST_RESULT + 1).then(|| kept(hex)))
                 .ok_or_else(|| Failure::invalid("the result of eth_call is not hex"))
         }
         Err(error) if is_the_callees(&error) => Ok(None),

@@ -66,6 +66,14 @@ impl Read {
         (table, types)
     }
 
+    /// How much of a result is decoded at most, where each of its values is one word.
+    pub fn result_bytes(&self) -> Option<usize> {
+        self.functions.iter().try_fold(0, |longest: usize, Entry { outputs, .. }| {
+            let are_words = outputs.iter().all(|output| output.ty.is_word());
+            are_words.then(|| longest.max(32 * outputs.len()))
+        })
+    }
+
     /// Writes the columns after `block_number`. `results` has each function's lowercase hex, unless
     /// it reverted.
     pub fn write(
