@@ -2,6 +2,7 @@
 
 use std::fs;
 
+use alloy_dyn_abi::DynSolValue;
 use alloy_primitives::{Address, U256};
 use itertools::Itertools;
 
@@ -192,6 +193,62 @@ fn a_revert_and_a_huge_or_malformed_result_are_null() {
         reading.project.rows("select length(uri) from uris order by block_number"),
         ["64", "∅", "∅", "∅"]
     );
+}
+
+#[test]
+fn long_results_are_stored_a_few_blocks_at_a_time_at_the_tip_and_in_a_gap() {
+    let chain = Chain::new(8);
+    let text = DynSolValue::String("a".repeat(100_000));
+    chain.set_view(TOKEN, "uri()", text.abi_encode());
+    chain.mine(150);
+    let reads = format!(
+        "reads:
+  - {{table: uris, on: transfers, address: {TOKEN}, function: uri() returns (string)}}
+  - {{table: uris, every: {{blocks: 7}}, address: {TOKEN}, function: uri() returns (string)}}
+  - {{table: heads, on: uris, address: {TOKEN}, function: uri() returns (uint8 head)}}"
+    );
+    let [at_once, later] = [(); 2].map(|()| Reading::new(&chain, &[TRANSFERS]));
+    later.project.index(&chain);
+    let transfers = chain.transfers();
+    let blocks = transfers.iter().map(|row| row.split('|').next().unwrap().parse().unwrap());
+    let blocks = blocks.chain((0..=150u64).step_by(7)).sorted().dedup();
+    let expected = blocks.map(|block| format!("{block}|100000|32")).collect_vec();
+    for reading in [at_once, later] {
+        let project = reading.declare(&[TRANSFERS, &reads]);
+        project.index(&chain);
+        let stored =
+            "select block_number, length(uri), head from uris natural full join heads order by 1";
+        assert_eq!(project.rows(stored), expected);
+        assert_eq!(project.rows("select count(*) from transfers"), [transfers.len().to_string()]);
+    }
+}
+
+#[test]
+fn a_gap_that_waits_for_old_state_says_so_and_leaves_no_row_that_the_tip_made_meanwhile() {
+    let pay = || [transfer(TOKEN, holder(1), holder(2), U256::ONE)];
+    let chain = Chain::new(9);
+    let reading = Reading::new(chain.mine_logs(pay()).finalize(), &[TRANSFERS]);
+    reading.project.index(&chain);
+    let reads = format!(
+        "reads:
+  - {{table: tokens, for: {{table: transfers, column: address}}, functions: [decimals() returns (uint8)]}}
+  - {{table: seen, on: tokens, address: {WITNESS}, {SEEN}, args: [$address]}}"
+    );
+    reading.node.fail(Fault::PrunedBelow(2));
+    let project = reading.declare(&[TRANSFERS, &reads]);
+    let _squid = project.start("process");
+    let says_why = || project.run("status").stdout.contains("Add an archive node");
+    eventually(says_why, true);
+    project.wait_for_head("eth", chain.mine_logs(pay()).mine_logs(pay()).finalize());
+    assert_eq!(project.rows("select block_number from seen"), ["2"]);
+    assert!(says_why());
+    reading.node.heal();
+    for table in ["tokens", "seen"] {
+        eventually(
+            || project.rows(&format!("select block_number from {table}")),
+            vec!["1".to_string()],
+        );
+    }
 }
 
 #[test]

@@ -110,12 +110,14 @@ impl Node<'_> {
     }
 
     fn call(&self, call: &Value, tag: &Value) -> Result<Bytes, (i64, String)> {
-        if self.fault == Some(Fault::Pruned) {
-            return Err((-32000, "missing trie node".into()));
-        }
         let block = self
             .block(tag.get("blockHash").unwrap_or(tag))
             .ok_or((-32000, "header not found".into()))?;
+        if self.fault == Some(Fault::Pruned)
+            || matches!(self.fault, Some(Fault::PrunedBelow(first)) if block.number < first)
+        {
+            return Err((-32000, "missing trie node".into()));
+        }
         let (to, data): (Address, Bytes) = parse(&call["to"]).zip(parse(&call["data"])).unwrap();
         match to {
             ECHO => Ok(data.slice(4..)),

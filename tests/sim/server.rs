@@ -6,6 +6,7 @@ use std::{
         Arc, LazyLock, Mutex,
         atomic::{AtomicUsize, Ordering::Relaxed},
     },
+    time::Duration,
 };
 
 use alloy_primitives::B256;
@@ -31,6 +32,8 @@ pub enum Fault {
     Reply(u16, String),
     /// Requests wait until the fault is lifted.
     Hang,
+    /// Each request takes this much longer.
+    Slow(Duration),
     /// The chain stays as it was when the fault began.
     Frozen,
     /// Replies end after two thirds of their bytes.
@@ -45,6 +48,8 @@ pub enum Fault {
     Refuse(&'static str),
     /// A node has no state to make calls in.
     Pruned,
+    /// The same, before this block.
+    PrunedBelow(u64),
     /// A node refuses `eth_getLogs` over more blocks than this.
     RangeLimit(u64),
 }
@@ -150,6 +155,10 @@ async fn misbehave(State(shared): State<Arc<Shared>>, request: Request, next: Ne
     match shared.fault() {
         Some(Fault::Reply(status, body)) => {
             (StatusCode::from_u16(status).expect("a status"), body).into_response()
+        }
+        Some(Fault::Slow(delay)) => {
+            tokio::time::sleep(delay).await;
+            response
         }
         Some(Fault::CutOff) => {
             let (parts, body) = response.into_parts();

@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use itertools::Itertools;
-use sqlx::PgConnection;
+use sqlx::{PgConnection, Row};
 
 use super::{
     load::{copy, has_rows},
@@ -79,29 +79,67 @@ fn misleads(gap: &Coverage, part: &Coverage) -> bool {
 
 /// Ends the due gaps.
 pub async fn end(connection: &mut PgConnection, mut state: State) -> Result<()> {
-    let (schemas, definition) = (&state.schemas, &state.holdings.definition);
-    let filled = due_gaps(&state.holdings.gaps);
-    if filled.iter().cartesian_product(&definition.coverage).any(|(gap, part)| misleads(gap, part))
-    {
+    let (filled, coverage) = (due_gaps(&state.holdings.gaps), &state.holdings.definition.coverage);
+    let mut later = aftermath(&state, &filled, coverage);
+    let mut rewinds =
+        filled.iter().cartesian_product(coverage).any(|(gap, part)| misleads(gap, part));
+    let read_once = filled.iter().filter(|gap| gap.is_read() && gap.looks_back());
+    for gap in read_once.unique_by(|gap| &gap.table).collect_vec() {
+        let Some(from) = delete_repeats(connection, &state, gap).await? else { continue };
+        // The repeats have set other reads off, which are made anew from there.
+        let dependents = reads_at_rows_of(gap, coverage);
+        for table in dependents.iter().flat_map(|part| &part.table).unique().collect_vec() {
+            let (table, chain) = (state.schemas.table(table), literal(&state.schemas.chain));
+            run(
+                connection,
+                format!("delete from {table} where chain = {chain} and block_number >= {from}"),
+            )
+            .await?;
+        }
+        rewinds |= !dependents.is_empty();
+        let range = state.finalized_height.map(|mark| BlockRange { from, to: Some(mark) });
+        later.extend(dependents.iter().filter_map(|part| part.within(range?)));
+    }
+    if rewinds {
         rewind::unfinalized(connection, &state, state.finalized_height).await?;
     }
-    // An address that was read at the tip may have been announced earlier, in the gap.
-    let reads = filled
-        .iter()
-        .filter(|gap| gap.is_read() && gap.looks_back())
-        .filter_map(|gap| gap.table.clone())
-        .collect_vec();
-    for table in definition.tables.iter().filter(|table| reads.contains(&table.name)) {
-        let (table, chain) = (schemas.table(&table.name), literal(&schemas.chain));
-        let repeats = format!(
-            "delete from {table} later using {table} first
-            where later.chain = {chain} and first.chain = {chain} and later.address = \
-             first.address and later.block_number > first.block_number"
-        );
-        run(connection, repeats).await?;
-    }
-    let later = aftermath(&state, &filled, &definition.coverage);
     (state.holdings.gaps, state.gap_height) =
         (state.waiting_gaps().into_iter().chain(later).unique().collect(), None);
     state.save(connection).await
+}
+
+/// An address that was read at the tip may have been announced earlier, in the gap. Returns the
+/// first block that loses a row.
+async fn delete_repeats(
+    connection: &mut PgConnection,
+    state: &State,
+    gap: &Coverage,
+) -> Result<Option<u64>> {
+    let mut tables = state.holdings.definition.tables.iter();
+    let Some(table) = tables.find(|table| gap.fills(table)) else { return Ok(None) };
+    let table = state.schemas.table(&table.name);
+    let repeats = query(format!(
+        "with repeats as (
+            delete from {table} later using {table} first
+            where later.chain = $1 and first.chain = $1 and later.address = first.address
+                and later.block_number > first.block_number
+            returning later.block_number
+        ) select min(block_number) from repeats"
+    ));
+    let first = repeats.bind(&state.schemas.chain).persistent(false).fetch_one(connection).await?;
+    Ok(first.try_get::<Option<i64>, _>(0)?.map(|block| block as u64))
+}
+
+/// All that fills the tables which are read `on` a gap's table, at any remove.
+fn reads_at_rows_of<'a>(gap: &'a Coverage, coverage: &'a [Coverage]) -> Vec<&'a Coverage> {
+    let (mut found, mut waiting) = (vec![], vec![gap]);
+    while let Some(parent) = waiting.pop() {
+        for child in coverage.iter().filter(|part| part.follows(parent) && !part.looks_back()) {
+            if !found.contains(&child) {
+                found.extend(coverage.iter().filter(|part| part.table == child.table));
+                waiting.push(child);
+            }
+        }
+    }
+    found
 }
