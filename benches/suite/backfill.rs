@@ -1,6 +1,9 @@
 //! Finalized history, from an empty database to the process's exit.
 
-use std::{fs, time::Instant};
+use std::{
+    fs,
+    time::{Duration, Instant},
+};
 
 use alloy_dyn_abi::DynSolValue;
 use alloy_primitives::{B256, U256};
@@ -9,7 +12,7 @@ use itertools::Itertools;
 use crate::{
     chains::{self, DENSE, PER_BLOCK, of_logs, of_transactions, scaled},
     measure::{self, Backfill, bare_copy, median},
-    sim::{Call, Chain, Log, Server, TOKEN, Transaction, holder},
+    sim::{Call, Chain, ECHO, Fault, Log, Server, TOKEN, Transaction, holder},
     support::{BALANCES, Project, TRANSFERS, manifest},
 };
 
@@ -179,6 +182,31 @@ pub fn factory() -> String {
   - {{table: pings, factory: {{table: children, column: child}}, signature: Ping(bytes32 indexed tag)}}"
     );
     from_portal(&[&events], &of_logs(Chain::new(1).unproven(), 40_000, log))
+}
+
+/// A call at each transfer, to a node that takes 200 ms for a request.
+pub fn reads() -> String {
+    let chain = of_logs(Chain::new(1).unproven(), 10_000, |_| chains::random_transfer());
+    let (portal, node) = (Server::portal(&chain), Server::node(&chain));
+    node.fail(Fault::Slow(Duration::from_millis(200)));
+    let reads = format!(
+        "sources: [{{type: portal, url: '{}'}}, {{type: rpc, url: '{}', capacity: 200}}]
+reads:
+  - table: allowances
+    on: transfers
+    address: {ECHO}
+    function: allowance(address owner, address spender) returns (uint256 remaining)
+    args: [$from, $to]",
+        portal.url, node.url
+    );
+    let run = || {
+        let project = Project::new(&manifest(&[TRANSFERS, &reads]));
+        prepare(&project, &chain, &portal);
+        let (run, rows) = (measure::command(&project, "process"), log_count(&chain));
+        assert_eq!(project.rows("select count(remaining) from allowances"), [rows.to_string()]);
+        Backfill { run, rows, floor: None }
+    };
+    median(run, |backfill| backfill.run.seconds).to_string()
 }
 
 /// `squid run` on ten chains that share one table and one entity, with a tenth of the dense chain's

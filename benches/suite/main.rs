@@ -30,6 +30,7 @@ const WORKLOADS: &[(&str, Workload)] = &[
     ("many-events", backfill::many_events),
     ("wide-events", backfill::wide_events),
     ("factory", backfill::factory),
+    ("reads", backfill::reads),
     ("solana-raw", solana::raw),
     ("solana-decoded", solana::decoded),
     ("parquet", || backfill::to_files("parquet")),
