@@ -103,7 +103,7 @@ fn declare(place: &Place<'_>, tables: &mut Tables<'_>) -> Result<Read> {
     }
     match functions.len() {
         0 if trigger == "every" => {
-            place.forbid(&["address", "args", "abi"], "this is of no use without a `function`")?
+            place.forbid(&["address", "args", "abi"], "this is of no use without a `function`")?;
         }
         0 => return Err(place.error(format!("a read with `{trigger}` needs its `{key}`"))),
         2.. if !is_once => return Err(place.key(key).error("give each read one function")),

@@ -45,7 +45,7 @@ impl FuelNode {
 
     async fn post(&self, request: &Value) -> Result<Value, Failure> {
         let Reply { status, pause, body } =
-            within(SILENCE, self.http.post(request, MAX_REPLY_BYTES)).await?;
+            within(SILENCE, self.http.post(request.to_string(), MAX_REPLY_BYTES)).await?;
         let body = body.ok_or_else(|| {
             Failure::invalid(format!(
                 "its reply is larger than the limit of {} MB",

@@ -7,7 +7,6 @@ use reqwest::{
     header::{CONTENT_TYPE, HeaderMap, RETRY_AFTER},
     redirect,
 };
-use serde_json::Value;
 use tokio::sync::Mutex;
 use url::Url;
 
@@ -93,9 +92,9 @@ impl Poster {
         })
     }
 
-    pub async fn post(&self, json: &Value, limit: usize) -> Result<Reply, Failure> {
+    pub async fn post(&self, json: String, limit: usize) -> Result<Reply, Failure> {
         let request = self.client.post(self.url.clone()).header(CONTENT_TYPE, "application/json");
-        let mut response = request.body(json.to_string()).send().await.map_err(transport)?;
+        let mut response = request.body(json).send().await.map_err(transport)?;
         let (status, pause, mut body) =
             (response.status(), retry_after(response.headers()), vec![]);
         let mut is_whole = read_body(&mut response, &mut body, limit.min(LARGE_REPLY)).await?;

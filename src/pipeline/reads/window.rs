@@ -6,7 +6,7 @@ const BYTES_UNDER_WAY: usize = 32 << 20;
 /// What a row is expected to take: at first the most that it can, and never too little, because the
 /// next results may be longer.
 const FIRST_GUESS: usize = 1 << 20;
-const LEAST_GUESS: usize = 8 << 10;
+const LEAST_GUESS: usize = 4 << 10;
 /// The window moves on in so many steps.
 const STEPS: usize = 4;
 

@@ -185,10 +185,13 @@ impl Client {
             self.counter.with_label_values(&[&self.name, call.method]).inc();
             json!({"jsonrpc": "2.0", "id": id, "method": call.method, "params": call.params})
         });
-        let body =
-            if calls.len() == 1 { requests.next().unwrap_or_default() } else { requests.collect() };
+        // As text, which takes far less memory while the reply is awaited.
+        let mut body = requests.join(",");
+        if calls.len() != 1 {
+            body = format!("[{body}]");
+        }
         let methods = calls.iter().map(|call| call.method).collect_vec();
-        let posted = self.http.post(&body, options.reply_limit);
+        let posted = self.http.post(body, options.reply_limit);
         let Reply { status, pause, body } = match options.urgency {
             Urgency::Poll => self.latency.within(POLL_DEADLINE, posted).await?,
             _ if methods.iter().any(|method| method.contains("trace")) => {
