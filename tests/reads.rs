@@ -309,6 +309,7 @@ fn a_mistake_is_refused_at_the_start_with_its_line() {
     let seen = |rest: &str| format!("{{table: seen, {SEEN}, {rest}}}");
     for (entry, words) in [
         (seen("on: transfers, address: $address, args: [$sender]"), "no column `sender`"),
+        (seen("on: transfers, address: $address, args: [to]"), "write `$to`"),
         (seen("on: transfers, address: $address"), "takes 1 arguments"),
         (
             seen("on: transfers, address: $address, args: [$value]"),

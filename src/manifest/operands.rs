@@ -45,7 +45,11 @@ pub fn operands(
     let operand = |(place, wanted): (&Place<'_>, &Type)| {
         let text = place.text().unwrap_or_default();
         let Some(name) = text.strip_prefix('$').filter(|name| !name.starts_with('$')) else {
-            return wanted.value(&literal(place)?).map(Operand::Literal).or_at(place);
+            let is_column = columns.iter().any(|column| column.name == snake_case(&text));
+            return match wanted.value(&literal(place)?) {
+                Err(_) if is_column => Err(place.error(format!("for the column, write `${text}`"))),
+                value => value.map(Operand::Literal).or_at(place),
+            };
         };
         let names = columns.iter().map(|column| column.name.as_str());
         let at = choose(&snake_case(name), names, "column", place)?;
