@@ -1,6 +1,6 @@
 //! Contract reads with arguments: at rows, at intervals, and as the source of further contracts.
 
-use std::fs;
+use std::{fs, time::Duration};
 
 use alloy_dyn_abi::DynSolValue;
 use alloy_primitives::{Address, U256};
@@ -70,6 +70,17 @@ fn equal_calls_make_one_row_as_of_their_own_block_through_reorgs_and_kills() {
         assert_sightings(&reading.project, &chain);
         chain.reorg(2);
     }
+}
+
+#[test]
+fn blocks_that_wait_for_a_node_share_their_requests() {
+    let chain = Chain::new(10);
+    let reading = Reading::new(chain.mine(1500).finalize(), &[TRANSFERS, &sightings()]);
+    reading.node.fail(Fault::Slow(Duration::from_millis(200)));
+    reading.project.index(&chain);
+    assert_sightings(&reading.project, &chain);
+    let requests = reading.node.requests();
+    assert!(requests < 400, "{requests}");
 }
 
 #[test]

@@ -69,7 +69,33 @@ impl Part {
         }))
     }
 
-    fn bytes(&self) -> usize {
+    /// Whether `next` may be worked on and written as one with this.
+    pub fn joins(&self, next: &Self, longest_span: u64) -> bool {
+        let is_plain =
+            |part: &Self| part.frame.is_final && part.is_stored && part.recalled.is_empty();
+        let ends = self.frame.last.as_ref().zip(next.frame.last.as_ref());
+        is_plain(self)
+            && is_plain(next)
+            && ends.is_some_and(|(own, last)| {
+                !own.hash.is_empty() && last.number - self.first < longest_span
+            })
+    }
+
+    pub fn append(&mut self, next: Self) {
+        for (own, more) in self.rows.iter_mut().zip(next.rows) {
+            *own = [mem::take(own), more].into_iter().collect();
+        }
+        self.stamps.extend(next.stamps);
+        self.basis = next.basis;
+        let BlockRows { mut earlier, last, finalized, .. } =
+            mem::replace(&mut self.frame, next.frame);
+        earlier.extend(last);
+        earlier.append(&mut self.frame.earlier);
+        self.frame.earlier = earlier;
+        self.frame.finalized = self.frame.finalized.take().or(finalized);
+    }
+
+    pub fn bytes(&self) -> usize {
         let rows = self.rows.iter().map(|rows| rows.as_bytes().len());
         rows.sum::<usize>() + self.stamps.len() * STAMP_BYTES
     }

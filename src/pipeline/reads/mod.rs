@@ -1,6 +1,7 @@
 //! The stage that fills one table of reads. It works on many parts at once, and passes them on in
 //! order.
 
+mod inlet;
 mod inquiry;
 mod window;
 
@@ -10,7 +11,7 @@ use futures_util::{FutureExt, StreamExt, future::ready, stream::FuturesOrdered};
 use tokio_util::task::AbortOnDropHandle;
 
 pub use self::inquiry::Inquirer;
-use self::window::Window;
+use self::{inlet::Inlet, window::Window};
 use super::part::{Outlet, Part, Work};
 use crate::{
     chain::{Announced, evm::read::Question},
@@ -36,7 +37,7 @@ struct Waiting {
     part: Box<Part>,
     /// In order.
     questions: Vec<Question>,
-    room: Option<Room>,
+    room: Vec<Room>,
 }
 
 impl Waiting {
@@ -47,7 +48,10 @@ impl Waiting {
             return (self, None);
         };
         let count = self.questions.partition_point(|question| question.block <= end);
-        (Self { part, questions: self.questions.drain(..count).collect(), room: None }, Some(self))
+        (
+            Self { part, questions: self.questions.drain(..count).collect(), room: vec![] },
+            Some(self),
+        )
     }
 }
 
@@ -109,13 +113,14 @@ impl Reader {
 
     pub async fn run(
         mut self,
-        mut inlet: queue::Receiver<Work>,
+        inlet: queue::Receiver<Work>,
         outlet: Outlet,
     ) -> Result<(), Orphaned> {
+        let mut inlet = Inlet::new(inlet, self.inquirer.plan.longest_span());
         let mut window = Window::new(&self.inquirer.plan.reads[self.at]);
         let (mut running, mut waiting) = (FuturesOrdered::new(), None::<Waiting>);
         // Each piece of work keeps its count of questions, and its room in the inlet.
-        let holding = |count: usize, room: Option<Room>| move |work| (work, count, room);
+        let holding = |count: usize, room: Vec<Room>| move |work| (work, count, room);
         loop {
             while running.len() < PARTS_AT_ONCE
                 && let Some(step) = window.step()
@@ -139,15 +144,15 @@ impl Reader {
                     }
                     outlet.send(work).await;
                 }
-                Some(held) = inlet.recv(), if waiting.is_none() => match held.split() {
+                Some(next) = inlet.next(), if waiting.is_none() && running.len() < PARTS_AT_ONCE => match next {
                     (Work::Part(part), room) => {
                         let questions = self.questions(&part);
-                        waiting = Some(Waiting { part, questions, room: Some(room) });
+                        waiting = Some(Waiting { part, questions, room });
                     }
                     (Work::Rollback(kept), room) => {
                         self.roll_back(kept);
                         let work = ready(Ok(Work::Rollback(kept))).right_future();
-                        running.push_back(work.map(holding(0, Some(room))));
+                        running.push_back(work.map(holding(0, room)));
                     }
                 },
                 else => return Ok(()),
