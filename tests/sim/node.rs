@@ -118,7 +118,8 @@ impl Node<'_> {
         {
             return Err((-32000, "missing trie node".into()));
         }
-        let (to, data): (Address, Bytes) = parse(&call["to"]).zip(parse(&call["data"])).unwrap();
+        let (to, data): (Address, Bytes) =
+            parse(&call["to"]).zip(parse(&call["data"])).expect("a call");
         match to {
             ECHO => Ok(data.slice(4..)),
             WITNESS => Ok(block.hash.into()),
