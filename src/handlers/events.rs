@@ -81,11 +81,11 @@ impl Event<'_> {
             match (column.name.as_str(), cell) {
                 ("transaction_index", Cell::Int(index)) => place.transaction = index,
                 ("log_index", Cell::Int(index)) => {
-                    place.log = Some(index).filter(|&index| index >= 0)
+                    place.log = Some(index).filter(|&index| index >= 0);
                 }
                 (_, Cell::Int(index)) => place.path.push(index),
                 (_, Cell::Text(path)) if column.ty == ColumnType::Json => {
-                    place.path = serde_json::from_str(&path).unwrap_or_default()
+                    place.path = serde_json::from_str(&path).unwrap_or_default();
                 }
                 (_, other) => place.rest.push(other.to_string()),
             }

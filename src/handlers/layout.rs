@@ -98,7 +98,7 @@ impl Layout {
         for (name, ty) in &schema.types {
             match &ty.shape {
                 Shape::Entity(object) if !is_mapped(name) => {
-                    _ = layout.entities.insert(name.clone(), entity(schema, name, object))
+                    layout.entities.insert(name.clone(), entity(schema, name, object));
                 }
                 Shape::Object(object) => {
                     let members = object

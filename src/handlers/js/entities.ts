@@ -3,10 +3,17 @@
 import type { Entity } from "./layout";
 import { codecOf, Misfit, type Row, recordCodec, storable, takeField } from "./values";
 
-/** Past this many rows, those that are not changed are dropped after a batch. */
+/** Past this many rows, all are dropped after a batch. */
 const MOST_ROWS = 100_000;
 /** A handler could change values of these kinds in place. */
 const MUTABLE = ["time", "json", "jsonList", "list", "object", "union"];
+
+/** A row by its id, or the knowledge that there is none. `row` is undefined until it is looked at. */
+interface Slot {
+  id: string;
+  row: Row | null | undefined;
+  isChanged: boolean;
+}
 
 export function openEntity(
   name: string,
@@ -14,41 +21,48 @@ export function openEntity(
   cascade: (id: string) => void,
 ) {
   const codec = recordCodec(fields);
-  const rows = new Map<string, Row | null>();
-  const changed = new Set<string>();
+  const slots = new Map<string, Slot>();
+  let changed: Slot[] = [];
+  /** A `set` often follows a `get` of the same row. */
+  let last: Slot | undefined;
   /** For each field that `findBy` has met in this batch: the changed rows that have had each value. */
   const indexes = new Map<
     string,
     { keyOf(value: unknown): string; ids: Map<string, Set<string>> }
   >();
+  const isBare = fields.length === 1;
   const isFlat = fields.every((field) => !MUTABLE.includes(field.type.kind));
 
   function named(error: unknown): unknown {
     return error instanceof Misfit ? new Error(`${name}${error.path} ${error.message}`) : error;
   }
 
-  function idOf(id: unknown): string {
+  function slotOf(id: string): Slot {
+    if (last !== undefined && last.id === id) return last;
+    last = slots.get(id);
+    if (last !== undefined) return last;
     if (typeof id !== "string")
       throw new Error(`the id of a ${name} is a string, and not ${typeof id}`);
-    return storable(id);
-  }
-
-  function load(id: string): Row | null {
-    const text = squidNative.row(table, id);
-    const row =
-      text === undefined || text === "null" ? null : (codec.read(JSON.parse(text)) as Row);
-    rows.set(id, row);
-    return row;
+    const stored = storable(id);
+    last = slots.get(stored) ?? { id: stored, row: undefined, isChanged: false };
+    slots.set(stored, last);
+    return last;
   }
 
   function get(id: string): Row | undefined {
-    let row = rows.get(id);
-    if (row === undefined) {
-      const stored = idOf(id);
-      row = rows.has(stored) ? (rows.get(stored) ?? null) : load(stored);
+    const slot = slotOf(id);
+    if (slot.row === undefined) {
+      const text = squidNative.row(table, slot.id) ?? "null";
+      slot.row = text === "null" ? null : (codec.read(JSON.parse(text)) as Row);
     }
-    if (row === null) return undefined;
-    return isFlat ? { ...row } : (codec.take(row) as Row);
+    if (slot.row === null) return undefined;
+    return isFlat ? { ...slot.row } : (codec.take(slot.row) as Row);
+  }
+
+  function change(slot: Slot, row: Row | null) {
+    slot.row = row;
+    if (!slot.isChanged) changed.push(slot);
+    slot.isChanged = true;
   }
 
   function index(field: string, row: Row) {
@@ -64,16 +78,15 @@ export function openEntity(
     } catch (error) {
       throw named(error);
     }
+    const slot = slotOf(row.id);
     // A row that is only an id cannot change.
-    if (fields.length === 1 && rows.get(row.id)) return;
-    rows.set(row.id, row);
-    changed.add(row.id);
+    if (isBare && slot.row) return;
+    change(slot, row);
     if (indexes.size > 0) for (const field of indexes.keys()) index(field, row);
   }
 
   function remove(id: string) {
-    rows.set(idOf(id), null);
-    changed.add(idOf(id));
+    change(slotOf(id), null);
     cascade(id);
   }
 
@@ -87,7 +100,7 @@ export function openEntity(
     const keyOf = (it: unknown) => JSON.stringify(it === null ? null : required.write(it));
     if (!indexes.has(field)) {
       indexes.set(field, { keyOf, ids: new Map() });
-      for (const row of [...changed].map((id) => rows.get(id))) if (row) index(field, row);
+      for (const { row } of changed) if (row) index(field, row);
     }
     let key: string;
     try {
@@ -106,13 +119,17 @@ export function openEntity(
   }
 
   function flush() {
-    for (const id of changed) {
-      const row = rows.get(id);
-      squidNative.change(table, id, row ? JSON.stringify(codec.write(row)) : undefined);
+    for (const slot of changed) {
+      squidNative.change(
+        table,
+        slot.id,
+        slot.row ? JSON.stringify(codec.write(slot.row)) : undefined,
+      );
+      slot.isChanged = false;
     }
-    changed.clear();
+    [changed, last] = [[], undefined];
     indexes.clear();
-    if (rows.size > MOST_ROWS) rows.clear();
+    if (slots.size > MOST_ROWS) slots.clear();
   }
 
   return { rows: Object.freeze({ get, set, delete: remove, findBy }), flush };

@@ -164,25 +164,33 @@ function objectCodec(name: string): Codec {
   return codec;
 }
 
+/** QuickJS is fastest with a plain name or a number. */
+function accessor(key: string): string {
+  if (/^[a-z]\w*$/i.test(key)) return `.${key}`;
+  return `[${/^(0|[1-9]\d{0,8})$/.test(key) ? key : toJson(key)}]`;
+}
+
 /** Its functions are generated, because QuickJS runs an object literal several times as fast as a loop. */
 export function recordCodec(members: Member[]): Codec {
   const codecs = members.map(codecOf);
   const literal = (way: keyof Codec, from: "name" | "key", to: "name" | "key") => {
-    const parts = members.map(
-      (member, at) => `${toJson(member[to])}: f${at}(it[${toJson(member[from])}])`,
-    );
+    const parts = members.map((member, at) => {
+      const value = `it${accessor(member[from])}`;
+      return `${toJson(member[to])}: ${codecs[at][way] === same ? value : `f${at}(${value})`}`;
+    });
     const parameters = members.map((_, at) => `f${at}`);
     return new Function(...parameters, `return (it) => ({${parts}})`)(
       ...codecs.map((codec) => codec[way]),
     );
   };
-  const names = new Set(members.map((member) => member.name));
+  const names: Record<string, true> = Object.create(null);
+  for (const { name } of members) names[name] = true;
   const takeAll = literal("take", "name", "name");
   const take = (row: Row) => {
     if (typeof row !== "object" || row === null || Array.isArray(row)) refuse("an object", row);
     for (const name in row) {
-      if (!names.has(name))
-        throw new Misfit(`has no field \`${name}\`: it has ${[...names].join(", ")}`);
+      if (names[name] !== true)
+        throw new Misfit(`has no field \`${name}\`: it has ${Object.keys(names).join(", ")}`);
     }
     try {
       return takeAll(row);
