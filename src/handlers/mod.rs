@@ -24,3 +24,4 @@ pub use self::{
     program::{Module, Program},
     runner::{Batch, HandlerFailure, Outcome, Runner, Store},
 };
+pub use crate::fallback::Orphaned;

@@ -13,8 +13,7 @@ use super::{
     script::{Origin, Script},
 };
 use crate::{
-    fallback::Orphaned,
-    handlers::{Batch, Change, Outcome, Program, Runner},
+    handlers::{Batch, Change, Orphaned, Outcome, Program, Runner},
     model::{
         BlockRows,
         entities::{EntityColumn, EntityTable},
