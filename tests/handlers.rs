@@ -6,6 +6,7 @@ use std::{
         Arc,
         atomic::{AtomicUsize, Ordering::Relaxed},
     },
+    time::Duration,
 };
 
 use alloy_primitives::keccak256;
@@ -303,6 +304,18 @@ fn a_page_that_failed_stops_nothing_and_is_tried_again_on_command() {
     assert_eq!(project.rows("select text from note"), ["502"]);
     project.run("migrate --refetch").succeeds();
     assert_eq!(project.rows("select text from note"), ["200back"]);
+}
+
+#[test]
+fn a_slow_page_does_not_leave_the_transaction_silent() {
+    let page = async || tokio::time::sleep(Duration::from_secs(7)).await;
+    let ((site, _serving), chain) = (serve(Router::new().fallback(page)), chain_of(&[1]));
+    let body = format!("db.Note.set({{ id: 'a', text: String(fetch('{site}').ok) }});");
+    let Handled { project, .. } =
+        &Handled::new(&chain, NOTE, &body, &format!("fetch: {{allow: '{site}'}}"));
+    project.rows("do $$ begin execute format('alter database %I set idle_in_transaction_session_timeout = 6000', current_database()); end $$");
+    project.index(&chain);
+    assert_eq!(project.rows("select text from note"), ["true"]);
 }
 
 #[test]

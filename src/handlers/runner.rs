@@ -4,14 +4,19 @@
 use std::{
     collections::{BTreeSet, HashMap},
     mem,
+    pin::pin,
     sync::{Arc, LazyLock},
+    time::Duration,
 };
 
 use alloy_primitives::B256;
 use anyhow::Result;
 use async_trait::async_trait;
 use itertools::Itertools;
-use tokio::sync::{Mutex, OwnedMutexGuard};
+use tokio::{
+    sync::{Mutex, OwnedMutexGuard},
+    time::timeout,
+};
 use tracing::info;
 
 use super::{
@@ -24,6 +29,7 @@ use crate::model::table::{Rows, Table};
 
 /// Past this, all that is cached is forgotten.
 const CACHE_BYTES: usize = 64 << 20;
+const LONGEST_SILENCE: Duration = Duration::from_secs(2);
 
 /// The entities and the kept answers, as the open transaction has them.
 #[async_trait]
@@ -43,6 +49,9 @@ pub trait Store: Send {
     async fn answers(&mut self, questions: &[B256]) -> Result<Vec<Answer>>;
 
     async fn bearings(&mut self) -> Result<Bearings>;
+
+    /// A transaction that stays silent is taken for that of a paused process, and ended.
+    async fn keep_alive(&mut self) -> Result<()>;
 }
 
 pub struct Batch {
@@ -122,7 +131,7 @@ impl Runner {
     ) -> Result<Outcome> {
         let mut is_afresh = !self.revalidate(store).await? || is_trial;
         loop {
-            let outcome = self.worker.pass(tables.clone(), is_afresh).await?;
+            let outcome = attended(store, self.worker.pass(tables.clone(), is_afresh)).await?;
             outcome.map_err(|(block, words)| HandlerFailure { block, words })?;
             let pass = mem::take(&mut lock(&self.knowledge).pass);
             if pass.guesses() == 0 {
@@ -210,7 +219,9 @@ impl Runner {
         });
         if !open.is_empty() {
             let (outside, bearings) = (Outside::of(&self.chain)?, store.bearings().await?);
-            let answers = outside.ask(open.into_values().sorted().collect(), &bearings).await?;
+            let answers =
+                attended(store, outside.ask(open.into_values().sorted().collect(), &bearings))
+                    .await?;
             let mut known = lock(&self.knowledge);
             answers.into_iter().for_each(|(question, text)| known.learn_answer(question, text));
         }
@@ -234,5 +245,15 @@ impl Runner {
         known.answers.retain(|question, _| matches!(question, Question::Page(_)));
         known.saved.retain(|question| matches!(question, Question::Page(_)));
         Outcome { changes, answers, version: *self.version.insert(fastrand::i64(..)) }
+    }
+}
+
+async fn attended<T>(store: &mut dyn Store, work: impl Future<Output = Result<T>>) -> Result<T> {
+    let mut work = pin!(work);
+    loop {
+        match timeout(LONGEST_SILENCE, &mut work).await {
+            Ok(outcome) => return outcome,
+            Err(_) => store.keep_alive().await?,
+        }
     }
 }

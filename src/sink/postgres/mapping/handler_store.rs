@@ -10,7 +10,7 @@ use super::{answers, mapper::Mapper};
 use crate::{
     handlers::{Answer, Bearings, Lookup, Store},
     model::{BlockRef, entities::EntityColumn},
-    sink::postgres::connection::sql::{ident, literal, qualified, query},
+    sink::postgres::connection::sql::{ident, literal, qualified, query, run},
 };
 
 pub struct HandlerStore<'a> {
@@ -65,6 +65,10 @@ impl Store for HandlerStore<'_> {
 
     async fn answers(&mut self, questions: &[B256]) -> Result<Vec<Answer>> {
         answers::load(self.connection, self.mapper.schemas, questions).await
+    }
+
+    async fn keep_alive(&mut self) -> Result<()> {
+        Ok(run(self.connection, "select").await?)
     }
 
     async fn bearings(&mut self) -> Result<Bearings> {
