@@ -21,6 +21,10 @@ use crate::{
     support::{reminder::Reminder, retry::Backoff},
 };
 
+/// So many calls go to one node, and fail over together.
+pub const CALLS_IN_A_GROUP: usize = 500;
+/// With 100 calls in a request, this keeps a `capacity` of 200 busy.
+pub const GROUPS_AT_ONCE: usize = 48;
 /// After this many rounds of failures, an unfinalized block is taken to be orphaned.
 const ROUNDS: u32 = 4;
 const BETWEEN_ROUNDS: Backoff =

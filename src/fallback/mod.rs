@@ -17,7 +17,7 @@ mod supervisor;
 
 pub use self::{
     branch::Branch,
-    calls::{Basis, Caller, Orphaned},
+    calls::{Basis, CALLS_IN_A_GROUP, Caller, GROUPS_AT_ONCE, Orphaned},
     follower::{Event, Job},
     identity::agree,
     metrics::FallbackMetrics,

@@ -17,9 +17,15 @@ use serde::Serialize;
 use tracing::warn;
 use url::{Host, Origin, Url};
 
-use crate::support::{
-    json::{excerpt, storable_text},
-    reminder::Reminder,
+use crate::{
+    source::{
+        Failure,
+        http::{USER_AGENT, read_body, transport},
+    },
+    support::{
+        json::{excerpt, storable_text},
+        reminder::Reminder,
+    },
 };
 
 const LARGEST_PAGE: usize = 1 << 20;
@@ -62,8 +68,10 @@ impl Page {
 impl Fetcher {
     pub fn new(settings: FetchSettings) -> Result<Self> {
         let client = || {
-            let agent = concat!("squid/", env!("CARGO_PKG_VERSION"));
-            Client::builder().user_agent(agent).redirect(redirect::Policy::none()).timeout(DEADLINE)
+            Client::builder()
+                .user_agent(USER_AGENT)
+                .redirect(redirect::Policy::none())
+                .timeout(DEADLINE)
         };
         // A proxy would resolve names itself.
         let wary = client().no_proxy().dns_resolver(PublicOnly).build()?;
@@ -95,7 +103,7 @@ impl Fetcher {
         url.as_str().starts_with(gateway).then_some(url)
     }
 
-    async fn follow(&self, mut url: Url) -> reqwest::Result<Page> {
+    async fn follow(&self, mut url: Url) -> Result<Page, Failure> {
         for _ in 0..=MOST_REDIRECTS {
             let Some(client) = self.client_for(&url) else {
                 if self.reminder.lock().is_ok_and(|mut reminder| reminder.is_due(())) {
@@ -107,7 +115,7 @@ impl Fetcher {
                 }
                 break;
             };
-            let response = client.get(url.clone()).send().await?;
+            let response = client.get(url.clone()).send().await.map_err(transport)?;
             let next =
                 response.headers().get(LOCATION).filter(|_| response.status().is_redirection());
             match next.and_then(|next| url.join(next.to_str().ok()?).ok()) {
@@ -135,15 +143,10 @@ impl Fetcher {
     }
 }
 
-async fn read(mut response: Response) -> reqwest::Result<Page> {
+async fn read(mut response: Response) -> Result<Page, Failure> {
     let mut body = vec![];
-    while let Some(chunk) = response.chunk().await? {
-        body.extend(chunk);
-        if body.len() > LARGEST_PAGE {
-            return Ok(Page::default());
-        }
-    }
-    Ok(Page::new(response.status().as_u16(), &body))
+    let is_whole = read_body(&mut response, &mut body, LARGEST_PAGE).await?;
+    Ok(if is_whole { Page::new(response.status().as_u16(), &body) } else { Page::default() })
 }
 
 /// Judges the very addresses that are connected to, so that a name cannot change in between.

@@ -11,13 +11,11 @@ use itertools::{Either, Itertools};
 
 use super::{fetch::Fetcher, knowledge::Question};
 use crate::{
-    fallback::{Basis, Caller},
+    fallback::{Basis, CALLS_IN_A_GROUP, Caller, GROUPS_AT_ONCE},
     model::BlockRef,
     source::ViewCall,
 };
 
-const CALLS_IN_A_GROUP: usize = 500;
-const GROUPS_AT_ONCE: usize = 48;
 const PAGES_AT_ONCE: usize = 32;
 
 pub struct Outside {

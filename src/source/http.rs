@@ -18,6 +18,7 @@ const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 pub const SILENCE: Duration = Duration::from_secs(60);
 /// A longer Retry-After would stop an unattended run for no good reason.
 pub const LONGEST_PAUSE: Duration = Duration::from_secs(300);
+pub const USER_AGENT: &str = concat!("squid/", env!("CARGO_PKG_VERSION"));
 /// For replies that should be a few lines.
 pub const SMALL_REPLY: usize = 4 << 20;
 pub const LARGE_REPLY: usize = 32 << 20;
@@ -40,7 +41,7 @@ impl Endpoint {
         // A redirect would carry the key in a header to another host.
         let mut client = Client::builder()
             .default_headers(self.headers.clone())
-            .user_agent(concat!("squid/", env!("CARGO_PKG_VERSION")))
+            .user_agent(USER_AGENT)
             .redirect(redirect::Policy::none())
             .connect_timeout(CONNECT_TIMEOUT)
             .http2_adaptive_window(true)

@@ -11,16 +11,11 @@ use crate::{
         Plan,
         evm::read::{Question, Read, Stamp},
     },
-    fallback::{Caller, Orphaned},
+    fallback::{CALLS_IN_A_GROUP, Caller, GROUPS_AT_ONCE, Orphaned},
     model::{BlockRef, table::Rows},
     pipeline::part::Part,
     source::ViewCall,
 };
-
-/// These calls go to one node, and fail over together.
-const CALLS_IN_A_GROUP: usize = 500;
-/// With 100 calls in a request, this keeps a `capacity` of 200 busy.
-const GROUPS_AT_ONCE: usize = 48;
 
 /// Shared by all reads of a feed.
 pub struct Inquirer {
