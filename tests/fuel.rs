@@ -213,3 +213,20 @@ fn the_probe_finds_a_node_that_drops_a_transaction_or_changes_a_value() {
     node.blocks.lock().unwrap()[1]["transactions"].as_array_mut().unwrap().pop();
     says(1, "another number of transactions");
 }
+
+#[test]
+fn handlers_meet_the_rows_of_all_tables_in_order() {
+    let (project, _portal, _node) = project(&[EVERYTHING, "handlers: handlers.ts"]);
+    let manifest = std::fs::read_to_string(project.path("squid.yaml")).unwrap();
+    let handlers = "import { on } from 'squid';
+        const note = (db: any, id: number, text: unknown) =>
+            db.Note.set({ id: `${id}`, text: `${db.Note.get(`${id}`)?.text ?? ''}${text} ` });
+        on('fuel_inputs', ({ event, db }) => note(db, event.blockNumber, typeof event.coinAmount));
+        on('fuel_blocks', ({ event, db }) => note(db, event.blockNumber, 'block'));";
+    project.write("squid.yaml", format!("entities: schema.graphql\n{manifest}"));
+    project
+        .write("schema.graphql", "type Note @entity { text: String! }")
+        .write("handlers.ts", handlers);
+    project.set("TO", 2).run("process").succeeds();
+    assert_eq!(project.rows("select text from note"), ["block bigint object object "; 2]);
+}

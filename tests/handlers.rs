@@ -9,12 +9,12 @@ use std::{
     time::Duration,
 };
 
-use alloy_primitives::keccak256;
+use alloy_primitives::{U256, keccak256};
 use axum::{Router, extract::Path, http::StatusCode, response::Redirect, routing::get};
 
 use crate::{
     mappings::mine_values,
-    sim::{Chain, ECHO, Fault, Server, WITNESS, serve},
+    sim::{Call, Chain, ECHO, Fault, Server, TOKEN, Transaction, WITNESS, holder, serve, transfer},
     support::{Project, TRANSFERS, eventually, manifest},
 };
 
@@ -349,4 +349,70 @@ fn packages_hashes_and_abi_coding_work_and_mappings_see_the_entities() {
     project.write("node_modules/named/esm/name.js", "export const name = 'eth';");
     project.write("m.sql", "insert into copy select distinct id, text from note, batch_transfers on conflict do nothing").index(&chain);
     assert_eq!(project.rows("select text from copy"), [format!("{},bigint,é,", keccak256("eth"))]);
+}
+
+#[test]
+fn many_rows_are_stored_and_changed_as_few_are_whatever_their_text() {
+    let schema = "type Odd @entity { text: String texts: [String]! raw: [Bytes!]! json: JSON lists: [JSON!]! }";
+    let body = r#"
+        const text = `\\N\t"\n\r\\.,{}'é` + event.value;
+        const row = { text: event.value > 1n ? text : null, texts: [text, null, 'NULL', ''], raw: ['0x5c00'], json: { text }, lists: [[text]] };
+        for (let at = 0; at < COUNT; at++) db.Odd.set({ id: `\\.\t${at}`, ...row });"#;
+    let stored = |count: usize| {
+        let chain = chain_of(&[1]);
+        let Handled { project, .. } =
+            &Handled::new(&chain, schema, &body.replace("COUNT", &count.to_string()), "");
+        let select = "select text, texts, raw, json, lists, texts[1] = json ->> 'text' from odd group by 1, 2, 3, 4, 5";
+        project.index(&chain);
+        let inserted = project.rows(select);
+        mine_values(&chain, &[2]);
+        project.index(&chain);
+        assert_eq!(
+            project.rows(r"select count(*) from odd where id like E'\\\\.\t%'"),
+            [count.to_string()]
+        );
+        assert_eq!(project.rows("select distinct text from odd"), ["\\N\t\"\n\r\\.,{}'é2"]);
+        [inserted, project.rows(select)].concat()
+    };
+    let few = stored(1);
+    assert!(few.iter().all(|row| row.ends_with("|t")), "{few:?}");
+    assert_eq!(stored(600), few);
+}
+
+#[test]
+fn a_batch_with_more_pages_than_a_pass_may_hold_runs_each_event_once() {
+    let asked = Arc::new(AtomicUsize::new(0));
+    let counter = asked.clone();
+    let page = async move |Path(name): Path<String>| {
+        counter.fetch_add(1, Relaxed);
+        name
+    };
+    let (site, _server) = serve(Router::new().route("/{name}", get(page)));
+    let chain = Chain::new(1);
+    (0..7).for_each(|block| mine_values(&chain, &Vec::from_iter(block * 100..block * 100 + 100)));
+    let body = format!(
+        "const value = (db.Balance.get('sum')?.value ?? 0n) + BigInt(fetch('{site}/' + event.value).text);
+        db.Balance.set({{ id: 'sum', value }});"
+    );
+    let Handled { project, .. } =
+        &Handled::new(&chain, BALANCE, &body, &format!("fetch: {{allow: ['{site}']}}"));
+    project.index(&chain);
+    assert_eq!(project.rows("select value from balance"), [(699 * 700 / 2).to_string()]);
+    assert_eq!(asked.load(Relaxed), 700);
+}
+
+#[test]
+fn calls_and_events_come_in_the_order_of_their_transactions() {
+    let emitting = |value: u64| {
+        Transaction::emitting([transfer(TOKEN, holder(1), holder(2), U256::from(value))])
+    };
+    let ping = Call { to: ECHO, input: keccak256("ping()")[..4].to_vec().into(), failed: false };
+    let chain = Chain::new(1);
+    chain.mine_with([emitting(1), Transaction { call: ping, ..emitting(2) }, emitting(3)]);
+    let calls = format!("calls: [{{table: pings, address: {ECHO}, signature: 'ping()'}}]");
+    let handled = Handled::new(&chain, NOTE, "", &calls);
+    let top = "const note = (db: any, text: unknown) => db.Note.set({ id: 'a', text: (db.Note.get('a')?.text ?? '') + text }); \
+               on('pings', ({ db }) => note(db, 'p'));";
+    handled.handle(top, "note(db, event.value);").index(&chain);
+    assert_eq!(handled.project.rows("select text from note"), ["1p23"]);
 }

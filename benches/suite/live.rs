@@ -7,6 +7,7 @@ use std::{
 
 use crate::{
     chains::{PER_BLOCK, random_transfer, scaled},
+    handlers,
     measure::{self, median, percentile},
     sim::{Chain, Fault, Server, Transaction},
     support::{BALANCES, Project, TRANSFERS, manifest},
@@ -47,11 +48,21 @@ pub fn tip(kind: &str) -> String {
         TRANSFERS,
         &format!("sources: [{{type: {kind}, url: '{}'}}]", server.url),
     ]));
+    delays(&project, &chain)
+}
+
+pub fn tip_with_handler() -> String {
+    let (chain, project) = (Chain::new(1), handlers::project(handlers::BALANCES, ""));
+    let portal = Server::portal(&chain);
+    delays(project.set("PORTAL_URL", &portal.url), &chain)
+}
+
+fn delays(project: &Project, chain: &Chain) -> String {
     let _squid = project.start("process");
     let delay = |_| {
         sleep(Duration::from_millis(fastrand::u64(400..600)));
-        mine(&chain);
-        catch_up(&project, &chain)
+        mine(chain);
+        catch_up(project, chain)
     };
     let delays: Vec<_> = (0..5 + scaled(60)).map(delay).skip(5).collect();
     let [median, high] =

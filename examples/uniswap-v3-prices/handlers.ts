@@ -3,6 +3,7 @@ import { BigDecimal, type Context, type Db, type Entities, on, type Tables } fro
 type Pool = Entities["Pool"];
 
 const ZERO = new BigDecimal(0);
+const FIVE_TO_192 = 5n ** 192n;
 const TICK_RATIO = new BigDecimal("1.0001");
 
 on("pool_creations", ({ event, db, read }) => {
@@ -74,7 +75,7 @@ function decimalsOf(db: Db, pool: Pool): number[] {
 
 /** A pool keeps the square root of its price, with 96 binary places. 2^-192 is 5^192 * 10^-192, so this rounds only once. */
 function priceAt(sqrtPriceX96: bigint, decimals: number[]): BigDecimal {
-  return inWholeTokens(new BigDecimal(`${sqrtPriceX96 ** 2n * 5n ** 192n}e-192`), decimals);
+  return inWholeTokens(new BigDecimal(`${sqrtPriceX96 ** 2n * FIVE_TO_192}e-192`), decimals);
 }
 
 function inWholeTokens(price: BigDecimal, [decimals0, decimals1]: number[]): BigDecimal {

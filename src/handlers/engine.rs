@@ -7,19 +7,22 @@ use std::{
 };
 
 use rquickjs::{
-    CatchResultExt, CaughtError, Coerced, Context, Ctx, Exception, Function, Module, Object,
+    Array, CatchResultExt, CaughtError, Coerced, Context, Ctx, Exception, Function, Module, Object,
     Promise, Runtime, Value,
     loader::{ImportAttributes, Loader, Resolver},
     module::Declared,
 };
 
 use super::{
+    batch::Slice,
     compile,
     events::{self, Event},
     native,
     program::Program,
+    session::HandlerFailure,
     worker::{Shared, lock},
 };
+use crate::model::table::{Cell as RowCell, Parcel};
 
 pub const PUBLIC_MODULE: &str = "squid";
 const MEMORY_BYTES: usize = 512 << 20;
@@ -29,6 +32,10 @@ const STACK_BYTES: usize = 1 << 20;
 const MOST_STEPS: u32 = 20_000;
 /// A run that has had so many guesses ends, in case it loops on them.
 const MOST_GUESSES: usize = 500_000;
+/// A pass ends with its block once its changes and guesses may take this much, and at once at four
+/// times as much.
+const PASS_BYTES: usize = 64 << 20;
+const WEIGHED_EVERY: usize = 64;
 
 /// squid's own modules, by the names under which they import one another.
 static OWN_MODULES: LazyLock<Vec<(String, Result<String, String>)>> = LazyLock::new(|| {
@@ -52,9 +59,6 @@ pub struct Engine {
     /// Why promises that nobody awaits have failed.
     rejections: Rc<RefCell<Vec<String>>>,
 }
-
-/// The block of the event that a handler failed on, and the words.
-pub type Failure = (u64, String);
 
 impl Engine {
     pub fn start(program: Arc<Program>, knowledge: Shared) -> Result<Self, String> {
@@ -101,37 +105,72 @@ impl Engine {
         self.enter(|ctx| own_function(&ctx, "handledTables")?.call(()))
     }
 
+    /// Returns the first event that it has not run.
+    pub fn run(
+        &self,
+        slice: &Slice,
+        is_given_up: impl Fn() -> bool,
+    ) -> Result<usize, HandlerFailure> {
+        let end = self.context.with(|ctx| self.run_events(&ctx, slice, is_given_up))?;
+        self.steps.set(0);
+        if !self.has_guessed() {
+            self.enter(|ctx| own_function(&ctx, "flush")?.call::<_, ()>(()))
+                .map_err(of_no_event)?;
+        }
+        Ok(end)
+    }
+
+    fn has_guessed(&self) -> bool {
+        lock(&self.knowledge).pass.guesses() > 0
+    }
+
     /// After a guess, failures may come of it, so they are passed over to find what else is
     /// missing.
-    pub fn run(&self, events: &[Event<'_>]) -> Result<(), Failure> {
-        let has_guessed = || lock(&self.knowledge).pass.guesses() > 0;
-        self.context.with(|ctx| {
-            let dispatch =
-                self.explain(&ctx, own_function(&ctx, "dispatch")).map_err(|why| (0, why))?;
-            let (never, ..) = self.explain(&ctx, Promise::new(&ctx)).map_err(|why| (0, why))?;
-            for &event in events {
-                lock(&self.knowledge).block = event.block();
+    fn run_events(
+        &self,
+        ctx: &Ctx<'_>,
+        Slice { batch, events: wanted }: &Slice,
+        is_given_up: impl Fn() -> bool,
+    ) -> Result<usize, HandlerFailure> {
+        let gate = self.explain(ctx, Gate::new(ctx, batch.tables.len())).map_err(of_no_event)?;
+        let (mut first, mut block, mut changed_bytes) = (0, None, 0);
+        for part in batch.parts.iter() {
+            let own = first..first + part.iter().map(Parcel::len).sum::<usize>();
+            first = own.end;
+            if own.end <= wanted.start || own.start >= wanted.end {
+                continue;
+            }
+            let rows: Vec<_> = part.iter().map(Parcel::open).collect();
+            let mut last_cells = vec![vec![]; rows.len()];
+            let events = own.zip(events::in_order(&batch.tables, &rows));
+            for (at, event) in events.filter(|(at, _)| wanted.contains(at)) {
                 self.steps.set(0);
-                let outcome = self.explain(&ctx, handle(&ctx, &dispatch, &never, event));
+                if at % WEIGHED_EVERY == 0 {
+                    changed_bytes =
+                        self.explain(ctx, gate.changed_bytes.call(())).map_err(of_no_event)?;
+                }
+                let is_same_block = block.replace(event.block()) == block;
+                let held = {
+                    let mut known = lock(&self.knowledge);
+                    known.block = event.block();
+                    known.pass.open_bytes + changed_bytes
+                };
+                if held > PASS_BYTES * if is_same_block { 4 } else { 1 } || is_given_up() {
+                    return Ok(at);
+                }
+                let outcome = self.explain(ctx, gate.handle(event, &mut last_cells[event.at]));
                 let rejection = self.rejections.take().pop();
                 match outcome.and(rejection.map_or(Ok(()), Err)) {
-                    Err(why) if !has_guessed() => {
-                        return Err((
-                            event.block(),
-                            format!("{why}, at the event of {}", event.describe()),
-                        ));
+                    Err(why) if !self.has_guessed() => {
+                        let words = format!("{why}, at the event of {}", event.describe());
+                        return Err(HandlerFailure { block: event.block(), words });
                     }
-                    Err(_) if self.steps.get() > MOST_STEPS => break,
+                    Err(_) if self.steps.get() > MOST_STEPS => return Ok(at + 1),
                     _ => {}
                 }
             }
-            Ok(())
-        })?;
-        self.steps.set(0);
-        if has_guessed() {
-            return Ok(());
         }
-        self.enter(|ctx| own_function(&ctx, "flush")?.call(())).map_err(|why| (0, why))
+        Ok(wanted.end)
     }
 
     fn enter<T>(&self, work: impl FnOnce(Ctx<'_>) -> rquickjs::Result<T>) -> Result<T, String> {
@@ -169,19 +208,52 @@ fn own_function<'js>(ctx: &Ctx<'js>, name: &str) -> rquickjs::Result<Function<'j
     Module::import(ctx, "squid:./runtime")?.finish::<Object<'js>>()?.get(name)
 }
 
-fn handle<'js>(
-    ctx: &Ctx<'js>,
-    dispatch: &Function<'js>,
-    never: &Promise<'js>,
-    event: Event<'_>,
-) -> rquickjs::Result<()> {
-    let row = ctx.json_parse(events::to_json(event.table, event.row))?;
-    let returned: Value<'js> = dispatch.call((event.at, row))?;
-    returned.as_promise().map_or(Ok(()), |promise| promise.finish())?;
-    // Waiting for a promise that never settles runs all the work that the handlers have left.
-    match never.finish() {
-        Err(rquickjs::Error::WouldBlock) => Ok(()),
-        outcome => outcome,
+fn of_no_event(words: String) -> HandlerFailure {
+    HandlerFailure { block: 0, words }
+}
+
+/// The way by which events enter the engine.
+struct Gate<'js> {
+    dispatch: Function<'js>,
+    changed_bytes: Function<'js>,
+    never: Promise<'js>,
+    /// For each table, the values of its last row.
+    values: Vec<Array<'js>>,
+}
+
+impl<'js> Gate<'js> {
+    fn new(ctx: &Ctx<'js>, tables: usize) -> rquickjs::Result<Self> {
+        Ok(Self {
+            dispatch: own_function(ctx, "dispatch")?,
+            changed_bytes: own_function(ctx, "changedBytes")?,
+            never: Promise::new(ctx)?.0,
+            values: (0..tables).map(|_| Array::new(ctx.clone())).collect::<Result<_, _>>()?,
+        })
+    }
+
+    /// Makes only the values that differ from `last`, the cells of the table's row before.
+    fn handle<'a>(&self, event: Event<'a>, last: &mut Vec<RowCell<'a>>) -> rquickjs::Result<()> {
+        let values = &self.values[event.at];
+        for (at, (column, cell)) in
+            event.table.columns.iter().zip(event.row.cells(event.table)).enumerate()
+        {
+            if last.get(at) != Some(&cell) {
+                values.set(at, events::value(values.ctx(), column, &cell)?)?;
+                match last.get_mut(at) {
+                    Some(last) => *last = cell,
+                    None => last.push(cell),
+                }
+            }
+        }
+        let returned: Value<'js> = self.dispatch.call((event.at, values.clone()))?;
+        if !returned.is_undefined() {
+            returned.as_promise().map_or(Ok(()), |promise| promise.finish())?;
+        }
+        // Waiting for a promise that never settles runs all the work that the handlers have left.
+        match self.never.finish() {
+            Err(rquickjs::Error::WouldBlock) => Ok(()),
+            outcome => outcome,
+        }
     }
 }
 

@@ -1,11 +1,12 @@
 //! Rows as the events that handlers get, in the order of the chain.
 
-use std::io::Write;
+use std::borrow::Cow;
 
 use itertools::Itertools;
+use rquickjs::{BigInt, Ctx, IntoJs, Value};
 
 use crate::{
-    model::table::{Cell, ColumnType, Row, RowKind, Rows, Table},
+    model::table::{Cell, Column, ColumnType, Row, RowKind, Rows, Table},
     support::json::excerpt,
 };
 
@@ -30,16 +31,21 @@ struct Place {
     rest: Vec<String>,
 }
 
+const CALLS: u8 = 1;
 const LOGS: u8 = 2;
 
-pub fn in_order(tables: &[(Table, Rows)]) -> Vec<Event<'_>> {
-    let each = tables.iter().enumerate();
+/// `rows` are those of each table.
+pub fn in_order<'a>(tables: &'a [Table], rows: &'a [Cow<'_, Rows>]) -> Vec<Event<'a>> {
+    let each = tables.iter().zip(rows).enumerate();
     let events =
         each.flat_map(|(at, (table, rows))| rows.iter().map(move |row| Event { at, table, row }));
-    if matches!(tables, [(only, _)] if stage(only) == LOGS) {
+    if matches!(tables, [only] if stage(only) == LOGS) {
         return events.collect();
     }
-    let mut placed = events.map(|event| (event.place(), event)).collect_vec();
+    let has_calls = tables.iter().any(|table| stage(table) == CALLS);
+    let indexes =
+        tables.iter().map(|table| transaction_of_logs(table).filter(|_| has_calls)).collect_vec();
+    let mut placed = events.map(|event| (event.place(indexes[event.at]), event)).collect_vec();
     // An instruction may log after its inner ones have, and then its log stands behind them.
     let logs = placed
         .iter_mut()
@@ -64,9 +70,15 @@ fn stage(table: &Table) -> u8 {
     match table.key.get(2) {
         _ if table.meaning.kind == RowKind::Read => 3,
         Some(first) if first == "log_index" => LOGS,
-        Some(_) => 1,
+        Some(_) => CALLS,
         None => 0,
     }
+}
+
+/// The column that puts a table of logs among the calls. A parameter may have taken its name.
+fn transaction_of_logs(table: &Table) -> Option<usize> {
+    let is_it = |column: &Column| column.name.trim_end_matches("_included") == "transaction_index";
+    table.columns.iter().rposition(is_it).filter(|_| stage(table) == LOGS)
 }
 
 impl Event<'_> {
@@ -74,7 +86,7 @@ impl Event<'_> {
         self.row.block_number().unwrap_or_default()
     }
 
-    fn place(self) -> Place {
+    fn place(self, transaction_column: Option<usize>) -> Place {
         let mut place = Place { block: self.block(), stage: stage(self.table), ..Place::default() };
         let cells = self.table.columns.iter().zip(self.row.cells(self.table)).skip(2);
         for (column, cell) in cells.filter(|(column, _)| self.table.key.contains(&column.name)) {
@@ -89,6 +101,12 @@ impl Event<'_> {
                 }
                 (_, other) => place.rest.push(other.to_string()),
             }
+        }
+        if let Some(Cell::Int(transaction)) =
+            transaction_column.and_then(|at| self.row.cells(self.table).nth(at))
+        {
+            // No source tells which of a transaction's calls has made a log.
+            (place.stage, place.transaction, place.path) = (CALLS, transaction, vec![i64::MAX]);
         }
         place
     }
@@ -108,22 +126,24 @@ impl Event<'_> {
     }
 }
 
-/// A JSON list, in which times are milliseconds and integers that may be wide are strings.
-pub fn to_json(table: &Table, row: Row<'_>) -> Vec<u8> {
-    let mut json = Vec::with_capacity(512);
-    for (column, cell) in table.columns.iter().zip(row.cells(table)) {
-        json.push(if json.is_empty() { b'[' } else { b',' });
-        // A vector takes all that it is given.
-        let _ = match (cell, column.ty) {
-            (Cell::Text(text), ColumnType::Json) => json.write_all(text.as_bytes()),
-            (Cell::Text(text), _) => serde_json::to_writer(&mut json, &text).map_err(Into::into),
-            (Cell::Int(number), ColumnType::BigInt) => write!(json, "\"{number}\""),
-            (Cell::UnixSeconds(seconds), _) => write!(json, "{}", seconds * 1000),
-            (plain, _) => write!(json, "{plain}"),
-        };
+/// What `values.ts` reads: times are milliseconds, and wide integers may be text.
+pub fn value<'js>(
+    ctx: &Ctx<'js>,
+    column: &Column,
+    cell: &Cell<'_>,
+) -> rquickjs::Result<Value<'js>> {
+    match (cell, column.ty) {
+        (Cell::Null, _) => Ok(Value::new_null(ctx.clone())),
+        (Cell::Text(json), ColumnType::Json) => ctx.json_parse(json.as_bytes()),
+        (Cell::Text(text), _) => text.into_js(ctx),
+        (&Cell::Int(number), ColumnType::BigInt) => {
+            BigInt::from_i64(ctx.clone(), number).into_js(ctx)
+        }
+        (Cell::Int(number), _) => number.into_js(ctx),
+        (Cell::UnixSeconds(seconds), _) => (seconds * 1000).into_js(ctx),
+        (Cell::Float(number), _) => number.into_js(ctx),
+        (Cell::Bool(flag), _) => flag.into_js(ctx),
     }
-    json.push(b']');
-    json
 }
 
 #[cfg(test)]
@@ -147,9 +167,10 @@ mod tests {
                     Ok(())
                 });
             }
-            let tables = [(table.clone(), rows)];
-            let logs =
-                in_order(&tables).into_iter().filter_map(|event| event.row.cells(&table).last());
+            let (tables, rows) = ([table.clone()], [Cow::Owned(rows)]);
+            let logs = in_order(&tables, &rows)
+                .into_iter()
+                .filter_map(|event| event.row.cells(&table).last());
             assert_eq!(logs.collect_vec(), made.map(|(_, log)| Cell::Int(log.into())));
         }
     }

@@ -6,6 +6,10 @@ use alloy_primitives::{B256, keccak256, map::HashMap};
 
 /// What an entry costs beside its text.
 const ENTRY_BYTES: usize = 100;
+/// What is set aside for an answer of unknown size. A page may be four times as large.
+const PAGE_BYTES: usize = 256 << 10;
+const READ_BYTES: usize = 1500;
+const ROW_BYTES: usize = 700;
 
 /// What a call returned, or a page as JSON. `None` is a revert.
 pub type Answers = HashMap<Question, Option<Arc<str>>>;
@@ -26,22 +30,27 @@ pub struct Knowledge {
 #[derive(Default)]
 pub struct Cached {
     /// By id, as JSON with a key for each column.
-    pub rows: HashMap<String, Option<Arc<str>>>,
+    pub rows: HashMap<Arc<str>, Option<Arc<str>>>,
     /// Whether there is no other row.
     pub is_whole: bool,
     /// The ids of the stored rows that each lookup finds.
     pub found: HashMap<Lookup, Vec<String>>,
 }
 
-/// What one run over a batch has brought.
+/// What one run over a slice has brought.
 #[derive(Default)]
 pub struct Pass {
+    /// The first event that it has not run.
+    pub end: usize,
     /// Each with its entity's table.
     pub missing_rows: BTreeSet<(String, Lookup)>,
     pub missing_answers: BTreeSet<Question>,
     /// With the first block that asked.
     pub used: HashMap<Question, u64>,
-    pub changes: Vec<Change>,
+    /// By the entities' tables.
+    pub changes: HashMap<String, Vec<Change>>,
+    /// What its guesses may come to in memory.
+    pub open_bytes: usize,
     pub log: Vec<String>,
 }
 
@@ -67,8 +76,9 @@ pub struct Answer {
 }
 
 pub struct Change {
-    pub table: String,
-    pub id: String,
+    pub id: Arc<str>,
+    /// Whether the store is known to have no such row.
+    pub is_new: bool,
     /// As JSON, or `None` to delete it.
     pub row: Option<Arc<str>>,
 }
@@ -90,6 +100,10 @@ impl Pass {
 }
 
 impl Knowledge {
+    pub fn with_empty(tables: Vec<String>) -> Self {
+        let whole = |table| (table, Cached { is_whole: true, ..Cached::default() });
+        Self { entities: tables.into_iter().map(whole).collect(), ..Self::default() }
+    }
     /// `None` where it is not known.
     pub fn row(&mut self, table: &str, id: &str) -> Option<Option<Arc<str>>> {
         let cached = self.entities.get(table);
@@ -98,6 +112,7 @@ impl Knowledge {
         if row.is_none() {
             let lookup = Lookup { column: "id".into(), value: serde_json::json!(id).to_string() };
             self.pass.missing_rows.insert((table.into(), lookup));
+            self.pass.open_bytes += ROW_BYTES;
         }
         row
     }
@@ -111,14 +126,15 @@ impl Knowledge {
     /// `None` for a revert, and where it is not known.
     pub fn answer(&mut self, question: Question) -> Option<Arc<str>> {
         let Some(answer) = self.answers.get(&question).cloned() else {
-            self.pass.missing_answers.insert(question);
+            let bytes = if matches!(question, Question::Page(_)) { PAGE_BYTES } else { READ_BYTES };
+            self.pass.open_bytes += bytes * usize::from(self.pass.missing_answers.insert(question));
             return None;
         };
         self.pass.used.entry(question).or_insert(self.block);
         answer
     }
 
-    pub fn learn_row(&mut self, table: &str, id: String, row: Option<Arc<str>>) {
+    pub fn learn_row(&mut self, table: &str, id: Arc<str>, row: Option<Arc<str>>) {
         let size = |row: &Option<Arc<str>>| ENTRY_BYTES + row.as_deref().map_or(0, str::len);
         self.bytes += size(&row);
         let old = self.entities.entry(table.into()).or_default().rows.insert(id, row);
@@ -133,9 +149,15 @@ impl Knowledge {
     }
 
     /// Keeps a change unless the stored row is known to be the same.
-    pub fn change(&mut self, table: String, id: String, row: Option<Arc<str>>) {
-        if self.entities.get(&table).and_then(|cached| cached.rows.get(&id)) != Some(&row) {
-            self.pass.changes.push(Change { table, id, row });
+    pub fn change(&mut self, table: String, id: &str, row: Option<&str>) {
+        let cached = self.entities.get(&table);
+        let found = cached.and_then(|cached| cached.rows.get_key_value(id));
+        let is_whole = cached.is_some_and(|cached| cached.is_whole);
+        let stored = found.map(|(_, row)| row.as_deref()).or(is_whole.then_some(None));
+        if stored != Some(row) {
+            let id = found.map_or_else(|| id.into(), |(id, _)| id.clone());
+            let change = Change { id, is_new: stored == Some(None), row: row.map(Into::into) };
+            self.pass.changes.entry(table).or_default().push(change);
         }
     }
 }

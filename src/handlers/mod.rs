@@ -1,6 +1,7 @@
 //! Handlers in TypeScript: the engine that runs them and the cache that they write to. It knows no
 //! database.
 
+mod batch;
 mod compile;
 mod decimal;
 mod declarations;
@@ -13,15 +14,20 @@ mod native;
 mod outside;
 mod program;
 mod runner;
+mod session;
+mod store;
 mod worker;
 
 pub use self::{
+    batch::Batch,
     declarations::declarations,
     fetch::{FetchSettings, Fetcher},
     knowledge::{Answer, Change, Lookup},
     layout::Layout,
     outside::{Bearings, Outside},
     program::{Module, Program},
-    runner::{Batch, HandlerFailure, Outcome, Runner, Store},
+    runner::Runner,
+    session::HandlerFailure,
+    store::{Outcome, Store},
 };
 pub use crate::fallback::Orphaned;

@@ -5,7 +5,7 @@ use std::{cell::RefCell, collections::HashMap, rc::Rc};
 use alloy_dyn_abi::DynSolValue;
 use alloy_primitives::keccak256;
 use itertools::Itertools;
-use rquickjs::{Ctx, Exception, Function, Object};
+use rquickjs::{Ctx, Exception, Function, IntoJs, Object};
 use serde_json::{Value, json};
 
 use super::{
@@ -52,7 +52,7 @@ pub fn functions<'js>(ctx: &Ctx<'js>, knowledge: &Shared) -> rquickjs::Result<Ob
             Ok(lock(knowledge).find(&table, Lookup { column, value }))
         }
         change[knowledge](table: String, id: String, row: Option<String>) {
-            lock(knowledge).change(table, id, row.map(Into::into));
+            lock(knowledge).change(table, &id, row.as_deref());
             Ok(())
         }
         page[knowledge](url: String) {
@@ -119,15 +119,27 @@ impl Signature {
         Ok(const_hex::encode(DynSolValue::Tuple(values.try_collect()?).abi_encode_params()))
     }
 
-    /// A row as JSON, unless the data does not fit.
-    fn decode(&self, data: &str) -> Option<String> {
+    /// `None` if the data does not fit.
+    fn decode(self: Rc<Self>, data: &str) -> Option<Results> {
         let digits = data
             .strip_prefix("0x")
             .filter(|_| const_hex::check(data).is_ok())?
             .to_ascii_lowercase();
         let mut rows = Rows::default();
-        let row =
-            rows.push(&self.1, "", 0, |row| write_outputs(&self.0.outputs, &digits, row)).ok()?;
-        String::from_utf8(events::to_json(&self.1, row)).ok()
+        rows.push(&self.1, "", 0, |row| write_outputs(&self.0.outputs, &digits, row)).ok()?;
+        Some(Results(self, rows))
+    }
+}
+
+/// One row of a signature's table.
+struct Results(Rc<Signature>, Rows);
+
+impl<'js> IntoJs<'js> for Results {
+    fn into_js(self, ctx: &Ctx<'js>) -> rquickjs::Result<rquickjs::Value<'js>> {
+        let Signature(_, table) = &*self.0;
+        let cells = table.columns.iter().zip(self.1.iter().flat_map(|row| row.cells(table)));
+        // Like every row, it starts with a chain and a block.
+        let values = cells.skip(2).map(|(column, cell)| events::value(ctx, column, &cell));
+        values.collect::<Result<Vec<_>, _>>()?.into_js(ctx)
     }
 }

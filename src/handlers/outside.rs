@@ -1,7 +1,7 @@
 //! Where the answers to `read` and `fetch` come from, the first time.
 
 use std::{
-    collections::HashMap,
+    collections::{HashMap, VecDeque},
     sync::{Arc, LazyLock, Mutex, PoisonError},
 };
 
@@ -17,6 +17,7 @@ use crate::{
 };
 
 const PAGES_AT_ONCE: usize = 32;
+const RECENT_BYTES: usize = 32 << 20;
 
 pub struct Outside {
     /// Absent where no source is a node.
@@ -29,6 +30,29 @@ pub struct Bearings {
     pub finalized: Option<BlockRef>,
     /// The hashes of the blocks above it.
     pub unfinalized: HashMap<u64, String>,
+}
+
+/// Pages that the store may have lost with a trial. They could differ if they were fetched again,
+/// and trials compare runs.
+#[derive(Default)]
+pub struct RecentPages {
+    by_url: HashMap<String, Arc<str>>,
+    oldest_first: VecDeque<String>,
+    bytes: usize,
+}
+
+impl RecentPages {
+    fn keep(&mut self, url: &str, page: &Arc<str>) {
+        if self.by_url.insert(url.into(), page.clone()).is_none() {
+            self.oldest_first.push_back(url.into());
+            self.bytes += 2 * url.len() + page.len();
+        }
+        while self.bytes > RECENT_BYTES
+            && let Some(url) = self.oldest_first.pop_front()
+        {
+            self.bytes -= 2 * url.len() + self.by_url.remove(&url).map_or(0, |page| page.len());
+        }
+    }
 }
 
 type Answered = Vec<(Question, Option<Arc<str>>)>;
@@ -56,6 +80,7 @@ impl Outside {
         &self,
         questions: Vec<Question>,
         bearings: &Bearings,
+        recent: &mut RecentPages,
     ) -> Result<Answered> {
         let (calls, urls): (Vec<_>, Vec<_>) =
             questions.into_iter().partition_map(|question| match question {
@@ -70,10 +95,12 @@ impl Outside {
         let groups = groups.flat_map(|calls| calls.chunks(CALLS_IN_A_GROUP));
         let groups = groups.map(|calls| self.call(calls, bearings)).collect_vec();
         let reads = stream::iter(groups).buffer_unordered(GROUPS_AT_ONCE).try_concat();
-        let pages = urls.into_iter().map(|url| self.fetch(url)).collect_vec();
+        let pages = urls.into_iter().map(|url| self.fetch(url, recent)).collect_vec();
         let pages = stream::iter(pages).buffer_unordered(PAGES_AT_ONCE).collect::<Vec<_>>();
         let (reads, pages) = tokio::join!(reads, pages);
-        Ok([reads?, pages].concat())
+        pages.iter().for_each(|(url, page)| recent.keep(url, page));
+        let pages = pages.into_iter().map(|(url, page)| (Question::Page(url), Some(page)));
+        Ok(reads?.into_iter().chain(pages).collect())
     }
 
     async fn call(&self, calls: &[ViewCall], bearings: &Bearings) -> Result<Answered> {
@@ -95,8 +122,11 @@ impl Outside {
             .collect())
     }
 
-    async fn fetch(&self, url: String) -> (Question, Option<Arc<str>>) {
-        let page = serde_json::json!(self.fetcher.get(&url).await).to_string();
-        (Question::Page(url), Some(page.into()))
+    async fn fetch(&self, url: String, recent: &RecentPages) -> (String, Arc<str>) {
+        let page = match recent.by_url.get(&url) {
+            Some(page) => page.clone(),
+            None => serde_json::json!(self.fetcher.get(&url).await).to_string().into(),
+        };
+        (url, page)
     }
 }

@@ -21,10 +21,16 @@ use crate::chain::{
 };
 
 pub fn read<'a>(chain: &Place<'a>, tables: &mut Tables<'a>) -> Result<()> {
+    let has = |key: &str| !chain.key(key).items().is_empty();
     for place in chain.key("events").items() {
         place.forbid(&["function", "internal"], "only `calls` take this")?;
         let spec = DecodedSpec::read(&place)?;
-        let shared = Shared::read(&place)?;
+        let mut shared = Shared::read(&place)?;
+        if has("handlers") && ["calls", "transactions", "traces", "stateDiffs"].into_iter().any(has)
+        {
+            // It puts the events among those, in the order that handlers meet them.
+            shared.included.transaction |= EVM.kinds[TRANSACTIONS].named("transactionIndex");
+        }
         let Chosen { entries, events } = Chosen::read(&spec, EntryKind::Event, &place, tables)?;
         for (name, event) in entries {
             add_event(&name, event, &events, &shared, &place, tables)?;

@@ -130,6 +130,11 @@ impl Driver<'_> {
             };
             match next {
                 Next::Blocks(batch) => {
+                    if let Some(next) =
+                        tip.as_mut().filter(|_| lane == Lane::Tip).and_then(Feed::foresee)
+                    {
+                        writer.foresee(&next.parts());
+                    }
                     monitor.stored(writer.apply(lane, &batch.parts()).await?, batch.row_count());
                 }
                 Next::Rollback(kept) => self.unwind(writer, lane, kept).await?,

@@ -30,6 +30,8 @@ const LARGEST_PLAIN_BATCH: usize = 16 << 20;
 pub struct Feed {
     changes: queue::Receiver<Change>,
     put_back: Option<Held<Change>>,
+    foresees: bool,
+    foreseen: Option<Batch>,
     batch_bytes: usize,
     /// Says why there are no more changes.
     task: AbortOnDropHandle<Result<Next>>,
@@ -61,7 +63,8 @@ fn rows_of(held: &Held<Change>) -> Option<&BlockRows> {
 }
 
 impl Pipeline {
-    /// Twice a batch is held ready. Metrics and status tell of the tip's feed.
+    /// A batch is held ready beside those that the writer has. Metrics and status tell of the tip's
+    /// feed.
     pub(super) fn feed(&self, lane: Lane, mut demand: Demand, identity: Identity) -> Feed {
         let job = Job {
             query: demand.plan.query().into(),
@@ -78,7 +81,8 @@ impl Pipeline {
         let caller = supervisor.caller(move |why| monitor.set_unreadable(why));
         let inquirer = Arc::new(Inquirer::new(plan.clone(), caller));
         let (awaited, staged) = readers(&inquirer, &mut demand);
-        let (sender, changes) = queue::channel(2 * batch_bytes);
+        let foresees = demand.foresees;
+        let (sender, changes) = queue::channel((2 + usize::from(foresees)) * batch_bytes);
         let mut outlet = Outlet::Sink { changes: sender, packs: batch_bytes > LARGEST_PLAIN_BATCH };
         let mut stages = vec![];
         for reader in staged.into_iter().rev() {
@@ -106,7 +110,14 @@ impl Pipeline {
                 Err(Orphaned) => Ok(Next::Orphaned),
             }
         });
-        Feed { changes, put_back: None, batch_bytes, task: AbortOnDropHandle::new(task) }
+        Feed {
+            changes,
+            put_back: None,
+            foresees,
+            foreseen: None,
+            batch_bytes,
+            task: AbortOnDropHandle::new(task),
+        }
     }
 }
 
@@ -125,6 +136,9 @@ impl Feed {
     /// Waits for one change, and adds those behind it that can join it. Safe to cancel, and not to
     /// be called after the end.
     pub async fn next(&mut self) -> Result<Next> {
+        if let Some(batch) = self.foreseen.take() {
+            return Ok(Next::Blocks(batch));
+        }
         let first = match self.put_back.take() {
             Some(first) => first,
             None => match self.changes.recv().await {
@@ -132,9 +146,23 @@ impl Feed {
                 None => return (&mut self.task).await?,
             },
         };
-        if let Change::Rollback(kept) = first.value {
-            return Ok(Next::Rollback(kept));
+        Ok(match first.value {
+            Change::Rollback(kept) => Next::Rollback(kept),
+            Change::Blocks(_) => Next::Blocks(self.gather(first)),
+        })
+    }
+
+    /// What [`Self::next`] will give, if that is blocks that are here already.
+    pub fn foresee(&mut self) -> Option<&Batch> {
+        if self.foresees && self.foreseen.is_none() {
+            self.put_back = self.put_back.take().or_else(|| self.changes.try_recv().ok());
+            let first = self.put_back.take_if(|first| rows_of(first).is_some())?;
+            self.foreseen = Some(self.gather(first));
         }
+        self.foreseen.as_ref()
+    }
+
+    fn gather(&mut self, first: Held<Change>) -> Batch {
         let (mut bytes, mut batch) = (first.bytes(), Batch(vec![first]));
         // Unfinalized blocks may have to be undone, which must not drag history along.
         let has_history = batch.parts().iter().any(|part| part.is_final);
@@ -148,6 +176,6 @@ impl Feed {
             }
             batch.0.push(next);
         }
-        Ok(Next::Blocks(batch))
+        batch
     }
 }

@@ -72,6 +72,9 @@ pub trait Writer {
     /// Stores the rows together with the position that they reach.
     async fn apply(&mut self, lane: Lane, batch: &[&BlockRows]) -> Result<Position, SinkError>;
 
+    /// Shows the tip's batch that follows the one about to be applied, where its demand asks.
+    fn foresee(&mut self, _batch: &[&BlockRows]) {}
+
     /// Undoes the blocks above `kept`, or all that are not final.
     async fn unwind(&mut self, kept: Option<u64>) -> Result<Position, SinkError>;
 
@@ -154,6 +157,8 @@ pub struct Demand {
     pub stored: Option<BoxStream<'static, Result<StoredRows>>>,
     /// The most that one write takes.
     pub batch_bytes: usize,
+    /// Whether the writer works on a batch while it stores the one before.
+    pub foresees: bool,
 }
 
 impl Demand {
@@ -168,6 +173,7 @@ impl Demand {
             store_from: 0,
             stored: None,
             batch_bytes,
+            foresees: false,
         }
     }
 }

@@ -22,9 +22,7 @@ function describe(signature: string) {
 
 function decode(signature: string, data: string | undefined): unknown[] | null {
   const { outputs } = describe(signature);
-  const row = data && squidNative.decode(signature, data);
-  // Like every row, it starts with a chain and a block.
-  const cells: unknown[] | undefined = row ? JSON.parse(row).slice(2) : undefined;
+  const cells = data && squidNative.decode(signature, data);
   return cells ? outputs.map((output, at) => output.read(cells[at])) : null;
 }
 

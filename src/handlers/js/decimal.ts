@@ -3,16 +3,21 @@
 type Numeric = BigDecimal | bigint | number | string;
 
 const ROUNDED = Symbol();
+const calculate = squidNative.decimal;
 
 export class BigDecimal {
   readonly #text: string;
 
   constructor(value: Numeric, mark?: symbol) {
-    this.#text = mark === ROUNDED ? String(value) : squidNative.decimal("plus", String(value), "0");
+    this.#text = mark === ROUNDED ? (value as string) : calculate("plus", String(value), "0");
+  }
+
+  #textOf(other: Numeric): string {
+    return other instanceof BigDecimal ? other.#text : String(other);
   }
 
   #apply(operation: string, other: Numeric): BigDecimal {
-    return new BigDecimal(squidNative.decimal(operation, this.#text, String(other)), ROUNDED);
+    return new BigDecimal(calculate(operation, this.#text, this.#textOf(other)), ROUNDED);
   }
 
   plus(other: Numeric): BigDecimal {
@@ -48,7 +53,7 @@ export class BigDecimal {
   }
 
   compare(other: Numeric): number {
-    return this.#apply("compare", other).toNumber();
+    return Number(calculate("compare", this.#text, this.#textOf(other)));
   }
 
   eq(other: Numeric): boolean {

@@ -3,10 +3,8 @@
 import type { Entity } from "./layout";
 import { codecOf, Misfit, type Row, recordCodec, storable, takeField } from "./values";
 
-/** Past this many rows, all are dropped after a batch. */
-const MOST_ROWS = 100_000;
-/** A handler could change values of these kinds in place. */
-const MUTABLE = ["time", "json", "jsonList", "list", "object", "union"];
+/** About what a field takes in memory. A slot takes as much as four. */
+const FIELD_BYTES = 50;
 
 /** A row by its id, or the knowledge that there is none. `row` is undefined until it is looked at. */
 interface Slot {
@@ -31,7 +29,7 @@ export function openEntity(
     { keyOf(value: unknown): string; ids: Map<string, Set<string>> }
   >();
   const isBare = fields.length === 1;
-  const isFlat = fields.every((field) => !MUTABLE.includes(field.type.kind));
+  const rowBytes = (fields.length + 4) * FIELD_BYTES;
 
   function named(error: unknown): unknown {
     return error instanceof Misfit ? new Error(`${name}${error.path} ${error.message}`) : error;
@@ -55,8 +53,7 @@ export function openEntity(
       const text = squidNative.row(table, slot.id) ?? "null";
       slot.row = text === "null" ? null : (codec.read(JSON.parse(text)) as Row);
     }
-    if (slot.row === null) return undefined;
-    return isFlat ? { ...slot.row } : (codec.take(slot.row) as Row);
+    return slot.row === null ? undefined : codec.copy(slot.row);
   }
 
   function change(slot: Slot, row: Row | null) {
@@ -72,15 +69,18 @@ export function openEntity(
   }
 
   function set(given: Row) {
+    const id = given?.id;
+    // The codec refuses any other id.
+    const slot = typeof id === "string" ? slotOf(id) : undefined!;
     let row: Row;
     try {
-      row = codec.take(given) as Row;
+      row = codec.take(given, slot?.row) as Row;
     } catch (error) {
       throw named(error);
     }
-    const slot = slotOf(row.id);
     // A row that is only an id cannot change.
     if (isBare && slot.row) return;
+    row.id = slot.id;
     change(slot, row);
     if (indexes.size > 0) for (const field of indexes.keys()) index(field, row);
   }
@@ -118,7 +118,7 @@ export function openEntity(
       .filter((row) => keyOf(row[field]) === key);
   }
 
-  function flush() {
+  function flush(isFull: boolean) {
     for (const slot of changed) {
       squidNative.change(
         table,
@@ -129,8 +129,13 @@ export function openEntity(
     }
     [changed, last] = [[], undefined];
     indexes.clear();
-    if (slots.size > MOST_ROWS) slots.clear();
+    if (isFull) slots.clear();
   }
 
-  return { rows: Object.freeze({ get, set, delete: remove, findBy }), flush };
+  return {
+    rows: Object.freeze({ get, set, delete: remove, findBy }),
+    changedBytes: () => changed.length * rowBytes,
+    heldBytes: () => slots.size * rowBytes,
+    flush,
+  };
 }

@@ -9,7 +9,7 @@ declare const squidNative: {
   log(line: string): void;
   describe(signature: string): string;
   encode(signature: string, values: string): string;
-  decode(signature: string, data: string): string | undefined;
+  decode(signature: string, data: string): unknown[] | undefined;
   decimal(operation: string, left: string, right: string): string;
   keccak(hex: string): `0x${string}`;
   fromUtf8(hex: string): string;

@@ -7,6 +7,9 @@ import { type Codec, type Row, recordCodec, storable } from "./values";
 
 type Handler = (context: object) => unknown;
 
+/** Past this, all rows are dropped after a pass. */
+const MOST_BYTES = 96 << 20;
+
 const entities = Object.entries(squidLayout.entities).map(([name, entity]) => ({
   name,
   ...openEntity(name, entity, (id) => deleteOwned(name, id)),
@@ -62,6 +65,11 @@ export function dispatch(at: number, cells: unknown[], first = 0): unknown {
   return undefined;
 }
 
+export function changedBytes(): number {
+  return entities.reduce((sum, entity) => sum + entity.changedBytes(), 0);
+}
+
 export function flush() {
-  for (const entity of entities) entity.flush();
+  const isFull = entities.reduce((sum, entity) => sum + entity.heldBytes(), 0) > MOST_BYTES;
+  for (const entity of entities) entity.flush(isFull);
 }

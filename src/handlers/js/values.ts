@@ -12,6 +12,18 @@ export interface Codec {
   write(value: any): unknown;
 }
 
+export interface RecordCodec extends Codec {
+  /** Fields that equal those of `old`, which was taken before, need no check. */
+  take(value: any, old?: Row | null): unknown;
+  /** Of a row that was taken. */
+  copy(row: Row): Row;
+}
+
+/** Without the guard of `globals.ts`, which is slow. */
+const PlainDate = Date;
+/** A handler could change values of these kinds in place. */
+const MUTABLE = ["time", "json", "jsonList", "list", "struct", "object", "union"];
+
 export class Misfit extends Error {
   path = "";
 }
@@ -48,9 +60,9 @@ function hex(value: unknown): string {
 }
 
 function time(value: unknown): Date {
-  const year = value instanceof Date ? value.getUTCFullYear() : 0;
+  const year = value instanceof PlainDate ? value.getUTCFullYear() : 0;
   return year >= 1 && year <= 9999
-    ? new Date(value as Date)
+    ? new PlainDate(value as Date)
     : refuse("a Date in the years 1 to 9999", value);
 }
 
@@ -89,7 +101,7 @@ const SCALARS: Record<Scalar, Codec> = {
     write: String,
   },
   jsonList: { take: jsonItems, read: plainJson, write: arrayLiteral },
-  time: { take: time, read: (json) => new Date(json), write: (it) => it.toISOString() },
+  time: { take: time, read: (json) => new PlainDate(json), write: (it) => it.toISOString() },
   json: {
     take: (it) => plainJson(JSON.parse(toJson(it ?? refuse("JSON", it)))),
     read: plainJson,
@@ -171,36 +183,63 @@ function accessor(key: string): string {
 }
 
 /** Its functions are generated, because QuickJS runs an object literal several times as fast as a loop. */
-export function recordCodec(members: Member[]): Codec {
+export function recordCodec(members: Member[]): RecordCodec {
   const codecs = members.map(codecOf);
-  const literal = (way: keyof Codec, from: "name" | "key", to: "name" | "key") => {
-    const parts = members.map((member, at) => {
-      const value = `it${accessor(member[from])}`;
-      return `${toJson(member[to])}: ${codecs[at][way] === same ? value : `f${at}(${value})`}`;
-    });
-    const parameters = members.map((_, at) => `f${at}`);
-    return new Function(...parameters, `return (it) => ({${parts}})`)(
+  const generate = (way: keyof Codec, source: string) =>
+    new Function("keys", "check", ...members.map((_, at) => `f${at}`), `return ${source}`)(
+      Object.keys,
+      checkShape,
       ...codecs.map((codec) => codec[way]),
     );
+  const literal = (to: "name" | "key", value: (member: Member, at: number) => string) =>
+    `({${members.map((member, at) => `${toJson(member[to])}: ${value(member, at)}`)}})`;
+  const converter = (
+    way: keyof Codec,
+    from: "name" | "key",
+    to: "name" | "key",
+    skips: (at: number) => boolean,
+  ) => {
+    const value = (member: Member, at: number) =>
+      `${skips(at) ? "" : `f${at}`}(it${accessor(member[from])})`;
+    return generate(way, `(it) => ${literal(to, value)}`);
   };
-  const names: Record<string, true> = Object.create(null);
-  for (const { name } of members) names[name] = true;
-  const takeAll = literal("take", "name", "name");
-  const take = (row: Row) => {
+  const isFixed = (at: number) => !MUTABLE.includes(members[at].type.kind);
+  const names = members.map(({ name }) => name);
+
+  function checkShape(row: Row) {
     if (typeof row !== "object" || row === null || Array.isArray(row)) refuse("an object", row);
-    for (const name in row) {
-      if (names[name] !== true)
-        throw new Misfit(`has no field \`${name}\`: it has ${Object.keys(names).join(", ")}`);
-    }
-    try {
-      return takeAll(row);
-    } catch (error) {
-      // Once more, slowly, to name the field.
-      members.forEach(({ name }, at) => takeField(name, codecs[at], row[name]));
-      throw error;
-    }
+    const unknown = Object.keys(row).find((name) => !names.includes(name));
+    if (unknown !== undefined)
+      throw new Misfit(`has no field \`${unknown}\`: it has ${names.join(", ")}`);
+  }
+
+  const checked = ({ name }: Member, at: number) =>
+    `${isFixed(at) ? `old && v${at} === old${accessor(name)} ? old${accessor(name)} : ` : ""}f${at}(v${at})`;
+  // A row with as many keys as it has known fields has no other.
+  const takeAll = generate(
+    "take",
+    `(it, old) => {
+      ${names.map((name, at) => `const v${at} = it${accessor(name)};`).join("")}
+      const count = ${names.map((_, at) => `(v${at} !== undefined)`).join("+") || 0};
+      if (!count || keys(it).length != count) check(it);
+      return ${literal("name", checked)};
+    }`,
+  );
+  return {
+    take(row, old) {
+      try {
+        return takeAll(row, old);
+      } catch (error) {
+        // Once more, slowly, to name the field.
+        checkShape(row);
+        members.forEach(({ name }, at) => takeField(name, codecs[at], row[name]));
+        throw error;
+      }
+    },
+    copy: converter("take", "name", "name", isFixed),
+    read: converter("read", "key", "name", (at) => codecs[at].read === same),
+    write: converter("write", "name", "key", (at) => codecs[at].write === same),
   };
-  return { take, read: literal("read", "key", "name"), write: literal("write", "name", "key") };
 }
 
 export function takeField(name: string, codec: Codec, value: unknown): unknown {

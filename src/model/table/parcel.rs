@@ -1,6 +1,6 @@
 //! Rows that wait for a store.
 
-use std::borrow::Cow;
+use std::{borrow::Cow, sync::Arc};
 
 use super::Rows;
 
@@ -10,16 +10,17 @@ const SMALLEST_PACKED: usize = 16 << 10;
 /// bounded too.
 const BEST_RATIO: usize = 4;
 
-#[derive(Debug)]
+/// A clone shares the rows.
+#[derive(Clone, Debug)]
 pub enum Parcel {
-    Plain(Rows),
-    Packed { compressed: Box<[u8]>, count: usize, size: usize, is_wide: bool },
+    Plain(Arc<Rows>),
+    Packed { compressed: Arc<[u8]>, count: usize, size: usize, is_wide: bool },
 }
 
 impl Parcel {
     pub fn plain(mut rows: Rows) -> Self {
         rows.bytes.shrink_to_fit();
-        Self::Plain(rows)
+        Self::Plain(rows.into())
     }
 
     /// Lets a batch of the same weight hold several times the rows.
@@ -49,7 +50,8 @@ impl Parcel {
 
     pub fn len(&self) -> usize {
         match self {
-            Self::Plain(Rows { count, .. }) | Self::Packed { count, .. } => *count,
+            Self::Plain(rows) => rows.count,
+            Self::Packed { count, .. } => *count,
         }
     }
 
@@ -57,7 +59,18 @@ impl Parcel {
     /// holds the rows.
     pub fn is_wide(&self) -> bool {
         match self {
-            Self::Plain(Rows { is_wide, .. }) | Self::Packed { is_wide, .. } => *is_wide,
+            Self::Plain(rows) => rows.is_wide,
+            Self::Packed { is_wide, .. } => *is_wide,
+        }
+    }
+
+    pub fn is_clone_of(&self, other: &Self) -> bool {
+        match (self, other) {
+            (Self::Plain(own), Self::Plain(other)) => Arc::ptr_eq(own, other),
+            (Self::Packed { compressed: own, .. }, Self::Packed { compressed: other, .. }) => {
+                Arc::ptr_eq(own, other)
+            }
+            _ => false,
         }
     }
 

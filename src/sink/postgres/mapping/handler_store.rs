@@ -1,4 +1,4 @@
-//! What handlers read of the database.
+//! The database as handlers see it.
 
 use alloy_primitives::B256;
 use anyhow::{Context, Result};
@@ -6,9 +6,9 @@ use async_trait::async_trait;
 use itertools::Itertools;
 use sqlx::{PgConnection, Row};
 
-use super::{answers, mapper::Mapper};
+use super::{answers, flush, mapper::Mapper};
 use crate::{
-    handlers::{Answer, Bearings, Lookup, Store},
+    handlers::{Answer, Bearings, Lookup, Outcome, Store},
     model::{BlockRef, entities::EntityColumn},
     sink::postgres::connection::sql::{ident, literal, qualified, query, run},
 };
@@ -65,6 +65,10 @@ impl Store for HandlerStore<'_> {
 
     async fn answers(&mut self, questions: &[B256]) -> Result<Vec<Answer>> {
         answers::load(self.connection, self.mapper.schemas, questions).await
+    }
+
+    async fn save(&mut self, outcome: Outcome) -> Result<()> {
+        flush::run(self.connection, self.mapper, outcome).await
     }
 
     async fn keep_alive(&mut self) -> Result<()> {

@@ -3,6 +3,7 @@
 pub mod answers;
 pub mod blame;
 pub mod diagnosis;
+mod flush;
 mod handler_store;
 pub mod handling;
 pub mod independence;

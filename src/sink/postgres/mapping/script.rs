@@ -67,13 +67,13 @@ impl<'a> Script<'a> {
         let (mut last, mut rows) = (std::mem::take(self), vec![]);
         for (before, handling) in std::mem::take(&mut last.earlier) {
             rows.extend(before.send(connection).await?);
-            handling.run(connection).await?.send(connection).await?;
+            handling.run(connection).await?;
         }
         rows.extend(last.send(connection).await?);
         Ok(rows)
     }
 
-    async fn send(self, connection: &mut PgConnection) -> Result<Vec<PgRow>> {
+    pub(super) async fn send(self, connection: &mut PgConnection) -> Result<Vec<PgRow>> {
         let Self { text, entries, .. } = self;
         if entries.is_empty() {
             return Ok(vec![]);

@@ -19,7 +19,7 @@ use crate::{
 const TRAILER: &[u8] = b"\xff\xff";
 const HEADER: &[u8] = b"PGCOPY\n\xff\r\n\0\0\0\0\0\0\0\0\0";
 /// The server starts on a message only when it has all of it.
-const MESSAGE_BYTES: usize = 64 << 10;
+pub const MESSAGE_BYTES: usize = 64 << 10;
 
 /// Sends the batch' rows of one table, the plan's `at`th, to `target`.
 pub async fn copy(

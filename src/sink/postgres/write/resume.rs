@@ -18,6 +18,8 @@ const BATCH_BYTES: usize = 6 << 20;
 /// For where each batch has a high price: a mapping pays for each row that it changes, and each
 /// table for a `COPY`.
 const LARGE_BATCH_BYTES: usize = 24 << 20;
+/// Three of these are in memory, beside the cache.
+const HANDLED_BATCH_BYTES: usize = 17 << 20;
 const FEW_TABLES: usize = 12;
 /// For mappings that loop, and for gaps, because the tip waits while one is written.
 const SMALL_BATCH_BYTES: usize = 1 << 20;
@@ -81,6 +83,7 @@ async fn tip_demand(
     }
     let batch_bytes = match &**definition {
         definition if definition.may_repeat_updates() => SMALL_BATCH_BYTES,
+        definition if definition.handlers.is_some() => HANDLED_BATCH_BYTES,
         definition if !definition.has_code() && definition.tables.len() <= FEW_TABLES => {
             BATCH_BYTES
         }
@@ -92,7 +95,7 @@ async fn tip_demand(
         unfinalized: state.unfinalized(connection).await?,
         announcements: announced::load(connection, &state.schemas, plan, height, height).await?,
         store_from: after_mark.unwrap_or(0),
-
+        foresees: definition.handlers.is_some(),
         ..Demand::new(plan.clone(), batch_bytes)
     }))
 }

@@ -10,7 +10,7 @@ use tokio::time::{Instant, sleep};
 
 use super::{blocks::Blocks, gaps, rewind, widening};
 use crate::{
-    handlers::HandlerFailure,
+    handlers::{Batch, HandlerFailure},
     model::BlockRows,
     sink::{
         SinkError,
@@ -50,6 +50,8 @@ const NO_CHANGE: &str = "revision = revision";
 pub struct Committer {
     pub connection: PgConnection,
     pub state: State,
+    /// What the handlers may go on with, once they are through the next batch.
+    pub foreseen: Option<Batch>,
     isolation: Isolation,
     turns: u32,
     retries: IntCounter,
@@ -79,6 +81,7 @@ impl Committer {
         Self {
             connection,
             state,
+            foreseen: None,
             isolation,
             turns: 0,
             retries,
@@ -281,6 +284,9 @@ impl Committer {
     /// One round trip, unless it has many rows, is checked, or reorders the journal.
     async fn store(&mut self, blocks: Blocks<'_>) -> Result<()> {
         let mapped = blocks.mapped(&self.state);
+        let handled = mapped.and_then(|_| Mapper::of(&self.state).handled(blocks.0));
+        let foreseen = self.foreseen.take();
+        Mapper::of(&self.state).start_handlers(handled.clone()).await?;
         let final_rows = mapped.filter(|_| blocks.are_final()).map_or(0, |(_, rows)| rows);
         let mut reorders = false;
         if mapped.is_some()
@@ -326,7 +332,10 @@ impl Committer {
         } else if let Some((span, rows)) = mapped {
             let mark = blocks.mark().map(|mark| mark.number).or(state.finalized_height);
             script.push(journal::step(&state.schemas, span, rows, Some(span.last) <= mark));
-            Mapper::of(state).push(&mut script, Input::InMemory(blocks.0));
+            Mapper::of(state).push(
+                &mut script,
+                Input::InMemory { batch: handled.as_ref(), next: foreseen.as_ref() },
+            );
         }
         COMMIT.split(';').for_each(|statement| script.push(statement));
         script.run(connection).await.map(drop)

@@ -19,6 +19,7 @@ use crate::{
                 sql::{classify, query},
                 watchdog::Watchdog,
             },
+            mapping::mapper::Mapper,
             state::signed,
         },
     },
@@ -76,6 +77,10 @@ impl Writer for ChainWriter {
             Lane::Gap => self.guarded(async |committer| committer.fill_gap(batch).await).await?,
         }
         Ok(self.committer.state.position())
+    }
+
+    fn foresee(&mut self, batch: &[&BlockRows]) {
+        self.committer.foreseen = Mapper::of(&self.committer.state).handled(batch);
     }
 
     async fn unwind(&mut self, kept: Option<u64>) -> Result<Position, SinkError> {

@@ -1,0 +1,224 @@
+//! Stores what handlers have changed: many rows by `COPY`, and a few inside a statement.
+
+use std::{borrow::Cow, collections::BTreeSet};
+
+use anyhow::Result;
+use indexmap::IndexMap;
+use itertools::Itertools;
+use serde_json::value::RawValue;
+use sqlx::PgConnection;
+
+use super::{
+    answers,
+    mapper::Mapper,
+    script::{Origin, Script},
+};
+use crate::{
+    handlers::{Change, Outcome},
+    model::{
+        entities::{EntityColumn, EntityTable},
+        table::IndexKind,
+    },
+    sink::postgres::{
+        connection::sql::{ident, idents, literal, qualified, text_array},
+        write::load::MESSAGE_BYTES,
+    },
+};
+
+/// Up to this many rows, the round trips of a `COPY` cost more than parsing does.
+const INLINE_ROWS: usize = 500;
+const SCRATCH: &str = "pg_temp.squid_changed";
+
+struct Flush<'a> {
+    connection: &'a mut PgConnection,
+    mapper: Mapper<'a>,
+    script: Script<'a>,
+}
+
+pub async fn run(
+    connection: &mut PgConnection,
+    mapper: Mapper<'_>,
+    outcome: Outcome,
+) -> Result<()> {
+    let mut flush = Flush { connection, mapper, script: Script::default() };
+    let entities = mapper.definition.entities.as_deref().unwrap_or_default();
+    let changed = entities.iter().filter_map(|it| Some((it, outcome.changes.get(&it.name)?)));
+    // A row may have been given to another owner, which must be stored before the old one goes.
+    for (entity, changes) in changed.sorted_by_cached_key(|(entity, _)| reach(entities, entity)) {
+        flush.store(entity, changes, reach(entities, entity) > 0).await?;
+    }
+    if let Some(insertion) = answers::insertion(mapper.schemas, &outcome.answers) {
+        flush.script.push(insertion);
+    }
+    flush.script.push(format!(
+        "insert into {} values (true, {}) on conflict (id) do update set cache_version = \
+         excluded.cache_version",
+        qualified(mapper.entity_schema, "squid_undo_turn"),
+        outcome.version
+    ));
+    flush.script.send(flush.connection).await.map(drop)
+}
+
+impl Flush<'_> {
+    async fn store(
+        &mut self,
+        entity: &EntityTable,
+        changes: &[Change],
+        is_owner: bool,
+    ) -> Result<()> {
+        let table = qualified(self.mapper.entity_schema, &entity.name);
+        let has_unique = entity.indexes.iter().any(|index| index.kind == IndexKind::Unique);
+        // Rows may have traded a unique value, which an update of one after another refuses.
+        let replaces = has_unique && !is_owner;
+        let gone = changes.iter().filter(|it| it.row.is_none() || (replaces && !it.is_new));
+        let gone = gone.map(|change| &*change.id).collect_vec();
+        let deletion = (!gone.is_empty())
+            .then(|| format!("delete from {table} where id = any ({})", text_array(gone)));
+        let owns_its_like = entity.columns.iter().any(|column| is_owned_by(column, entity));
+        let (first, last) = if owns_its_like { (None, deletion) } else { (deletion, None) };
+        // In the order of their ids, rows meet the index's pages one after another.
+        let (new, old): (Vec<_>, Vec<_>) = changes
+            .iter()
+            .filter(|change| change.row.is_some())
+            .sorted_unstable_by_key(|change| &change.id)
+            .partition(|change| change.is_new || replaces);
+        first.inspect(|deletion| self.push(deletion));
+        self.write(entity, &old, &on_conflict(entity)).await?;
+        self.write(entity, &new, "").await?;
+        last.inspect(|deletion| self.push(deletion));
+        Ok(())
+    }
+
+    fn push(&mut self, statement: &str) {
+        self.script.push_as(Origin::Check(self.mapper), statement);
+    }
+
+    async fn write(
+        &mut self,
+        entity: &EntityTable,
+        changes: &[&Change],
+        on_conflict: &str,
+    ) -> Result<()> {
+        let table = qualified(self.mapper.entity_schema, &entity.name);
+        let columns = idents(entity.columns.iter().map(|column| &column.name));
+        let rows = changes.iter().filter_map(|change| change.row.as_deref());
+        match changes.len() {
+            0 => {}
+            1..=INLINE_ROWS => {
+                let value =
+                    |cell: &Option<Cow<'_, str>>| cell.as_deref().map_or("null".into(), literal);
+                let tuple = |row| {
+                    cells(entity, row)
+                        .map(|cells| format!("({})", cells.iter().map(value).format(",")))
+                };
+                let tuples = rows.map(tuple).process_results(|mut tuples| tuples.join(","))?;
+                self.push(&format!(
+                    "insert into {table} ({columns}) values {tuples} {on_conflict}"
+                ));
+            }
+            _ if on_conflict.is_empty() => {
+                self.copy(&format!("{table} ({columns})"), entity, changes).await?
+            }
+            _ => {
+                self.push(&format!(
+                    "create table {SCRATCH} as select {columns} from {table} with no data"
+                ));
+                self.copy(SCRATCH, entity, changes).await?;
+                self.push(&format!(
+                    "insert into {table} ({columns}) table {SCRATCH} {on_conflict}"
+                ));
+                self.push(&format!("drop table {SCRATCH}"));
+            }
+        }
+        Ok(())
+    }
+
+    async fn copy(
+        &mut self,
+        target: &str,
+        entity: &EntityTable,
+        changes: &[&Change],
+    ) -> Result<()> {
+        std::mem::take(&mut self.script).send(self.connection).await?;
+        let mut stream = self.connection.copy_in_raw(&format!("copy {target} from stdin")).await?;
+        let mut message = vec![];
+        for row in changes.iter().filter_map(|change| change.row.as_deref()) {
+            write_line(&cells(entity, row)?, &mut message);
+            if message.len() >= MESSAGE_BYTES {
+                stream.send(message.as_slice()).await?;
+                message.clear();
+            }
+        }
+        stream.send(message).await?;
+        stream.finish().await.map(drop).map_err(|error| self.mapper.blame_for_check(error))
+    }
+}
+
+fn on_conflict(entity: &EntityTable) -> String {
+    let others = entity.columns.iter().filter(|column| column.name != "id");
+    match others.map(|column| format!("{0} = excluded.{0}", ident(&column.name))).join(", ") {
+        settings if settings.is_empty() => "on conflict (id) do nothing".into(),
+        settings => format!("on conflict (id) do update set {settings}"),
+    }
+}
+
+/// A row's JSON as the text that Postgres reads for each column.
+fn cells<'a>(entity: &EntityTable, row: &'a str) -> Result<Vec<Option<Cow<'a, str>>>> {
+    let values: IndexMap<&str, &RawValue, alloy_primitives::map::DefaultHashBuilder> =
+        serde_json::from_str(row)?;
+    let cell = |column: &EntityColumn| match values.get(column.name.as_str()) {
+        Some(value) => text_of(value.get(), column.sql_type == "jsonb"),
+        None => Ok(None),
+    };
+    entity.columns.iter().map(cell).collect()
+}
+
+fn text_of(json: &str, stays_json: bool) -> Result<Option<Cow<'_, str>>> {
+    Ok(Some(match json.as_bytes() {
+        b"null" => return Ok(None),
+        _ if stays_json => json.into(),
+        [b'"', ..] if !json.contains('\\') => json[1..json.len() - 1].into(),
+        [b'"', ..] => serde_json::from_str::<String>(json)?.into(),
+        [b'[', ..] => {
+            let quoted =
+                |item: &str| format!("\"{}\"", item.replace('\\', r"\\").replace('"', "\\\""));
+            let items: Vec<&RawValue> = serde_json::from_str(json)?;
+            let items = items.into_iter().map(|item| text_of(item.get(), false));
+            let items = items.map_ok(|item| item.map_or("NULL".into(), |item| quoted(&item)));
+            format!("{{{}}}", items.process_results(|mut items| items.join(","))?).into()
+        }
+        _ => json.into(),
+    }))
+}
+
+/// In the text format of `COPY`.
+fn write_line(cells: &[Option<Cow<'_, str>>], out: &mut Vec<u8>) {
+    for (at, cell) in cells.iter().enumerate() {
+        match cell {
+            None => out.extend_from_slice(br"\N"),
+            Some(text) => text.bytes().for_each(|byte| match byte {
+                b'\\' => out.extend_from_slice(br"\\"),
+                b'\t' => out.extend_from_slice(br"\t"),
+                b'\n' => out.extend_from_slice(br"\n"),
+                b'\r' => out.extend_from_slice(br"\r"),
+                plain => out.push(plain),
+            }),
+        }
+        out.push(if at + 1 < cells.len() { b'\t' } else { b'\n' });
+    }
+}
+
+fn is_owned_by(column: &EntityColumn, owner: &EntityTable) -> bool {
+    column.cascade && column.references.as_ref() == Some(&owner.name)
+}
+
+/// How many entities a deletion in this one cascades to.
+fn reach(entities: &[EntityTable], start: &EntityTable) -> usize {
+    let (mut reached, mut waiting) = (BTreeSet::new(), vec![start]);
+    while let Some(owner) = waiting.pop() {
+        let owned =
+            entities.iter().filter(|it| it.columns.iter().any(|column| is_owned_by(column, owner)));
+        waiting.extend(owned.filter(|it| reached.insert(&it.name)));
+    }
+    reached.len()
+}
