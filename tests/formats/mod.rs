@@ -39,14 +39,23 @@ fn contents(project: &Project) -> [Vec<String>; TABLES.len()] {
 }
 
 #[test]
-fn a_database_of_format_1_fills_its_gap_and_undoes_its_unfinalized_blocks() {
+fn a_database_of_format_1_goes_on() {
+    let journal = "select string_agg(distinct change::text, '') = 'CIU' from squid_undo";
+    fills_its_gap_and_undoes_its_unfinalized_blocks(include_str!("1/database.sql"), journal);
+}
+
+#[test]
+fn a_database_of_format_2_goes_on() {
+    let journal = "select count(image) between 1 and count(*) - 1 from squid_undo";
+    fills_its_gap_and_undoes_its_unfinalized_blocks(include_str!("2/database.sql"), journal);
+}
+
+/// `journal` asks whether the dump's journal has each kind of entry.
+fn fills_its_gap_and_undoes_its_unfinalized_blocks(dump: &str, journal: &str) {
     let (upgraded, chains) = project();
-    upgraded.rows(include_str!("1/database.sql"));
+    upgraded.rows(dump);
     upgraded.rows("reset all");
-    assert_eq!(
-        upgraded.rows("select string_agg(distinct change::text, '') from squid_undo"),
-        ["CIU"]
-    );
+    assert_eq!(upgraded.rows(journal), ["t"]);
     let status = upgraded.run("status").succeeds().stdout;
     assert!(status.contains("missing blocks 1 to 20"), "{status}");
     let versions = format!(
