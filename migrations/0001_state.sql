@@ -1,4 +1,4 @@
--- A chain's state schema. It is the same in formats 1 and 2.
+-- A chain's state schema. Formats 1 and 2 have only this.
 
 -- One row, changed in the same transaction as the chain's rows.
 create table squid_status (

@@ -12,4 +12,5 @@ mod pipeline;
 mod probe;
 mod sink;
 mod source;
+mod stream;
 mod support;

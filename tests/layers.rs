@@ -9,9 +9,9 @@ use std::{
 use regex::Regex;
 
 /// A folder of `src/` imports only from those before it.
-const LAYERS: [&str; 12] = [
-    "support", "model", "chain", "source", "fallback", "handlers", "sink", "pipeline", "api",
-    "probe", "manifest", "cli",
+const LAYERS: [&str; 13] = [
+    "support", "model", "chain", "source", "fallback", "handlers", "sink", "stream", "pipeline",
+    "api", "probe", "manifest", "cli",
 ];
 
 fn src() -> PathBuf {

@@ -32,4 +32,5 @@ mod signed;
 mod sim;
 mod soak;
 mod solana;
+mod streams;
 mod support;

@@ -10,12 +10,14 @@ use nix::{
 
 use crate::{
     handlers::ADD,
-    sim::{Chain, Fault, Server},
+    sim::{Chain, Fault, Mood, Receiver, Server},
     support::{BALANCES, Connection, Project, STANDBY, TRANSFERS, eventually, manifest},
 };
 
 const STEPS: usize = 40;
 const FINALITY: u64 = 12;
+const STREAM: &str =
+    "streams: [{name: hook, url: '${HOOK}', tables: transfers, from: 0, messageKb: 4}]";
 
 #[test]
 fn after_any_faults_the_tables_equal_the_chain() {
@@ -34,12 +36,13 @@ fn soak(project: &Project, seed: u64) {
         (fastrand::Rng::with_seed(seed), Chain::new(seed).with_finality(FINALITY));
     let (portal, node) = (Server::portal(chain.mine(random.u64(1..200))), Server::node(&chain));
     let code = if seed.is_multiple_of(2) { BALANCES } else { "handlers: balances.ts" };
-    project.with_balances(&manifest(&[TRANSFERS, STANDBY, code]));
+    project.with_balances(&manifest(&[TRANSFERS, STANDBY, code, STREAM]));
+    let receiver = Receiver::start();
     project.write(
         "balances.ts",
         format!("import {{ on }} from 'squid'; on('transfers', ({{ event, db }}) => {{ {ADD} }});"),
     );
-    project.set("PORTAL_URL", &portal.url).set("RPC_URL", &node.url);
+    project.set("PORTAL_URL", &portal.url).set("RPC_URL", &node.url).set("HOOK", &receiver.url);
     let keeper = project.start("sql --url");
     eventually(|| keeper.stdout().ends_with('\n'), true);
     let rows = |sql: &str| Connection::try_open(keeper.stdout().trim())?.try_rows(sql);
@@ -69,6 +72,7 @@ fn soak(project: &Project, seed: u64) {
             18 => drop(squids.pop()),
             _ => crash_database(project),
         }
+        receiver.turn([Mood::Well, Mood::Well, Mood::Refusing, Mood::Forgetful][random.usize(..4)]);
         sleep(Duration::from_millis(random.u64(..60)));
         // At every instant, a reader sees the balances of exactly the stored transfers.
         if let Ok(wrong) = rows(WRONG_BALANCES) {
@@ -78,6 +82,7 @@ fn soak(project: &Project, seed: u64) {
 
     portal.heal();
     node.heal();
+    receiver.turn(Mood::Well);
     let head = chain.mine(1).head();
     let position = || {
         assert!(squids.iter_mut().all(|squid| squid.is_running()), "squid gave up");
@@ -87,6 +92,7 @@ fn soak(project: &Project, seed: u64) {
     assert_eq!(rows(WRONG_BALANCES), Ok(vec![]));
     assert_eq!(rows(Project::TRANSFER_ROWS), Ok(chain.transfers()));
     assert_eq!(rows(Project::BALANCE_ROWS), Ok(chain.balances()));
+    eventually(|| receiver.inbox().transfers(), chain.transfers());
     drop(squids);
     keeper.stop().succeeds();
 }

@@ -8,12 +8,12 @@ use std::{
 use crate::{
     chains::{PER_BLOCK, random_transfer, scaled},
     handlers,
-    measure::{self, median, percentile},
+    measure::{self, median},
     sim::{Chain, Fault, Server, Transaction},
     support::{BALANCES, Project, TRANSFERS, manifest},
 };
 
-fn mine(chain: &Chain) {
+pub fn mine(chain: &Chain) {
     chain.mine_with((0..PER_BLOCK).map(|_| Transaction::emitting([random_transfer()])));
 }
 
@@ -65,9 +65,7 @@ fn delays(project: &Project, chain: &Chain) -> String {
         catch_up(project, chain)
     };
     let delays: Vec<_> = (0..5 + scaled(60)).map(delay).skip(5).collect();
-    let [median, high] =
-        [50, 95].map(|percent| percentile(delays.clone(), percent, |&delay| delay));
-    format!("{median:.1} ms at the median, {high:.1} ms at the 95th percentile")
+    measure::spread(&delays)
 }
 
 /// Under the default policy, how long the first block of a Portal's outage waits.

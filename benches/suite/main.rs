@@ -8,11 +8,13 @@
 mod api;
 mod backfill;
 mod chains;
+mod handlers;
 mod live;
 mod measure;
 #[path = "../../tests/sim/mod.rs"]
 mod sim;
 mod solana;
+mod streams;
 #[path = "../../tests/support/mod.rs"]
 mod support;
 
@@ -31,6 +33,11 @@ const WORKLOADS: &[(&str, Workload)] = &[
     ("wide-events", backfill::wide_events),
     ("factory", backfill::factory),
     ("reads", backfill::reads),
+    ("handler-balances", handlers::balances),
+    ("handler-holders", handlers::many_holders),
+    ("handler-prices", handlers::prices),
+    ("handler-reads", handlers::reads),
+    ("handler-tip", live::tip_with_handler),
     ("solana-raw", solana::raw),
     ("solana-decoded", solana::decoded),
     ("parquet", || backfill::to_files("parquet")),
@@ -43,6 +50,8 @@ const WORKLOADS: &[(&str, Workload)] = &[
     ("rpc-tip", || live::tip("rpc")),
     ("failover", live::failover),
     ("rollback", live::rollback),
+    ("stream-history", streams::history),
+    ("stream-tip", streams::tip),
     ("graphql", api::requests),
 ];
 
@@ -61,6 +70,6 @@ fn main() {
         .iter()
         .filter(|(name, _)| wanted.is_empty() || wanted.iter().any(|one| one == name))
     {
-        println!("{name:<16}{}", run());
+        println!("{name:<18}{}", run());
     }
 }

@@ -47,6 +47,12 @@ pub fn median<T>(mut run: impl FnMut() -> T, key: impl Fn(&T) -> f64) -> T {
     percentile((0..RUNS).map(|_| run()).collect(), 50, key)
 }
 
+/// Of delays in milliseconds.
+pub fn spread(delays: &[f64]) -> String {
+    let [median, high] = [50, 95].map(|percent| percentile(delays.into(), percent, |&delay| delay));
+    format!("{median:.1} ms at the median, {high:.1} ms at the 95th percentile")
+}
+
 pub fn percentile<T>(mut samples: Vec<T>, percent: usize, key: impl Fn(&T) -> f64) -> T {
     samples.sort_by(|a, b| key(a).total_cmp(&key(b)));
     samples.swap_remove(samples.len() * percent / 100)

@@ -99,3 +99,17 @@ tests:
       - expr: *firing
         eval_time: 10m
         exp_samples: [{labels: '{alertname="SquidIndexerDown", chain="all"}', value: 1}]
+
+  - name: a stream that fails or falls behind fires once, and one that catches up does not
+    interval: 1m
+    input_series:
+      - {series: 'sqd_stream_failing{chain="eth", stream="dead", error="refused"}', values: 1x30}
+      - {series: 'sqd_stream_lag_blocks{chain="eth", stream="dead"}', values: 200+5x30}
+      - {series: 'sqd_stream_lag_blocks{chain="eth", stream="slow"}', values: 200+5x30}
+      - {series: 'sqd_stream_lag_blocks{chain="eth", stream="gaining"}', values: 9000-50x30}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 30m
+        exp_samples:
+          - {labels: '{alertname="SquidStreamFailing", chain="eth"}', value: 1}
+          - {labels: '{alertname="SquidStreamBehind", chain="eth"}', value: 1}

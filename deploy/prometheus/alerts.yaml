@@ -67,3 +67,22 @@ groups:
         annotations:
           summary: "No process of {{ $labels.chain }} answers"
           description: Its log says why it ends.
+
+      - alert: SquidStreamFailing
+        expr: max by (chain, stream) (sqd_stream_failing) == 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Stream {{ $labels.stream }} of {{ $labels.chain }} cannot deliver"
+          description: "Nothing is lost, and it is tried for ever. `squid status` says why."
+
+      - alert: SquidStreamBehind
+        expr: |
+          max by (chain, stream) (sqd_stream_lag_blocks) > 100
+          and deriv((max by (chain, stream) (sqd_stream_lag_blocks))[10m:1m]) >= 0
+          unless max by (chain, stream) (sqd_stream_failing) == 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Stream {{ $labels.stream }} of {{ $labels.chain }} is {{ $value }} blocks behind, and is not catching up"
+          description: Its receiver is slower than the chain.

@@ -12,6 +12,7 @@ mod run;
 mod serve;
 mod sql;
 mod status;
+mod stream;
 
 use std::{io, path::PathBuf, process::ExitCode};
 
@@ -81,6 +82,8 @@ enum Command {
     Migrate(migrate::Arguments),
     /// Drop a chain's rows above a block, even a final one
     Rollback(rollback::Arguments),
+    /// Move a stream's cursor, to send blocks again or to skip some
+    Stream(stream::Arguments),
     /// Print the manifest's JSON Schema, for editors
     Schema,
     /// Print a shell's completion script
@@ -114,40 +117,27 @@ fn execute(command: Command, options: &Options) -> Result<ExitCode> {
             clap_complete::generate(shell, &mut Cli::command(), "squid", &mut script);
             output::line(io::read_to_string(script.as_slice())?)
         }
-        Command::Process(arguments) => {
-            return Invocation::run(options, async |invocation| {
-                process::run(invocation, arguments).await
-            });
-        }
-        Command::Run => return Invocation::run(options, run::run),
-        Command::Serve => return Invocation::run(options, serve::run),
-        Command::Sql(arguments) => {
-            return Invocation::run(options, async |invocation| {
-                sql::run(invocation, arguments).await
-            });
-        }
-        Command::Status(arguments) => {
-            return Invocation::run(options, async |invocation| {
-                status::run(invocation, arguments).await
-            });
-        }
-        Command::Probe(arguments) => {
-            return Invocation::run(options, async |invocation| {
-                probe::run(invocation, arguments).await
-            });
-        }
-        Command::Migrate(arguments) => {
-            return Invocation::run(options, async |invocation| {
-                migrate::run(invocation, arguments).await
-            });
-        }
-        Command::Rollback(arguments) => {
-            return Invocation::run(options, async |invocation| {
-                rollback::run(invocation, arguments).await
-            });
-        }
+        command => return Invocation::run(options, async |it| execute_on(it, command).await),
     };
     done.map(|()| ExitCode::SUCCESS)
+}
+
+/// The commands that read a manifest.
+async fn execute_on(invocation: &Invocation<'_>, command: Command) -> Result<()> {
+    match command {
+        Command::Process(arguments) => process::run(invocation, arguments).await,
+        Command::Run => run::run(invocation).await,
+        Command::Serve => serve::run(invocation).await,
+        Command::Sql(arguments) => sql::run(invocation, arguments).await,
+        Command::Status(arguments) => status::run(invocation, arguments).await,
+        Command::Probe(arguments) => probe::run(invocation, arguments).await,
+        Command::Migrate(arguments) => migrate::run(invocation, arguments).await,
+        Command::Rollback(arguments) => rollback::run(invocation, arguments).await,
+        Command::Stream(arguments) => stream::run(invocation, arguments).await,
+        Command::Init(_) | Command::Schema | Command::Completions { .. } => {
+            unreachable!("they have none")
+        }
+    }
 }
 
 /// A block number, as a manifest takes it.

@@ -1,18 +1,25 @@
 //! `squid process`.
 
-use std::{future::ready, sync::Arc};
+use std::{future::ready, sync::Arc, time::Duration};
 
 use anyhow::{Result, bail};
+use futures_util::future::try_join;
 use prometheus::Registry;
 use tokio_util::task::AbortOnDropHandle;
 use tracing::{info, warn};
 
-use super::invocation::{Invocation, Usage, open_sources};
+use super::{
+    invocation::{Invocation, Usage, open_sources},
+    stream,
+};
 use crate::{
     pipeline::{Monitor, Pipeline},
     sink::{Mandate, Shard},
     support::{metrics, progress::Meter},
 };
+
+/// For a message in flight, which is sent again if its answer is not awaited.
+const MESSAGE_GRACE: Duration = Duration::from_millis(1500);
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  squid process\n  squid process --chain eth --log-format \
@@ -37,8 +44,9 @@ pub async fn run(invocation: &Invocation<'_>, Arguments { shard }: Arguments) ->
         (None, _) => None,
     };
     invocation.endless.set(plan.range.to.is_none());
-    invocation.grace.set(sink.abilities().grace);
     let registry = Registry::new();
+    let senders = stream::senders(invocation, &chain, &registry)?;
+    invocation.grace.set(if senders.is_empty() { sink.abilities().grace } else { MESSAGE_GRACE });
     let sources = open_sources(&chain, &metrics::rpc_calls(&registry)?)?;
     super::handlers::prepare(&chain, sources.clone())?;
     let monitor = Arc::new(Monitor::new(registry, &monitoring.fallback_prefix)?);
@@ -51,11 +59,13 @@ pub async fn run(invocation: &Invocation<'_>, Arguments { shard }: Arguments) ->
         _server = Some(AbortOnDropHandle::new(tokio::spawn(server.into_future())));
     }
     sink.server().inspect(|server| info!("database: {server}"));
+    let indexing = pipeline.drive(&*sink, &mandate, &invocation.stop);
+    let sending = stream::send(invocation, senders, monitor.tidings());
     tokio::select! {
         biased;
         // There may be more shards than blocks.
         () = ready(()), if shard.is_some() && slice.is_none() => {}
-        outcome = pipeline.drive(&*sink, &mandate, &invocation.stop) => outcome?,
+        outcome = try_join(indexing, sending) => outcome.map(drop)?,
         () = monitor.display(Meter::new(chain.name, !invocation.options.supervised)) => {}
     }
     for (table, count) in monitor.misfits() {

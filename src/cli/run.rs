@@ -50,6 +50,7 @@ pub async fn run(invocation: &Invocation<'_>) -> Result<()> {
     for chain in &chains {
         let range = chain.plan()?.range;
         chain.sources().and(chain.policy()).and(chain.monitoring())?;
+        chain.streams()?.iter().try_for_each(|stream| stream.receiver().map(drop))?;
         let sink = invocation.sink(chain)?;
         grace = grace.max(sink.abilities().grace + EXIT);
         watched.push(show_progress(chain.name, sink, range));

@@ -13,7 +13,8 @@ use sqlx::{
 
 use super::{invocation::Invocation, output};
 use crate::{
-    sink::{describe, files::csv_field, postgres::sql},
+    model::table::csv_field,
+    sink::{describe, postgres::sql},
     support::logging,
 };
 

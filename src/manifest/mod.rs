@@ -20,6 +20,7 @@ mod sdk_variables;
 mod solana;
 mod sources;
 mod spec;
+mod streams;
 mod values;
 mod variables;
 mod yaml;

@@ -1,5 +1,6 @@
 //! A chain's `sources`.
 
+use indexmap::IndexMap;
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 use url::Url;
 
@@ -90,15 +91,6 @@ fn custom(command: Vec<String>, place: &Place<'_>) -> Result<Access> {
 
 fn endpoint(spec: &SourceSpec, place: &Place<'_>) -> Result<Endpoint> {
     place.forbid(&["command"], "only a source of `type: custom` takes this")?;
-    let mut headers = HeaderMap::new();
-    for (name, value) in spec.headers.iter().filter(|(_, value)| !value.trim().is_empty()) {
-        let header = HeaderName::try_from(name).ok().zip(HeaderValue::try_from(value.trim()).ok());
-        let (name, mut value) = header
-            .ok_or("a header cannot hold that: use plain ASCII on one line")
-            .or_at(&place.key("headers").key(name))?;
-        value.set_sensitive(true);
-        headers.insert(name, value);
-    }
     if spec.rate_limit.is_some_and(|rate| rate < 0.01) {
         return Err(place
             .key("rateLimit")
@@ -106,16 +98,28 @@ fn endpoint(spec: &SourceSpec, place: &Place<'_>) -> Result<Endpoint> {
     }
     Ok(Endpoint {
         url: url(spec.url.as_deref(), "http", &place.key("url"))?,
-        headers,
+        headers: headers(&spec.headers, place)?,
         rate_limit: spec.rate_limit,
     })
 }
 
+pub(super) fn headers(given: &IndexMap<String, String>, owner: &Place<'_>) -> Result<HeaderMap> {
+    let mut headers = HeaderMap::new();
+    for (name, value) in given.iter().filter(|(_, value)| !value.trim().is_empty()) {
+        let header = HeaderName::try_from(name).ok().zip(HeaderValue::try_from(value.trim()).ok());
+        let (name, mut value) = header
+            .ok_or("a header cannot hold that: use plain ASCII on one line")
+            .or_at(&owner.key("headers").key(name))?;
+        value.set_sensitive(true);
+        headers.insert(name, value);
+    }
+    Ok(headers)
+}
+
 /// The error never quotes the URL, which may hold a key.
-fn url(text: Option<&str>, scheme: &str, place: &Place<'_>) -> Result<Url> {
+pub(super) fn url(text: Option<&str>, scheme: &str, place: &Place<'_>) -> Result<Url> {
     let remedy = format!("write one that starts with {scheme}s:// or {scheme}://");
-    match Url::parse(text.ok_or_else(|| place.error(format!("the source needs a URL: {remedy}")))?)
-    {
+    match Url::parse(text.ok_or_else(|| place.error(format!("this needs a URL: {remedy}")))?) {
         Ok(url)
             if url.scheme().trim_end_matches('s') == scheme.trim_end_matches('s')
                 && url.has_host() =>

@@ -56,7 +56,10 @@ impl Pipeline {
                 Err(SinkError::Unavailable(error)) => error,
                 Err(SinkError::Outdated) => continue,
                 Err(SinkError::Fatal(error)) => return Err(error),
-                Ok(()) => return Ok(()),
+                Ok(()) => {
+                    self.monitor.end();
+                    return Ok(());
+                }
             };
             let words =
                 format!("the database failed, and will be tried again: {}", describe(&error));

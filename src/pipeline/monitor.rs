@@ -14,6 +14,7 @@ use crate::{
     fallback::{FallbackMetrics, SourceStatus, Watchers},
     model::BlockRange,
     sink::{Position, Report, describe},
+    stream::Tidings,
     support::{
         metrics,
         metrics::registered,
@@ -37,6 +38,7 @@ pub struct Monitor {
     /// Blocks a second, ETA and ratio.
     pace: [Gauge; 3],
     progress: Mutex<Progress>,
+    tidings: watch::Sender<Tidings>,
 }
 
 #[derive(Default)]
@@ -89,6 +91,7 @@ impl Monitor {
                 gauge("sync_ratio", "The share of the range that is stored")?,
             ],
             progress: Mutex::default(),
+            tidings: watch::Sender::default(),
             registry,
         })
     }
@@ -104,6 +107,7 @@ impl Monitor {
     pub(super) fn connecting(&self, why: String) {
         let mut progress = self.progress();
         (progress.activity, progress.outage) = (Activity::Connecting, Some(why));
+        self.tidings.send_replace(Tidings::default());
     }
 
     pub(super) fn refuse_gap(&self, error: &anyhow::Error) {
@@ -133,6 +137,22 @@ impl Monitor {
         self.progress().position = position;
         self.last_block.set(position.height.map_or(-1, |height| height as i64));
         self.rows.inc_by(rows as u64);
+        let (is_leading, head) =
+            (self.progress().activity == Activity::Indexing, self.sources.borrow().head);
+        self.tidings.send_replace(Tidings {
+            is_leading,
+            height: position.height,
+            head,
+            has_ended: false,
+        });
+    }
+
+    pub(super) fn end(&self) {
+        self.tidings.send_modify(|tidings| tidings.has_ended = true);
+    }
+
+    pub fn tidings(&self) -> watch::Receiver<Tidings> {
+        self.tidings.subscribe()
     }
 
     pub(super) fn limit_to_finalized(&self, head: u64) {

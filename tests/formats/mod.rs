@@ -93,7 +93,7 @@ fn a_mapping_that_fails_in_the_upgrade_can_still_be_corrected() {
             .run("migrate --dry-run")
             .succeeds()
             .stdout
-            .contains("upgrade the schema to format 2")
+            .contains("upgrade the schema to format 3")
     );
     project.run("migrate").fails(0, &["division by zero", "are rebuilt"]);
     assert_eq!(contents(&project), before);

@@ -6,6 +6,7 @@ mod block;
 mod chain;
 mod node;
 mod portal;
+mod receiver;
 mod server;
 mod signing;
 
@@ -13,6 +14,7 @@ pub use self::{
     block::{Block, Call, Log, Transaction},
     chain::{Chain, ECHO, TOKEN, TRANSFER, WITNESS, holder, transfer},
     portal::list,
+    receiver::{Inbox, Mood, Receiver},
     server::{Fault, RUNTIME, Server, serve},
     signing::signer,
 };

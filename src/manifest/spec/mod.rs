@@ -1,6 +1,7 @@
 //! The keys of a manifest. Their comments are the help that editors show.
 
 mod source;
+mod stream;
 mod tables;
 
 use indexmap::IndexMap;
@@ -9,6 +10,7 @@ use serde::Deserialize;
 
 pub use self::{
     source::{SourceSpec, SourceType},
+    stream::StreamSpec,
     tables::{AnnouncerSpec, DecodedSpec, IntervalSpec, RangeSpec, ReadSpec, RequestSpec},
 };
 use crate::{
@@ -83,6 +85,8 @@ pub struct ChainSpec {
     pub handlers: Option<String>,
     /// What handlers may fetch. Nothing by default.
     pub fetch: FetchSpec,
+    /// Rows to send to webhooks, or to pull from the API.
+    pub streams: Vec<StreamSpec>,
     /// Write files in place of Postgres.
     pub files: Option<FilesSpec>,
     /// An API of its own, for a chain with its own `schema`.

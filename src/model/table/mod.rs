@@ -5,6 +5,7 @@ mod meaning;
 mod numeric;
 mod parcel;
 mod rows;
+mod text;
 
 use heck::ToSnakeCase;
 
@@ -13,6 +14,7 @@ pub use self::{
     meaning::{Meaning, RowKind},
     parcel::Parcel,
     rows::{Cell, Row, RowWriter, Rows},
+    text::{RowText, csv_field},
 };
 
 /// Postgres cuts longer names short without an error.

@@ -248,7 +248,8 @@ pub enum Cell<'a> {
 }
 
 impl<'a> Cell<'a> {
-    fn read(ty: ColumnType, bytes: &'a [u8]) -> Option<Self> {
+    /// From Postgres's binary form.
+    pub fn read(ty: ColumnType, bytes: &'a [u8]) -> Option<Self> {
         let long = || bytes.try_into().ok().map(i64::from_be_bytes);
         Some(match ty {
             ColumnType::Hex | ColumnType::Code | ColumnType::Text => {

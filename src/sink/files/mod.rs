@@ -18,8 +18,8 @@ use std::{
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+pub use self::sink::Files;
 use self::{folder::Folder, lease::Lease};
-pub use self::{sink::Files, text::csv_field};
 
 #[derive(Clone)]
 pub struct FileSettings {

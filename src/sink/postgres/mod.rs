@@ -13,7 +13,6 @@ mod write;
 
 #[cfg(test)]
 pub use self::ddl::table_ddl::type_name;
-use self::state::State;
 pub use self::{
     connection::{
         database::{Database, DatabaseSettings, Isolation, Server},
@@ -21,6 +20,7 @@ pub use self::{
     },
     schemas::ChainSchemas,
     sink::Postgres,
+    state::{FORMAT, State, or_start},
 };
 
 /// The channel on which every change to the data is announced.

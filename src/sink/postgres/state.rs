@@ -10,6 +10,7 @@ use super::{
     ChainSchemas,
     connection::sql::{ident, literal, qualified, query},
     mapping::inputs::Inputs,
+    write::forks,
 };
 use crate::{
     chain::{Coverage, due_gaps},
@@ -21,7 +22,7 @@ use crate::{
     },
 };
 
-pub const FORMAT: i32 = 2;
+pub const FORMAT: i32 = 3;
 
 #[derive(Clone, Debug)]
 pub struct State {
@@ -45,6 +46,8 @@ pub struct State {
     pub inputs: Inputs,
     /// The tables whose indexes are `bigint`. Only a writer looks.
     pub widened: BTreeSet<String>,
+    /// Of the blocks that a migration has dropped to fetch them again. Only a writer looks.
+    pub last_withdrawn: Option<u64>,
 }
 
 impl State {
@@ -67,16 +70,18 @@ impl State {
             holdings: Holdings::default(),
             inputs: Inputs::default(),
             widened: BTreeSet::new(),
+            last_withdrawn: None,
         }
     }
 
     pub(super) fn creation(schemas: &ChainSchemas) -> String {
         format!(
             "set local search_path = {};\n{}\ninsert into squid_status (chain) values \
-             ({});\ninsert into squid_build values ({FORMAT}, '{{}}')",
+             ({});\ninsert into squid_build values ({FORMAT}, '{{}}');\n{}",
             ident(&schemas.state_schema),
             include_str!("../../../migrations/0001_state.sql"),
             literal(&schemas.chain),
+            forks::creation(schemas),
         )
     }
 
@@ -107,7 +112,7 @@ impl State {
         Ok(Self { inputs, ..self })
     }
 
-    pub(super) async fn load_without_inputs(
+    pub async fn load_without_inputs(
         connection: &mut PgConnection,
         schemas: &ChainSchemas,
     ) -> Result<Option<Self>> {
@@ -229,6 +234,7 @@ impl State {
             rows_written: number(row, "rows_written")?.unwrap_or(0),
             inputs: Inputs::default(),
             widened: BTreeSet::new(),
+            last_withdrawn: None,
             holdings,
         })
     }
@@ -320,6 +326,6 @@ pub(super) fn signed(number: Option<u64>) -> Option<i64> {
 }
 
 /// As SQL, where -1 stands for before the first block.
-pub(super) fn or_start(number: Option<u64>) -> i64 {
+pub fn or_start(number: Option<u64>) -> i64 {
     signed(number).unwrap_or(-1)
 }

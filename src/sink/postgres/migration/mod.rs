@@ -22,7 +22,7 @@ use super::{
     ddl::{catalog, catalog::Catalog},
     mapping::{inputs::Inputs, journal, mapper::Mapper, rebuild, routines},
     state::FORMAT,
-    write::rewind,
+    write::{forks, rewind},
 };
 use crate::{
     model::table::Table,
@@ -295,6 +295,7 @@ impl<'a> Draft<'a> {
             present.inputs = Inputs::of(connection, &present.holdings.definition).await?;
             present.frozen |= self.state.frozen;
             Mapper::of(&present).prepare(connection).await?;
+            forks::withdraw(connection, &present).await?;
             rewind::unfinalized(connection, &present, present.finalized_height).await?;
             run(
                 connection,

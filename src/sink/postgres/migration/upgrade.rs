@@ -1,4 +1,4 @@
-//! From format 1 to format 2, which has another undo journal.
+//! From earlier formats: 2 has another undo journal than 1, and 3 has the tables of streams.
 
 use anyhow::{Context, Result};
 use sqlx::PgConnection;
@@ -16,6 +16,7 @@ use crate::sink::{
         ddl::catalog::{self, Catalog},
         mapping::{blame::MappingFailure, journal, mapper::Mapper, replay::Span},
         state::{FORMAT, or_start},
+        write::forks,
     },
 };
 
@@ -51,6 +52,7 @@ async fn transact(connection: &mut PgConnection, schema: &str) -> Result<()> {
     for state in State::sharing(connection, schema).await? {
         let mut state = State::lock(connection, &state.schemas).await?;
         if state.format < FORMAT {
+            run(connection, forks::creation(&state.schemas)).await?;
             run(
                 connection,
                 format!(

@@ -2,6 +2,7 @@
 
 mod announced;
 mod blocks;
+pub mod forks;
 pub mod gaps;
 pub mod load;
 mod resume;

@@ -4,7 +4,7 @@ use anyhow::{Context, Result, ensure};
 use sqlx::PgConnection;
 use tracing::{info, warn};
 
-use super::{announced, stored_rows, transaction::Committer, widening};
+use super::{announced, forks, stored_rows, transaction::Committer, widening};
 use crate::{
     chain::plan_for_gaps,
     model::BlockRange,
@@ -56,6 +56,7 @@ impl Committer {
             state.schemas.chain
         );
         state.widened = widening::widened(&mut self.connection, &state).await?;
+        state.last_withdrawn = forks::last_withdrawn(&mut self.connection, &state).await?;
         Mapper::of(&state).prepare(&mut self.connection).await?;
         self.state = state;
         Ok(())

@@ -4,6 +4,7 @@ use anyhow::{Context, Result};
 use itertools::Itertools;
 use sqlx::PgConnection;
 
+use super::forks;
 use crate::{
     model::{BlockRange, table::Table},
     sink::postgres::{
@@ -97,7 +98,9 @@ async fn drop_above(
         .into_iter()
         .map(|stored| stored.number)
         .rfind(|&number| number <= block);
-    unfinalized(connection, &state, stored.or(state.finalized_height)).await?;
+    let kept = stored.or(state.finalized_height);
+    forks::record(connection, &state, kept.min(Some(block))).await?;
+    unfinalized(connection, &state, kept).await?;
     // Block 0 is where a development chain differs once it has started over.
     if state.finalized_height > Some(block) || (block == 0 && state.finalized_height == Some(0)) {
         finalized(connection, &mut state, block).await?;

@@ -8,7 +8,7 @@ use prometheus::IntCounter;
 use sqlx::PgConnection;
 use tokio::time::{Instant, sleep};
 
-use super::{blocks::Blocks, gaps, rewind, widening};
+use super::{blocks::Blocks, forks, gaps, rewind, widening};
 use crate::{
     handlers::{Batch, HandlerFailure},
     model::BlockRows,
@@ -260,6 +260,7 @@ impl Committer {
             Work::TipCheck => return self.check_tip().await,
             Work::Rollback(kept) => {
                 self.begin_fenced(rewind::take_turn(&self.state), NO_CHANGE).await?;
+                forks::record(&mut self.connection, &self.state, kept).await?;
                 rewind::unfinalized(&mut self.connection, &self.state, kept).await?;
             }
             Work::Gap(blocks) => {
@@ -307,6 +308,7 @@ impl Committer {
             .begin(may_share && is_all_final && self.turns == 0 && !reorders && checked.is_none());
         let (connection, state) = (&mut self.connection, &self.state);
         blocks.push_position(&mut script, state);
+        forks::confirmation(state, blocks).inspect(|statement| script.push(statement));
         let has_mappings = !state.holdings.definition.mappings.is_empty();
         blocks
             .load(connection, &mut script, state, has_mappings && mapped.is_some() && !reorders)
