@@ -5,6 +5,7 @@ mod api;
 mod chain;
 pub mod cli;
 mod fallback;
+mod fixture;
 mod handlers;
 mod manifest;
 mod model;

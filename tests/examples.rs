@@ -32,14 +32,29 @@ impl Example {
 
     #[track_caller]
     fn assert_answers(&self, query: &str, data: Value) {
-        let ask = async || {
-            let request = HTTP
-                .post(format!("http://127.0.0.1:{}/graphql", self.port))
-                .header("content-type", "application/json");
-            let response = request.body(json!({"query": query}).to_string()).send().await.ok()?;
-            serde_json::from_str::<Value>(&response.text().await.ok()?).ok()
-        };
-        eventually(|| RUNTIME.block_on(ask()), Some(json!({"data": data})));
+        eventually(|| answer(self.port, query), Some(json!({"data": data})));
+    }
+}
+
+/// `None` where no API answers.
+pub fn answer(port: u16, query: &str) -> Option<Value> {
+    let request = HTTP
+        .post(format!("http://127.0.0.1:{port}/graphql"))
+        .header("content-type", "application/json");
+    let text =
+        async { request.body(json!({"query": query}).to_string()).send().await?.text().await };
+    RUNTIME.block_on(text).ok()?.parse().ok()
+}
+
+#[test]
+fn each_example_with_entities_passes_its_fixtures() {
+    let folder = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("examples");
+    let examples = folder.read_dir().unwrap().map(|entry| entry.unwrap());
+    for example in examples.filter(|it| it.path().join("schema.graphql").exists()) {
+        Project::new("")
+            .copy_from(&format!("examples/{}", example.file_name().display()))
+            .test("")
+            .succeeds();
     }
 }
 

@@ -20,21 +20,21 @@ use crate::{
 
 const SOURCES: &str =
     "sources: [{type: portal, url: '${PORTAL_URL}'}, {type: rpc, url: '${RPC_URL}'}]";
-const BALANCE: &str = "type Balance @entity { value: BigInt! }";
+pub const BALANCE: &str = "type Balance @entity { value: BigInt! }";
 const NOTE: &str = "type Note @entity { text: String! }";
 pub const ADD: &str = "
     for (const [id, delta] of [[event.from, -event.value], [event.to, event.value]] as [string, bigint][]) {
         db.Balance.set({ id, value: (db.Balance.get(id)?.value ?? 0n) + delta });
     }";
 
-struct Handled {
-    project: Project,
-    portal: Server,
-    node: Server,
+pub struct Handled {
+    pub project: Project,
+    pub portal: Server,
+    pub node: Server,
 }
 
 impl Handled {
-    fn new(chain: &Chain, schema: &str, body: &str, more: &str) -> Self {
+    pub fn new(chain: &Chain, schema: &str, body: &str, more: &str) -> Self {
         let parts = [SOURCES, TRANSFERS, "handlers: handlers.ts", more];
         let project = Project::new(&format!("entities: schema.graphql\n{}", manifest(&parts)));
         let (portal, node) = (Server::portal(chain), Server::node(chain));
@@ -48,7 +48,7 @@ impl Handled {
     }
 
     /// `top` is on the file's first line, and `body` starts on its third.
-    fn handle(&self, top: &str, body: &str) -> &Project {
+    pub fn handle(&self, top: &str, body: &str) -> &Project {
         let imports = "import { on, BigDecimal, keccak256, abiEncode, abiDecode } from 'squid';";
         let start = "on('transfers', async ({ event, db, read, fetch }) => {";
         self.project.write("handlers.ts", format!("{imports} {top}\n{start}\n{body}\n}});"))
@@ -316,17 +316,6 @@ fn a_slow_page_does_not_leave_the_transaction_silent() {
     project.rows("do $$ begin execute format('alter database %I set idle_in_transaction_session_timeout = 6000', current_database()); end $$");
     project.index(&chain);
     assert_eq!(project.rows("select text from note"), ["true"]);
-}
-
-#[test]
-fn init_writes_handlers_that_run() {
-    let (project, chain) = (Project::new(""), chain_of(&[1, 2]));
-    let portal = Server::portal(&chain);
-    fs::remove_file(project.path("squid.yaml")).unwrap();
-    project.run("init --template erc20 --handlers --chain eth").succeeds();
-    let _squid = project.set("PORTAL_URL", &portal.url).start("process");
-    project.wait_for_head("eth", &chain);
-    assert_eq!(project.rows("select events from contract"), ["2"]);
 }
 
 #[test]

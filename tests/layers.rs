@@ -9,9 +9,9 @@ use std::{
 use regex::Regex;
 
 /// A folder of `src/` imports only from those before it.
-const LAYERS: [&str; 13] = [
+const LAYERS: [&str; 14] = [
     "support", "model", "chain", "source", "fallback", "handlers", "sink", "stream", "pipeline",
-    "api", "probe", "manifest", "cli",
+    "api", "probe", "fixture", "manifest", "cli",
 ];
 
 fn src() -> PathBuf {

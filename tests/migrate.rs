@@ -1,6 +1,7 @@
 //! A project that changes: `squid migrate` and `squid rollback`.
 
 use crate::{
+    handlers::{ADD, BALANCE, Handled},
     sim::{Chain, Fault, Server},
     support::{BALANCES, Connection, Project, TRANSFERS, eventually, free_port, manifest, page},
 };
@@ -382,4 +383,29 @@ fn a_gap_that_the_source_refuses_leaves_the_tip_running_and_the_entities_openly_
     eventually(|| page(metrics, "ready").0, 200);
     eventually(|| told().replace(' ', "").contains(r#""frozen":false,"trouble":null"#), true);
     assert_eq!(project.rows(Project::BALANCE_ROWS), chain.balances());
+}
+
+#[test]
+fn what_nothing_fills_is_added_with_no_rebuild_and_a_reorg_still_undoes_all() {
+    let chain = Chain::new(1).with_finality(20);
+    let handled = Handled::new(chain.mine(40), BALANCE, ADD, "");
+    let project = &handled.project;
+    let follow = |chain: &Chain| {
+        let _squid = project.start("process");
+        project.wait_for_head("eth", chain);
+        assert_eq!(project.rows(Project::BALANCE_ROWS), chain.balances());
+    };
+    follow(&chain);
+    project.edit("schema.graphql", "{", "{ note: String, tag: Tag,").edit(
+        "schema.graphql",
+        "}",
+        "} type Tag @entity { label: String! }",
+    );
+    let plan = project.run("migrate").succeeds().stdout;
+    assert!(plan.contains("note, tag_id to balance") && !plan.contains("rebuild"), "{plan}");
+    follow(chain.reorg(12));
+    project.assert_equals_clean_run(&[("eth", &chain)]);
+    // The handler has this word.
+    project.edit("schema.graphql", "note: String", "note: String, delta: Int");
+    assert!(project.run("migrate").succeeds().stdout.contains("rebuild"));
 }

@@ -167,7 +167,8 @@ fn a_reorg_of_blocks_that_a_migration_fetches_again_is_told() {
     chain.reorg(8);
     let _squid = project.start("process");
     streamed.assert_equals_chain();
-    assert_eq!(streamed.rollbacks(), [42]);
+    // A Portal leaves out the blocks that have no row.
+    assert!(matches!(&streamed.rollbacks()[..], [to] if (35..=42).contains(&to.as_i64().unwrap())));
 }
 
 #[test]

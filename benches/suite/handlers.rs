@@ -117,6 +117,6 @@ pub fn prices() -> String {
     };
     let swaps = (chain.head().number * PER_BLOCK - POOLS).to_string();
     timed(&chain, project, |it| {
-        assert_eq!(it.rows("select sum(swap_count) from pool_day"), [&*swaps])
+        assert_eq!(it.rows("select sum(swap_count) from pool_day"), [&*swaps]);
     })
 }

@@ -46,3 +46,9 @@ pub async fn serve(settings: ApiSettings, database: &Database) -> Result<()> {
         () = subscribe::listen(&api, database) => Ok(()),
     }
 }
+
+/// Has each running API read its manifest again, though nothing was migrated.
+pub async fn ask_to_reload(database: &Database) -> anyhow::Result<()> {
+    let notice = format!("notify {}, 'reload'", crate::sink::postgres::CHANGES);
+    Ok(crate::sink::postgres::sql::run(&mut database.connect_plain().await?, notice).await?)
+}

@@ -3,12 +3,13 @@
 use std::{
     cell::{Cell, OnceCell},
     process::ExitCode,
+    rc::Rc,
     time::Duration,
 };
 
 use anyhow::Result;
 use nix::sys::signal::Signal;
-use prometheus::IntCounterVec;
+use prometheus::Registry;
 use tokio::{
     signal::unix::{SignalKind, signal},
     time::timeout,
@@ -18,9 +19,13 @@ use tokio_util::sync::CancellationToken;
 use super::Options;
 use crate::{
     manifest::{Chain, Manifest},
-    sink::{self, Sink, postgres::Database},
+    sink::{
+        self, Sink,
+        postgres::{Database, DatabaseSettings},
+    },
     source,
     source::NamedSource,
+    support::metrics,
 };
 
 /// How long the embedded server may take to stop cleanly, after a signal and otherwise.
@@ -42,6 +47,8 @@ pub struct Invocation<'a> {
     /// Whether a signal is this command's normal end.
     pub endless: Cell<bool>,
     database: OnceCell<Database>,
+    /// Runs for as long as the command does, however often the manifest is read.
+    embedded: Rc<OnceCell<Database>>,
 }
 
 impl<'a> Invocation<'a> {
@@ -49,20 +56,29 @@ impl<'a> Invocation<'a> {
         options: &'a Options,
         command: impl AsyncFnOnce(&Invocation<'a>) -> Result<()>,
     ) -> Result<ExitCode> {
-        let manifest = Manifest::load(&options.manifest)?;
-        let invocation = Self {
-            options,
-            manifest,
-            stop: Default::default(),
-            grace: Cell::default(),
-            endless: Cell::default(),
-            database: OnceCell::new(),
-        };
+        let invocation = Self::load(options, Rc::default())?;
         let runtime = tokio::runtime::Runtime::new()?;
         let outcome = runtime.block_on(invocation.supervise(command));
         // A blocked read of stdin or a slow name lookup must not hold the exit back.
         runtime.shutdown_background();
         outcome
+    }
+
+    fn load(options: &'a Options, embedded: Rc<OnceCell<Database>>) -> Result<Self> {
+        Ok(Self {
+            options,
+            manifest: Manifest::load(&options.manifest)?,
+            stop: Default::default(),
+            grace: Cell::default(),
+            endless: Cell::default(),
+            database: OnceCell::new(),
+            embedded,
+        })
+    }
+
+    /// With the manifest as it is now. No signal reaches it.
+    pub fn reload(&self) -> Result<Self> {
+        Self::load(self.options, self.embedded.clone())
     }
 
     async fn supervise(&self, command: impl AsyncFnOnce(&Self) -> Result<()>) -> Result<ExitCode> {
@@ -77,7 +93,7 @@ impl<'a> Invocation<'a> {
                 }
             }
         };
-        if let Some(database) = self.database.get() {
+        if let Some(database) = self.embedded.get() {
             database.close(if signal.is_some() { HURRIED } else { UNHURRIED }).await;
         }
         outcome.map(|()| {
@@ -103,12 +119,23 @@ impl<'a> Invocation<'a> {
     /// Connects to nothing yet.
     pub fn database(&self) -> Result<&Database> {
         let settings = self.manifest.database()?;
-        Ok(self.database.get_or_init(|| Database::new(settings)))
+        Ok(self.database.get_or_init(|| self.open(settings)))
+    }
+
+    /// Connects to nothing yet.
+    pub fn open(&self, settings: DatabaseSettings) -> Database {
+        let (isolation, mut database) = (settings.isolation, Database::new(settings));
+        if database.is_embedded() {
+            database = self.embedded.get_or_init(|| database).clone();
+        }
+        database.isolation = isolation;
+        database
     }
 }
 
-pub fn open_sources(chain: &Chain<'_>, calls: &IntCounterVec) -> Result<Vec<NamedSource>> {
-    Ok(source::open(chain.sources()?, calls)?)
+/// For a command that has no metrics.
+pub fn open_sources(chain: &Chain<'_>) -> Result<Vec<NamedSource>> {
+    Ok(source::open(chain.sources()?, &metrics::rpc_calls(&Registry::new())?)?)
 }
 
 /// A supervised process's stdin is a pipe from its parent, which closes even if that is killed.

@@ -4,7 +4,10 @@ use anyhow::{Result, bail};
 use itertools::Itertools;
 
 use super::{invocation::Invocation, output};
-use crate::sink::{Definition, Risk, Sink};
+use crate::{
+    manifest::Chain,
+    sink::{Definition, Risk, Sink},
+};
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  squid migrate --dry-run\n  squid migrate")]
@@ -27,7 +30,7 @@ pub async fn run(invocation: &Invocation<'_>, arguments: Arguments) -> Result<()
     }
     super::handlers::prepare_rebuild(invocation)?;
     let (mut shown, mut lossy) = (vec![], false);
-    for Migratable { name, sink, definition } in &chains {
+    for Migratable { chain: Chain { name, .. }, sink, definition } in &chains {
         let mut steps = sink.migration(definition).await?;
         // What chains share is made once.
         steps.retain(|step| step.sql.is_empty() || !shown.contains(step));
@@ -67,7 +70,9 @@ pub async fn run(invocation: &Invocation<'_>, arguments: Arguments) -> Result<()
     for Migratable { sink, definition, .. } in &chains {
         sink.migrate(definition, if lossy { Risk::Lossy } else { Risk::Deliberate }).await?;
     }
-    for Migratable { name, sink, .. } in chains.iter().filter(|_| arguments.refetch) {
+    for Migratable { chain: Chain { name, .. }, sink, .. } in
+        chains.iter().filter(|_| arguments.refetch)
+    {
         output::line(format!(
             "Chain {name}: {} failed pages are fetched again.",
             sink.forget_failed_pages().await?
@@ -83,33 +88,38 @@ pub async fn run(invocation: &Invocation<'_>, arguments: Arguments) -> Result<()
     }
 }
 
-pub struct Migratable {
-    name: String,
-    pub sink: Box<dyn Sink>,
-    pub definition: Definition,
+struct Migratable<'a> {
+    chain: Chain<'a>,
+    sink: Box<dyn Sink>,
+    definition: Definition,
 }
 
-/// The chains whose sinks can migrate, checked against one another.
-pub fn migratable(invocation: &Invocation<'_>) -> Result<Vec<Migratable>> {
-    let mut found: Vec<Migratable> = vec![];
+/// The chains whose sinks can migrate.
+fn migratable<'a>(invocation: &'a Invocation<'_>) -> Result<Vec<Migratable<'a>>> {
+    let mut found = vec![];
     for chain in invocation.chains()? {
         let (plan, sink) = (chain.plan()?, invocation.sink(&chain)?);
-        if !sink.abilities().gaps {
-            continue;
+        if sink.abilities().gaps {
+            found.push(Migratable { definition: chain.definition(&plan)?, chain, sink });
         }
-        let definition = chain.definition(&plan)?;
-        for other in &found {
-            chain.check_sharing(&definition, &other.name, &other.definition)?;
-            if let Some(name) = definition.rival_routine(&other.definition) {
-                bail!(
-                    "the mappings of chains {} and {} define `{name}` differently in one schema: \
-                     rename one",
-                    other.name,
-                    chain.name
-                );
-            }
-        }
-        found.push(Migratable { name: chain.name.into(), sink, definition });
     }
+    check_together(found.iter().map(|it| (&it.chain, &it.definition)))?;
     Ok(found)
+}
+
+/// Chains that share a schema must agree on what is in it.
+pub fn check_together<'a>(
+    chains: impl Iterator<Item = (&'a Chain<'a>, &'a Definition)> + Clone,
+) -> Result<()> {
+    for ((other, theirs), (chain, definition)) in chains.tuple_combinations() {
+        chain.check_sharing(definition, other.name, theirs)?;
+        if let Some(name) = definition.rival_routine(theirs) {
+            bail!(
+                "the mappings of chains {} and {} define `{name}` differently in one schema: rename one",
+                other.name,
+                chain.name
+            );
+        }
+    }
+    Ok(())
 }

@@ -1,8 +1,13 @@
 //! The command line. Each subcommand has a file: arguments in, report out.
 
+mod child;
+mod consent;
+mod dev;
 mod handlers;
+mod indexer;
 mod init;
 mod invocation;
+mod latest;
 mod migrate;
 mod output;
 mod probe;
@@ -13,15 +18,19 @@ mod serve;
 mod sql;
 mod status;
 mod stream;
+mod test;
 
 use std::{io, path::PathBuf, process::ExitCode};
 
 use anyhow::Result;
 use clap::{CommandFactory, Parser, Subcommand};
 
-use self::invocation::{Invocation, Usage};
+use self::{
+    invocation::{Invocation, Usage},
+    latest::Unstarted,
+};
 use crate::{
-    manifest::{ManifestError, json_schema},
+    manifest::{ManifestError, fixture_schema, json_schema},
     sink::describe,
     support::{logging, logging::LogFormat, tls},
 };
@@ -29,7 +38,7 @@ use crate::{
 const EXAMPLES: &str = "\
 Examples:
   squid init --template erc20 --address 0xA0b86991c6218b36c1d19D4a2e9Eb0cE3606eB48
-  squid run
+  squid dev
   squid sql 'select count(*) from transfers'
   squid process --manifest squid.yaml --chain eth
 
@@ -65,11 +74,15 @@ struct Options {
 #[derive(Subcommand)]
 enum Command {
     /// Write a working manifest for a contract
-    Init(init::Arguments),
+    Init(Box<init::Arguments>),
     /// Index one chain: resume, then follow the tip
     Process(process::Arguments),
     /// Index every chain and serve the API, each in a process of its own
     Run,
+    /// As `run`, and migrate and rebuild whenever a file is saved
+    Dev,
+    /// Run the fixtures in tests/ against a scratch database
+    Test(test::Arguments),
     /// Serve the GraphQL API
     Serve,
     /// Query the database
@@ -85,7 +98,11 @@ enum Command {
     /// Move a stream's cursor, to send blocks again or to skip some
     Stream(stream::Arguments),
     /// Print the manifest's JSON Schema, for editors
-    Schema,
+    Schema {
+        /// That of fixtures
+        #[arg(long)]
+        fixture: bool,
+    },
     /// Print a shell's completion script
     #[command(after_help = "Example:\n  squid completions bash > \
                             ~/.local/share/bash-completion/completions/squid")]
@@ -94,7 +111,8 @@ enum Command {
 
 pub fn main() -> ExitCode {
     let Cli { command, options } = Cli::parse();
-    logging::start(options.log_format);
+    let talkative = if matches!(command, Command::Test(_)) { "squid::handlers" } else { "squid" };
+    logging::start(options.log_format, talkative);
     tls::install();
     let error = match execute(command, &options) {
         Ok(code) => return code,
@@ -111,7 +129,10 @@ pub fn main() -> ExitCode {
 fn execute(command: Command, options: &Options) -> Result<ExitCode> {
     let done = match command {
         Command::Init(arguments) => init::run(&arguments, options),
-        Command::Schema => output::line(serde_json::to_string_pretty(&json_schema())?),
+        Command::Schema { fixture } => {
+            let schema = if fixture { fixture_schema() } else { json_schema() };
+            output::line(serde_json::to_string_pretty(&schema)?)
+        }
         Command::Completions { shell } => {
             let mut script = vec![];
             clap_complete::generate(shell, &mut Cli::command(), "squid", &mut script);
@@ -125,6 +146,16 @@ fn execute(command: Command, options: &Options) -> Result<ExitCode> {
 /// The commands that read a manifest.
 async fn execute_on(invocation: &Invocation<'_>, command: Command) -> Result<()> {
     match command {
+        Command::Process(_) | Command::Run | Command::Migrate(_) | Command::Probe(_) => {
+            latest::settle(invocation, Unstarted::AskForHead).await?;
+        }
+        // Without its sink or its plan, a status says as much as it can.
+        Command::Status(_) => _ = latest::settle(invocation, Unstarted::Leave).await,
+        _ => {}
+    }
+    match command {
+        Command::Dev => dev::run(invocation).await,
+        Command::Test(arguments) => test::run(invocation, arguments).await,
         Command::Process(arguments) => process::run(invocation, arguments).await,
         Command::Run => run::run(invocation).await,
         Command::Serve => serve::run(invocation).await,
@@ -134,7 +165,7 @@ async fn execute_on(invocation: &Invocation<'_>, command: Command) -> Result<()>
         Command::Migrate(arguments) => migrate::run(invocation, arguments).await,
         Command::Rollback(arguments) => rollback::run(invocation, arguments).await,
         Command::Stream(arguments) => stream::run(invocation, arguments).await,
-        Command::Init(_) | Command::Schema | Command::Completions { .. } => {
+        Command::Init(_) | Command::Schema { .. } | Command::Completions { .. } => {
             unreachable!("they have none")
         }
     }

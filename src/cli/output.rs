@@ -1,13 +1,15 @@
-//! Results on stdout.
+//! Results, on stdout and in new files.
 
 use std::{
     fmt::Display,
+    fs::{self, File},
     io::{
         Write, {self},
     },
+    path::Path,
 };
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use comfy_table::{Table, presets};
 
 use crate::support::secrets;
@@ -58,4 +60,11 @@ pub fn table(
 
 pub fn or_dash(value: Option<impl Display>) -> String {
     value.map_or_else(|| "-".into(), |value| value.to_string())
+}
+
+/// Overwrites nothing.
+pub fn create(path: &Path, text: &str) -> Result<()> {
+    let folder = path.parent().map_or(Ok(()), fs::create_dir_all);
+    let written = folder.and_then(|()| File::create_new(path)?.write_all(text.as_bytes()));
+    written.with_context(|| format!("cannot create {}", path.display()))
 }

@@ -2,7 +2,6 @@
 
 use anyhow::{Result, ensure};
 use itertools::Itertools;
-use prometheus::Registry;
 
 use super::{
     block_number,
@@ -14,7 +13,6 @@ use crate::{
     model::BlockRange,
     probe::{Diagnosis, Parity, Report, probe},
     source::rpc::Overrides,
-    support::metrics,
 };
 
 #[derive(clap::Args)]
@@ -40,9 +38,9 @@ fn block_range(text: &str) -> Result<BlockRange, String> {
 }
 
 pub async fn run(invocation: &Invocation<'_>, arguments: Arguments) -> Result<()> {
-    let (calls, mut chains) = (metrics::rpc_calls(&Registry::new())?, vec![]);
+    let mut chains = vec![];
     for chain in invocation.chains()? {
-        chains.push((chain.plan()?, open_sources(&chain, &calls)?));
+        chains.push((chain.plan()?, open_sources(&chain)?));
     }
     let reports = futures_util::future::join_all(
         chains.iter().map(|(plan, sources)| probe(plan, sources, arguments.blocks)),

@@ -1,10 +1,8 @@
 //! `squid rollback`.
 
-use std::io;
-
 use anyhow::{Result, bail};
 
-use super::{block_number, invocation::Invocation, output};
+use super::{block_number, consent, invocation::Invocation, output};
 use crate::{model::BlockRange, support::logging};
 
 #[derive(clap::Args)]
@@ -26,22 +24,15 @@ pub async fn run(invocation: &Invocation<'_>, Arguments { to, yes }: Arguments) 
         return output::line(format!("Chain {} has nothing above block {to}.", chain.name));
     };
     if !yes {
-        ask(format!("Drop the rows of chain {} from block {} to {height}?", chain.name, to + 1))
-            .await?;
+        let question =
+            format!("Drop the rows of chain {} from block {} to {height}?", chain.name, to + 1);
+        logging::print(&format!("{question} [y/N] "));
+        if !consent::is_given().await {
+            bail!("nothing was changed: answer y, or add --yes");
+        }
     }
     sink.drop_above(to).await?;
     super::handlers::prepare_rebuild(invocation)?;
     sink.do_chores().await?;
     output::line(format!("Chain {} has nothing above block {to} now.", chain.name))
-}
-
-async fn ask(question: String) -> Result<()> {
-    logging::print(&format!("{question} [y/N] "));
-    let answer = tokio::task::spawn_blocking(|| io::stdin().lines().next().transpose())
-        .await??
-        .unwrap_or_default();
-    if !matches!(answer.trim().to_lowercase().as_str(), "y" | "yes") {
-        bail!("nothing was changed: answer y, or add --yes");
-    }
-    Ok(())
 }

@@ -1,10 +1,6 @@
-//! `squid stream`, and what other commands do for streams.
+//! `squid stream`, and how streams stand.
 
 use anyhow::{Result, bail};
-use futures_util::future::try_join_all;
-use prometheus::Registry;
-use tokio::sync::watch;
-use tokio_util::task::AbortOnDropHandle;
 
 use super::{
     block_number,
@@ -13,7 +9,7 @@ use super::{
 };
 use crate::{
     manifest::{Chain, suggest},
-    stream::{Ledger, Log, Sender, StreamMetrics, StreamStatus, Tidings},
+    stream::{Ledger, Log, StreamStatus},
 };
 
 #[derive(clap::Args)]
@@ -41,38 +37,6 @@ pub async fn run(invocation: &Invocation<'_>, Arguments { name, from }: Argument
     let cursor = log.start(connection, Some(from)).await?;
     Ledger::new(&stream.schemas, &name).place(connection, cursor, true).await?;
     output::line(format!("Stream {name} goes on from block {from}."))
-}
-
-pub fn senders(
-    invocation: &Invocation<'_>,
-    chain: &Chain<'_>,
-    registry: &Registry,
-) -> Result<Vec<Sender>> {
-    let (metrics, mut senders) = (StreamMetrics::new(registry)?, vec![]);
-    for stream in chain.streams()? {
-        if let Some(receiver) = stream.receiver()? {
-            let database = invocation.database()?.clone();
-            senders.push(Sender::new(
-                (stream.settings, receiver),
-                database,
-                &stream.schemas,
-                metrics.clone(),
-            )?);
-        }
-    }
-    Ok(senders)
-}
-
-/// Each is a task of its own, so that none holds the writer or another back.
-pub async fn send(
-    invocation: &Invocation<'_>,
-    senders: Vec<Sender>,
-    tidings: watch::Receiver<Tidings>,
-) -> Result<()> {
-    let start = |sender: Sender| {
-        AbortOnDropHandle::new(tokio::spawn(sender.run(tidings.clone(), invocation.stop.clone())))
-    };
-    Ok(try_join_all(senders.into_iter().map(start)).await.map(drop)?)
 }
 
 /// Of the webhooks. None where the chain's tables cannot be worked out from the manifest.

@@ -139,6 +139,7 @@ impl Follower {
         let identity = &mut branch.identity;
         if let Some(first) = blocks.first().map(|block| &block.id) {
             let is_final = finalized.as_ref().is_some_and(|mark| first.number <= mark.number);
+            identity.chain_id = identity.chain_id.or(self.source.known_chain_id());
             identity.block = identity.block.take().or_else(|| source_finalized.clone());
             identity.origin = identity.origin.take().or_else(|| is_final.then(|| first.clone()));
         }

@@ -50,7 +50,7 @@ impl Decimal {
         let exponent = exponent + count as i64 - DIGITS as i64;
         match count {
             0 => Self::default(),
-            ..=DIGITS => Self { is_negative, digits: digits * POWERS[DIGITS - count], exponent },
+            1..=DIGITS => Self { is_negative, digits: digits * POWERS[DIGITS - count], exponent },
             _ => {
                 let unit = POWERS[count - DIGITS];
                 let (kept, rest) = digits.div_rem(unit);

@@ -2,6 +2,7 @@
 
 use std::{
     net::{IpAddr, SocketAddr},
+    sync::Arc,
     time::Duration,
 };
 
@@ -33,7 +34,7 @@ const DEADLINE: Duration = Duration::from_secs(10);
 const MOST_REDIRECTS: usize = 5;
 const PAUSES: [Duration; 2] = [Duration::from_millis(250), Duration::from_secs(1)];
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct FetchSettings {
     pub origins: Vec<Origin>,
     /// Whether every public address is allowed too.
@@ -59,7 +60,11 @@ pub struct Page {
 }
 
 impl Page {
-    fn new(status: u16, body: &[u8]) -> Self {
+    pub fn to_json(&self) -> Arc<str> {
+        serde_json::json!(self).to_string().into()
+    }
+
+    pub fn new(status: u16, body: &[u8]) -> Self {
         let body = body.strip_prefix("\u{feff}".as_bytes()).unwrap_or(body);
         Self { ok: (200..300).contains(&status), status, text: storable_text(body).into() }
     }

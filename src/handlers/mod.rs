@@ -8,6 +8,7 @@ mod declarations;
 mod engine;
 mod events;
 mod fetch;
+mod given;
 mod knowledge;
 mod layout;
 mod native;
@@ -22,7 +23,8 @@ pub use self::{
     batch::Batch,
     declarations::declarations,
     fetch::{FetchSettings, Fetcher},
-    knowledge::{Answer, Change, Lookup},
+    given::{ANY_BLOCK, Given},
+    knowledge::{Answer, Change, Lookup, Question},
     layout::Layout,
     outside::{Bearings, Outside},
     program::{Module, Program},

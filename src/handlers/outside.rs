@@ -1,5 +1,6 @@
 //! Where the answers to `read` and `fetch` come from, the first time.
 
+use data_url::DataUrl;
 use std::{
     collections::{HashMap, VecDeque},
     sync::{Arc, LazyLock, Mutex, PoisonError},
@@ -9,7 +10,7 @@ use anyhow::{Context, Result};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use itertools::{Either, Itertools};
 
-use super::{fetch::Fetcher, knowledge::Question};
+use super::{fetch::Fetcher, given::Given, knowledge::Question};
 use crate::{
     fallback::{Basis, CALLS_IN_A_GROUP, Caller, GROUPS_AT_ONCE},
     model::BlockRef,
@@ -23,6 +24,8 @@ pub struct Outside {
     /// Absent where no source is a node.
     pub caller: Option<Caller>,
     pub fetcher: Fetcher,
+    /// Answers all but `data:` URLs, which hold their own page.
+    pub given: Option<Arc<Given>>,
 }
 
 /// The stored branch.
@@ -78,10 +81,17 @@ impl Outside {
     /// The questions are in order.
     pub(super) async fn ask(
         &self,
-        questions: Vec<Question>,
+        mut questions: Vec<Question>,
         bearings: &Bearings,
         recent: &mut RecentPages,
     ) -> Result<Answered> {
+        let mut answered = vec![];
+        if let Some(given) = &self.given {
+            let is_data =
+                |it: &Question| matches!(it, Question::Page(url) if DataUrl::process(url).is_ok());
+            let others = questions.extract_if(.., |question| !is_data(question));
+            answered.extend(others.map(|question| (question.clone(), given.answer(&question))));
+        }
         let (calls, urls): (Vec<_>, Vec<_>) =
             questions.into_iter().partition_map(|question| match question {
                 Question::Read { block: number, to, data } => {
@@ -100,7 +110,7 @@ impl Outside {
         let (reads, pages) = tokio::join!(reads, pages);
         pages.iter().for_each(|(url, page)| recent.keep(url, page));
         let pages = pages.into_iter().map(|(url, page)| (Question::Page(url), Some(page)));
-        Ok(reads?.into_iter().chain(pages).collect())
+        Ok(reads?.into_iter().chain(pages).chain(answered).collect())
     }
 
     async fn call(&self, calls: &[ViewCall], bearings: &Bearings) -> Result<Answered> {
@@ -125,7 +135,7 @@ impl Outside {
     async fn fetch(&self, url: String, recent: &RecentPages) -> (String, Arc<str>) {
         let page = match recent.by_url.get(&url) {
             Some(page) => page.clone(),
-            None => serde_json::json!(self.fetcher.get(&url).await).to_string().into(),
+            None => self.fetcher.get(&url).await.to_json(),
         };
         (url, page)
     }

@@ -1,5 +1,6 @@
 //! A chain's handlers, compiled. A sink stores this, so that any process can run them again.
 
+use serde_json::Value;
 use std::{
     collections::BTreeMap,
     path::Path,
@@ -55,9 +56,38 @@ impl Program {
         Ok(Self { tables, layout: layout.to_json(), ..Arc::unwrap_or_clone(whole) })
     }
 
-    /// What decides the entities: not comments, types or the places of lines.
-    pub fn essence(&self) -> impl Iterator<Item = &str> {
-        self.modules.iter().map(|module| module.code.as_str()).chain([self.layout.as_str()])
+    /// Whether it fills the entities as `old` does. Comments, types and the places of lines make no
+    /// difference, nor do new entities and nullable fields that it never names.
+    pub fn acts_like(&self, old: &Self) -> bool {
+        let [mut layout, old_layout] =
+            [self, old].map(|it| serde_json::from_str::<Value>(&it.layout).unwrap_or_default());
+        for kind in ["entities", "objects"] {
+            if let Some(types) = layout[kind].as_object_mut() {
+                types.retain(|name, _| old_layout[kind].get(name).is_some() || self.names(name));
+            }
+        }
+        for (name, entity) in layout["entities"].as_object_mut().into_iter().flatten() {
+            for list in ["fields", "indexed"] {
+                let known = old_layout["entities"][name][list].as_array();
+                let counts = |item: &Value| {
+                    known.is_some_and(|known| known.contains(item))
+                        || item["nullable"] == false
+                        || item["name"].as_str().is_some_and(|name| self.names(name))
+                };
+                entity[list].as_array_mut().into_iter().for_each(|items| items.retain(counts));
+            }
+        }
+        layout == old_layout && self.code().eq(old.code())
+    }
+
+    fn code(&self) -> impl Iterator<Item = &str> {
+        self.modules.iter().map(|module| module.code.as_str())
+    }
+
+    fn names(&self, name: &str) -> bool {
+        let mut words =
+            self.code().flat_map(|code| code.split(|c: char| !c.is_alphanumeric() && c != '_'));
+        words.contains(name)
     }
 
     pub(super) fn module(&self, name: &str) -> Option<&Module> {

@@ -32,15 +32,17 @@ impl Manifest {
         let spec = self.root().read_part::<Root>(&["database"], &[])?.database;
         let server = match spec.url.or_else(|| sdk_variables::database_url(&self.0.variables)) {
             Some(url) => Server::external(&url).or_at(&place.key("url"))?,
-            None if self.0.variables.get("SQUID_NO_EMBEDDED").is_some() => {
-                return Err(place.key("url").error(
-                    "there is no database, and SQUID_NO_EMBEDDED rules out the embedded one: give \
-                     a URL here or in DB_URL",
-                ));
-            }
-            None => Server::Embedded(self.0.folder.join(".squid")),
+            None => self.embedded().ok_or(
+                "there is no database, and SQUID_NO_EMBEDDED rules out the embedded one: give a URL here or in DB_URL",
+            ).or_at(&place.key("url"))?,
         };
         Ok(DatabaseSettings { server, isolation: spec.isolation_level.unwrap_or_default() })
+    }
+
+    /// `None` where it is ruled out.
+    pub fn embedded(&self) -> Option<Server> {
+        let is_allowed = self.0.variables.get("SQUID_NO_EMBEDDED").is_none();
+        is_allowed.then(|| Server::Embedded(self.0.folder.join(".squid")))
     }
 
     /// Where a chain's tables are or, with no name, those of the lone chain or the shared ones.

@@ -33,7 +33,10 @@ impl Chain<'_> {
             file.trim(),
             Layout::new(plan, &schema, &self.mappings()?),
         );
-        Ok(Some(program.or_at(&place)?.into()))
+        let program = program.or_at(&place)?;
+        let own = program.modules.iter().filter(|module| !module.name.contains("node_modules/"));
+        own.for_each(|module| place.document.note(self.manifest.folder().join(&module.name)));
+        Ok(Some(program.into()))
     }
 
     pub fn has_handlers(&self) -> bool {

@@ -1,10 +1,14 @@
 //! The manifest's JSON Schema, made from its types and the chains' declarations.
 
 use itertools::Itertools;
-use schemars::{JsonSchema, Schema, generate::SchemaSettings, transform::RecursiveTransform};
+use schemars::{
+    JsonSchema, Schema,
+    generate::SchemaSettings,
+    transform::{RecursiveTransform, Transform},
+};
 use serde_json::{Map, Value, json};
 
-use super::spec::{RequestSpec, Root};
+use super::spec::{FixtureSpec, RequestSpec, Root};
 use crate::chain::{DIALECTS, ItemKind};
 
 pub fn json_schema() -> Value {
@@ -31,10 +35,15 @@ pub fn json_schema() -> Value {
     {
         chain[list] = json!({"description": format!("Raw {list} to store."), "type": "array", "items": raw_request(request.clone().to_value(), &kinds)});
     }
-    schemars::transform::Transform::transform(
-        &mut RecursiveTransform(as_people_write),
-        &mut schema,
-    );
+    lenient(schema)
+}
+
+pub fn fixture_schema() -> Value {
+    lenient(declared::<FixtureSpec>())
+}
+
+fn lenient(mut schema: Schema) -> Value {
+    RecursiveTransform(as_people_write).transform(&mut schema);
     schema.to_value()
 }
 

@@ -2,10 +2,12 @@
 //! downstream checks it again.
 
 mod api;
+mod cells;
 mod decoded;
 mod destination;
 mod error;
 mod evm;
+mod fixture;
 mod handlers;
 mod json_schema;
 mod operands;
@@ -27,7 +29,7 @@ mod yaml;
 
 pub use self::{
     error::{ManifestError, suggest},
-    json_schema::json_schema,
+    json_schema::{fixture_schema, json_schema},
     place::whole_number,
-    root::{Chain, Manifest},
+    root::{Chain, Manifest, Monitoring},
 };

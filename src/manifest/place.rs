@@ -1,6 +1,11 @@
 //! A place in the manifest: it reads the value there as a Rust type, and words errors about it.
 
-use std::{fmt::Display, path::PathBuf};
+use std::{
+    collections::BTreeSet,
+    fmt::Display,
+    path::PathBuf,
+    sync::{Mutex, PoisonError},
+};
 
 use serde::{
     Deserializer,
@@ -24,6 +29,14 @@ pub struct Document {
     pub text: String,
     pub root: Node,
     pub variables: Variables,
+    /// The files that it has named so far, whether or not they could be read.
+    pub named: Mutex<BTreeSet<PathBuf>>,
+}
+
+impl Document {
+    pub fn note(&self, file: PathBuf) {
+        self.named.lock().unwrap_or_else(PoisonError::into_inner).insert(file);
+    }
 }
 
 #[derive(Clone)]
@@ -103,6 +116,22 @@ impl<'a> Place<'a> {
         matches!(self.value, Some(Value::List(_)))
     }
 
+    pub fn is_null(&self) -> bool {
+        matches!(self.value, None | Some(Value::Null))
+    }
+
+    /// As JSON whose scalars are text.
+    pub fn tree(&self) -> Result<serde_json::Value> {
+        match self.value {
+            None | Some(Value::Null) => Ok(serde_json::Value::Null),
+            Some(Value::Text(_)) => self.text().map(Into::into),
+            Some(Value::List(_)) => self.items().iter().map(Self::tree).collect(),
+            Some(Value::Map(_)) => {
+                self.keys().map(|key| Ok((key, self.key(key).tree()?))).collect()
+            }
+        }
+    }
+
     fn is_blank(&self) -> bool {
         match self.value {
             None | Some(Value::Null) => true,
@@ -139,6 +168,7 @@ impl<'a> Place<'a> {
     pub fn file(&self) -> Result<(String, String)> {
         let name = self.text()?;
         let path = self.document.folder.join(&name);
+        self.document.note(path.clone());
         let text = text_file::read(&path)
             .map_err(|why| self.error(format!("{} {why}", path.display())))?;
         Ok((name, text))

@@ -1,15 +1,44 @@
 //! What a chain stores: its raw, decoded and read tables as one plan.
 
-use super::{decoded::Tables, error::Result, evm, raw, reads, root::Chain, solana, values::within};
+use std::sync::PoisonError;
+
+use super::{
+    decoded::Tables,
+    error::{Result, loosely},
+    evm, raw, reads,
+    root::Chain,
+    solana,
+    values::within,
+};
 use crate::{
     chain::{Plan, evm::read::Read, misfits, misfits::MISFITS},
     model::BlockRange,
 };
 
 impl Chain<'_> {
+    pub fn starts_at_latest(&self) -> bool {
+        self.place.key("range").key("from").text().is_ok_and(|from| loosely(&from) == "latest")
+    }
+
+    /// Says which block `latest` stands for. Until then it is 0.
+    pub fn start_at(&self, block: u64) {
+        self.manifest
+            .1
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .insert(self.name.into(), block);
+    }
+
+    fn range(&self) -> Result<BlockRange> {
+        let (place, starts) = (self.place.key("range"), self.manifest.1.lock());
+        let latest = starts.unwrap_or_else(PoisonError::into_inner).get(self.name).copied();
+        let keys: &[&str] = if self.starts_at_latest() { &["to"] } else { &["from", "to"] };
+        within(place.read_part(keys, &[])?, latest.unwrap_or(0), &place)
+    }
+
     pub fn plan(&self) -> Result<Plan> {
-        let spec = self.part(&["range", "finalizedOnly", "includeAllBlocks"])?;
-        let chain_range = within(spec.range, 0, &self.place.key("range"))?;
+        let spec = self.part(&["finalizedOnly", "includeAllBlocks"])?;
+        let chain_range = self.range()?;
         let start = chain_range.from;
         let mut tables = Tables::default();
         let all_blocks = spec.include_all_blocks.then_some(BlockRange { from: start, to: None });

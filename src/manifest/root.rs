@@ -1,6 +1,10 @@
 //! The manifest as a whole, and its chains.
 
-use std::path::Path;
+use std::{
+    collections::HashMap,
+    path::{Path, PathBuf},
+    sync::{Mutex, PoisonError},
+};
 
 use super::{
     error::{ManifestError, Result, suggest},
@@ -16,7 +20,8 @@ use crate::{
     support::{listen::Address, text_file},
 };
 
-pub struct Manifest(pub(super) Document);
+/// With the first block of each chain that starts at `latest`, once that is known.
+pub struct Manifest(pub(super) Document, pub(super) Mutex<HashMap<String, u64>>);
 
 /// One chain of a manifest.
 #[derive(Clone)]
@@ -40,19 +45,24 @@ impl Manifest {
                 "does not exist: name a manifest with --manifest, or write one with `squid init`",
             ));
         }
-        let text = text_file::read(file).map_err(|why| ManifestError::about(file, why))?;
-        yaml::check_nesting(&text).map_err(|why| ManifestError::at(file, None, why))?;
-        let root = yaml::parse(&text).map_err(|error| syntax_error(file, &text, &error))?;
+        Self::parse(file, read(file)?)
+    }
+
+    /// As if `file` held this text.
+    pub fn parse(file: &Path, text: String) -> Result<Self> {
         let folder = file.parent().unwrap_or(Path::new("")).to_owned();
-        let manifest = Self(Document {
-            variables: Variables::load(&folder)?,
-            file: file.into(),
-            folder,
-            text,
-            root,
-        });
+        let manifest = Self(document(file, folder, text)?, Mutex::default());
         manifest.root().read_part::<Root>(&[], &[])?;
         Ok(manifest)
+    }
+
+    pub fn folder(&self) -> &Path {
+        &self.0.folder
+    }
+
+    /// The files that have been read for it so far.
+    pub fn files(&self) -> Vec<PathBuf> {
+        self.0.named.lock().unwrap_or_else(PoisonError::into_inner).iter().cloned().collect()
     }
 
     pub(super) fn root(&self) -> Place<'_> {
@@ -143,6 +153,18 @@ impl<'a> Chain<'a> {
             fallback_prefix,
         })
     }
+}
+
+pub(super) fn read(file: &Path) -> Result<String> {
+    text_file::read(file).map_err(|why| ManifestError::about(file, why))
+}
+
+/// `folder` is the manifest's.
+pub(super) fn document(file: &Path, folder: PathBuf, text: String) -> Result<Document> {
+    yaml::check_nesting(&text).map_err(|why| ManifestError::at(file, None, why))?;
+    let root = yaml::parse(&text).map_err(|error| syntax_error(file, &text, &error))?;
+    let (variables, named) = (Variables::load(&folder)?, Mutex::default());
+    Ok(Document { variables, file: file.into(), folder, text, root, named })
 }
 
 fn syntax_error(file: &Path, text: &str, error: &yaml_serde::Error) -> ManifestError {

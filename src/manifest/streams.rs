@@ -1,10 +1,10 @@
 //! A chain's `streams`.
 
-use alloy_primitives::U256;
 use base64::{Engine, prelude::BASE64_STANDARD};
 use itertools::Itertools;
 
 use super::{
+    cells,
     error::Result,
     place::{OrAt, Place},
     root::Chain,
@@ -18,7 +18,7 @@ use crate::{
     sink::{Destination, postgres::ChainSchemas},
     source::http::Endpoint,
     stream::{Comparison, Filter, Receiver, StreamSettings},
-    support::{json::excerpt, secrets},
+    support::secrets,
 };
 
 const SHORTEST_KEY: usize = 24;
@@ -158,35 +158,10 @@ fn filters_of(table: &Table, name: &str, place: &Place<'_>) -> Result<Vec<Filter
 
 /// As Postgres reads it.
 fn value(column: &Column, place: &Place<'_>) -> Result<String> {
-    let text = place.text()?;
-    let plain = text.trim().to_ascii_lowercase();
-    let (sign, digits) = plain.strip_prefix('-').map_or(("", plain.as_str()), |rest| ("-", rest));
-    let whole =
-        digits.parse::<U256>().ok().filter(|_| !digits.is_empty()).map(|it| format!("{sign}{it}"));
-    let (value, wanted) = match column.ty {
-        ColumnType::Hex => {
-            let is_hex = plain.strip_prefix("0x").is_some_and(const_hex::check_raw);
-            (is_hex.then_some(plain), "0x hex")
-        }
-        ColumnType::Code | ColumnType::Text => {
-            (Some(text.clone()).filter(|it| !it.contains('\0')), "text without NUL")
-        }
-        ColumnType::Integer => {
-            (whole.filter(|it| it.parse::<i32>().is_ok()), "a whole number of 32 bits")
-        }
-        ColumnType::BigInt => {
-            (whole.filter(|it| it.parse::<i64>().is_ok()), "a whole number of 64 bits")
-        }
-        ColumnType::Numeric => (whole, "a whole number, like 1_000_000"),
-        ColumnType::Float => return Ok(place.read::<f64>()?.to_string()),
-        ColumnType::Bool => return Ok(place.read::<bool>()?.to_string()),
-        ColumnType::Time | ColumnType::Json => {
-            return Err(
-                place.error("a stream cannot filter by a time or by JSON: filter in the receiver")
-            );
-        }
-    };
-    value.ok_or_else(|| {
-        place.error(format!("`{}` takes {wanted}, and not `{}`", column.name, excerpt(&text)))
-    })
+    if matches!(column.ty, ColumnType::Time | ColumnType::Json) {
+        return Err(
+            place.error("a stream cannot filter by a time or by JSON: filter in the receiver")
+        );
+    }
+    Ok(cells::read(column, place)?.to_string())
 }

@@ -223,7 +223,7 @@ impl Monitor {
     }
 
     /// Keeps the display and the gauges up to date, for ever.
-    pub async fn display(&self, mut meter: Meter) {
+    pub async fn display(&self, meter: &mut Meter) {
         loop {
             let reading = self.reading();
             let (ratio, pace) = (reading.ratio(), meter.show(reading));

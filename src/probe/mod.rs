@@ -1,5 +1,6 @@
 //! Diagnoses a chain's sources, and compares their answers.
 
+pub mod deployment;
 mod parity;
 mod reads;
 

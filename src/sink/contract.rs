@@ -14,7 +14,7 @@ use super::{
     step::{Risk, Step},
 };
 use crate::{
-    chain::{Announcements, Plan},
+    chain::{Announcements, Coverage, Plan},
     model::{BlockRange, BlockRef, BlockRows, Identity, table::Rows},
 };
 
@@ -30,6 +30,14 @@ pub trait Sink {
 
     /// `range` is the manifest's, where that could be read.
     async fn status(&self, range: Result<BlockRange>) -> Result<Status>;
+
+    /// What the manifest selected that it was last used with.
+    async fn coverage(&self) -> Result<Vec<Coverage>>;
+
+    /// Of each table and entity, roughly where there are many. Empty where that is costly to tell.
+    async fn row_counts(&self) -> Result<Vec<(String, u64)>> {
+        Ok(vec![])
+    }
 
     /// What [`Self::migrate`] would do, and what an earlier migration has left to do.
     async fn migration(&self, _wanted: &Definition) -> Result<Vec<Step>> {

@@ -77,6 +77,16 @@ impl Definition {
             == (&other.mappings, &other.handlers, &other.tables, &other.entities)
     }
 
+    /// Whether its mappings and handlers make of the same rows what those of `old` do.
+    pub fn acts_like(&self, old: &Self) -> bool {
+        let [own, theirs] = [self, old].map(|it| it.statements().flat_map(|(_, it)| it.essence()));
+        own.eq(theirs)
+            && match (&self.handlers, &old.handlers) {
+                (Some(own), Some(theirs)) => own.acts_like(theirs),
+                (own, theirs) => own == theirs,
+            }
+    }
+
     pub fn mentions(&self, name: &str) -> bool {
         self.statements().any(|(_, statement)| statement.mentions(name))
     }

@@ -3,7 +3,10 @@
 use itertools::Itertools;
 use serde::Serialize;
 
-use crate::{model::BlockRange, support::progress::Reading};
+use crate::{
+    model::{BlockRange, BlockRef},
+    support::progress::Reading,
+};
 
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -25,6 +28,9 @@ pub struct Status {
     pub open_chunk_height: Option<u64>,
     #[serde(skip)]
     pub rows: Option<u64>,
+    /// The chain's id and the finalized mark, where both are stored.
+    #[serde(skip)]
+    pub anchor: Option<(u64, BlockRef)>,
 }
 
 impl Status {

@@ -47,6 +47,11 @@ pub trait Source: Send + Sync + 'static {
         Ok(Network::default())
     }
 
+    /// What [`Self::network`] has told, with no request.
+    fn known_chain_id(&self) -> Option<u64> {
+        None
+    }
+
     /// Whether a rate limit holds it back now.
     fn is_throttled(&self) -> bool {
         false
@@ -77,6 +82,11 @@ pub trait Source: Send + Sync + 'static {
         _calls: &[ViewCall],
         _kept_bytes: usize,
     ) -> Result<Vec<Option<String>>, Failure> {
+        Err(Failure::invalid("it is no node"))
+    }
+
+    /// Whether there is a contract at an address, at the end of a block.
+    async fn has_code(&self, _address: &str, _block: u64) -> Result<bool, Failure> {
         Err(Failure::invalid("it is no node"))
     }
 

@@ -13,12 +13,14 @@ use super::{
 };
 use crate::chain::Dialect;
 
+#[derive(Clone)]
 pub struct SourceSettings {
     pub name: String,
     pub dialect: &'static Dialect,
     pub access: Access,
 }
 
+#[derive(Clone)]
 pub enum Access {
     Portal(Endpoint),
     EvmNode(Box<RpcSettings>),

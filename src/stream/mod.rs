@@ -18,5 +18,5 @@ pub use self::{
     message::Message,
     metrics::StreamMetrics,
     sender::{Sender, Tidings},
-    settings::{Comparison, Filter, Receiver, StreamSettings},
+    settings::{Comparison, Filter, Receiver, Route, StreamSettings},
 };

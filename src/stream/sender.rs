@@ -16,13 +16,13 @@ use super::{
     ledger::{Entry, Ledger},
     log::{Log, Step},
     metrics::StreamMetrics,
-    settings::{Receiver, StreamSettings},
+    settings::{Route, StreamSettings},
     webhook::{Refusal, Webhook},
 };
 use crate::{
     sink::{
         describe,
-        postgres::{ChainSchemas, Database, sql::run},
+        postgres::{Database, sql::run},
     },
     support::{reminder::Reminder, retry::Backoff, secrets},
 };
@@ -61,14 +61,12 @@ enum Progress {
 
 impl Sender {
     pub fn new(
-        (settings, receiver): (StreamSettings, Receiver),
-        database: Database,
-        schemas: &ChainSchemas,
+        Route { settings, receiver, database, schemas }: Route,
         metrics: StreamMetrics,
     ) -> Result<Self> {
         Ok(Self {
-            ledger: Ledger::new(schemas, &settings.name),
-            log: Log::new(schemas.clone(), settings.clone()),
+            ledger: Ledger::new(&schemas, &settings.name),
+            log: Log::new(schemas, settings.clone()),
             webhook: Webhook::new(receiver)?,
             settings,
             database,
@@ -101,7 +99,7 @@ impl Sender {
                     match progress {
                         Progress::CaughtUp if now.has_ended => return,
                         Progress::CaughtUp => {
-                            drop(stop.run_until_cancelled(tidings.changed()).await)
+                            _ = stop.run_until_cancelled(tidings.changed()).await;
                         }
                         _ => {}
                     }
@@ -187,7 +185,7 @@ impl Sender {
     ) -> Result<Progress> {
         let name = [&self.settings.name];
         let lag = |position: i64| {
-            self.metrics.lag.with_label_values(&name).set((step.end - position).max(0))
+            self.metrics.lag.with_label_values(&name).set((step.end - position).max(0));
         };
         lag(step.during.position);
         for message in &step.messages {

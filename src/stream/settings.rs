@@ -1,6 +1,9 @@
 //! A stream as the manifest gives it.
 
-use crate::source::http::Endpoint;
+use crate::{
+    sink::postgres::{ChainSchemas, Database},
+    source::http::Endpoint,
+};
 
 #[derive(Clone)]
 pub struct StreamSettings {
@@ -31,8 +34,18 @@ pub enum Comparison {
     AtMost,
 }
 
+#[derive(Clone)]
 pub struct Receiver {
     pub endpoint: Endpoint,
     /// A message is signed with each.
     pub keys: Vec<Vec<u8>>,
+}
+
+/// From a chain's tables to a webhook.
+#[derive(Clone)]
+pub struct Route {
+    pub settings: StreamSettings,
+    pub receiver: Receiver,
+    pub database: Database,
+    pub schemas: ChainSchemas,
 }

@@ -24,9 +24,10 @@ pub enum LogFormat {
     Json,
 }
 
-pub fn start(format: LogFormat) {
-    let filter =
-        EnvFilter::try_from_default_env().unwrap_or_else(|_| EnvFilter::new("warn,squid=info"));
+/// `talkative` is the module whose information is shown, unless `RUST_LOG` says otherwise.
+pub fn start(format: LogFormat, talkative: &str) {
+    let filter = EnvFilter::try_from_default_env()
+        .unwrap_or_else(|_| EnvFilter::new(format!("warn,{talkative}=info")));
     // What a mapping says with `raise notice` is for debugging, and the driver logs it as
     // information.
     let notices = if filter.max_level_hint() >= Some(LevelFilter::DEBUG) { "info" } else { "warn" };

@@ -18,3 +18,4 @@ pub mod steps;
 pub mod testing;
 pub mod text_file;
 pub mod tls;
+pub mod yaml_text;

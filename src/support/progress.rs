@@ -142,3 +142,18 @@ fn describe(reading: &Reading, pace: Pace) -> String {
 
     words
 }
+
+/// A line among the bars, for as long as it is held.
+pub struct Caption(ProgressBar);
+
+impl Caption {
+    /// `None` unless a person is watching.
+    pub fn new() -> Option<Self> {
+        let style = ProgressStyle::with_template("{wide_msg}").expect("a valid template");
+        (!BARS.is_hidden()).then(|| Self(BARS.add(ProgressBar::new(0).with_style(style))))
+    }
+
+    pub fn show(&self, words: String) {
+        self.0.set_message(words);
+    }
+}

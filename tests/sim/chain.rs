@@ -183,6 +183,13 @@ impl Chain {
         self
     }
 
+    /// As a development node does when it is started again.
+    pub fn start_over(&self, seed: u64) -> &Self {
+        let id = self.0.borrow().id;
+        self.0.send_replace(Self::new(seed).with_id(id).0.borrow().clone());
+        self
+    }
+
     /// Makes the head final.
     pub fn finalize(&self) -> &Self {
         self.0.send_modify(|state| state.finalized = state.head().number);

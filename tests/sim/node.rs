@@ -99,6 +99,14 @@ impl Node<'_> {
                 block().map(|block| frames(&block).to_string())
             }
             "eth_getLogs" => Some(self.logs(&params[0])?),
+            // A contract is there from its first log on.
+            "eth_getCode" => self.block(&params[1]).map(|block| {
+                let earlier = self.state.blocks.iter().take_while(|it| it.number <= block.number);
+                let has_code = earlier
+                    .flat_map(|it| it.logs())
+                    .any(|(_, log)| Some(log.address) == parse(&params[0]));
+                json!(if has_code { "0xfe" } else { "0x" }).to_string()
+            }),
             "eth_call" => Some(json!(hex(self.call(&params[0], &params[1])?)).to_string()),
             _ => {
                 return Err((

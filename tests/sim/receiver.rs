@@ -1,4 +1,5 @@
 //! A webhook's receiver that applies each message as the manual says.
+#![allow(clippy::unwrap_used, reason = "a message that is not as the manual says fails its test")]
 
 use std::sync::{Arc, Mutex, MutexGuard};
 

@@ -162,6 +162,12 @@ impl Project {
         outcome
     }
 
+    /// `squid test`, on the server that all tests share.
+    #[track_caller]
+    pub fn test(&self, arguments: &str) -> Outcome {
+        self.run(format!("test --server {} {arguments}", self.database_url()).trim_end())
+    }
+
     pub fn has_database(&self) -> bool {
         self.database.is_some()
     }

@@ -1,5 +1,6 @@
 //! The keys of a manifest. Their comments are the help that editors show.
 
+mod fixture;
 mod source;
 mod stream;
 mod tables;
@@ -9,6 +10,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 
 pub use self::{
+    fixture::{FixtureSpec, GivenPage, GivenRead},
     source::{SourceSpec, SourceType},
     stream::StreamSpec,
     tables::{AnnouncerSpec, DecodedSpec, IntervalSpec, RangeSpec, ReadSpec, RequestSpec},

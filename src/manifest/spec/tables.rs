@@ -8,7 +8,7 @@ use serde::Deserialize;
 #[derive(Clone, Copy, Default, Deserialize, JsonSchema)]
 #[serde(default)]
 pub struct RangeSpec {
-    /// The first block. 0 by default.
+    /// The first block. 0 by default. A chain's may be `latest`: the head as of its first run.
     pub from: Option<u64>,
     /// The last block. Without it, the tip is followed.
     pub to: Option<u64>,

@@ -184,6 +184,26 @@ impl RowWriter<'_> {
         self.cell(&[&[JSONB_VERSION], json.as_bytes()]);
     }
 
+    /// Writes what [`Cell::read`] gives back. A numeric's text must be a whole number.
+    pub fn put(&mut self, column: &Column, cell: &Cell<'_>) {
+        match (cell, column.ty) {
+            (Cell::Null, _) => self.null(),
+            (Cell::Text(json), ColumnType::Json) => self.json(json),
+            (Cell::Text(text), ColumnType::Numeric) => {
+                self.numeric(
+                    text.trim_start_matches('-').parse().unwrap_or_default(),
+                    text.starts_with('-'),
+                );
+            }
+            (Cell::Text(text), _) => self.text(text),
+            (&Cell::Int(number), ColumnType::Integer) => self.position(number),
+            (&Cell::Int(number), _) => self.big_int(number),
+            (&Cell::Float(number), _) => self.float(number),
+            (&Cell::Bool(flag), _) => self.boolean(flag),
+            (&Cell::UnixSeconds(seconds), _) => self.time(seconds),
+        }
+    }
+
     #[inline]
     fn cell(&mut self, parts: &[&[u8]]) {
         let length: usize = parts.iter().map(|part| part.len()).sum();
@@ -265,6 +285,19 @@ impl<'a> Cell<'a> {
             ColumnType::Bool => Self::Bool(bytes == [1]),
             ColumnType::Time => Self::UnixSeconds(long()? / 1_000_000 + POSTGRES_EPOCH),
         })
+    }
+}
+
+impl Cell<'_> {
+    pub fn into_owned(self) -> Cell<'static> {
+        match self {
+            Self::Null => Cell::Null,
+            Self::Text(text) => Cell::Text(text.into_owned().into()),
+            Self::Int(number) => Cell::Int(number),
+            Self::Float(number) => Cell::Float(number),
+            Self::Bool(flag) => Cell::Bool(flag),
+            Self::UnixSeconds(seconds) => Cell::UnixSeconds(seconds),
+        }
     }
 }
 

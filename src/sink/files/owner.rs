@@ -112,6 +112,10 @@ impl Folder {
         Ok(())
     }
 
+    pub async fn coverage(&self) -> Result<Vec<Coverage>> {
+        Ok(self.read::<Owner>(OWNER).await?.map(|owner| owner.coverage.live()).unwrap_or_default())
+    }
+
     pub async fn checks(&self) -> Result<Vec<String>> {
         Ok(self.read(CHECKS).await?.unwrap_or_default())
     }

@@ -17,6 +17,7 @@ use super::{
     writer::ChunkWriter,
 };
 use crate::{
+    chain::Coverage,
     model::BlockRange,
     sink::{Abilities, Mandate, Sink, SinkError, Status, Writer},
 };
@@ -97,6 +98,13 @@ impl Sink for Files {
             ..Status::default()
         };
         Ok(status.with_state(range.to))
+    }
+
+    async fn coverage(&self) -> Result<Vec<Coverage>> {
+        match self.settings.location.is_absent() {
+            true => Ok(vec![]),
+            false => self.folder().await?.coverage().await,
+        }
     }
 
     async fn drop_above(&self, block: u64) -> Result<()> {

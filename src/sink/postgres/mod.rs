@@ -7,6 +7,7 @@ mod embedded;
 mod mapping;
 mod migration;
 mod schemas;
+mod scratch;
 mod sink;
 mod state;
 mod write;
@@ -19,6 +20,7 @@ pub use self::{
         sql,
     },
     schemas::ChainSchemas,
+    scratch::{Inspector, Scratch, Snapshot},
     sink::Postgres,
     state::{FORMAT, State, or_start},
 };

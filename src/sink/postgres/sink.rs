@@ -4,7 +4,7 @@ use std::{cell::Cell, time::Duration};
 
 use anyhow::Result;
 use async_trait::async_trait;
-use sqlx::Connection;
+use sqlx::{Connection, PgConnection};
 use tokio::time::Instant;
 use tracing::info;
 
@@ -15,11 +15,13 @@ use super::{
         sql,
         watchdog::Watchdog,
     },
+    ddl::catalog,
     mapping::answers,
     migration,
     write::{rewind, writer::ChainWriter},
 };
 use crate::{
+    chain::Coverage,
     model::BlockRange,
     sink::{Abilities, Definition, Mandate, Risk, Sink, SinkError, Status, Step, Writer},
 };
@@ -47,7 +49,14 @@ impl Postgres {
         }
     }
 
-    async fn stored_status(&self) -> Result<Status> {
+    /// Looks at the chain's state, if it has any.
+    async fn observe<T>(
+        &self,
+        look: impl AsyncFnOnce(&mut PgConnection, State) -> Result<T>,
+    ) -> Result<Option<T>> {
+        if !self.database.exists() {
+            return Ok(None);
+        }
         let mut shared = self.database.observer.lock().await;
         // Put back only once it has worked.
         let mut connection = match shared.take() {
@@ -56,11 +65,17 @@ impl Postgres {
         };
         // A pooler keeps a statement's parts together only inside a transaction.
         let mut reading = connection.begin().await?;
-        let state = State::load_without_inputs(&mut reading, &self.schemas).await?;
-        let leader = Leader::find(&mut reading, &self.schemas).await?;
+        let seen = match State::load_without_inputs(&mut reading, &self.schemas).await? {
+            Some(state) => Some(look(&mut reading, state).await?),
+            None => None,
+        };
         reading.commit().await?;
         *shared = Some(connection);
-        let Some(state) = state else { return Ok(Status::default()) };
+        Ok(seen)
+    }
+
+    async fn stored_status(connection: &mut PgConnection, state: State) -> Result<Status> {
+        let leader = Leader::find(connection, &state.schemas).await?;
         Ok(Status {
             running: leader.is_some(),
             missing: state
@@ -78,6 +93,7 @@ impl Postgres {
             trouble: leader.and_then(|leader| leader.trouble).or(state.trouble),
             rebuild_pending: state.frozen,
             rows: Some(state.rows_written),
+            anchor: state.identity.chain_id.zip(state.finalized),
             ..Status::default()
         })
     }
@@ -118,13 +134,21 @@ impl Sink for Postgres {
     }
 
     async fn status(&self, range: Result<BlockRange>) -> Result<Status> {
-        let stored =
-            if self.database.exists() { self.stored_status().await? } else { Status::default() };
+        let stored = self.observe(Self::stored_status).await?.unwrap_or_default();
         let (chain, location) =
             (self.schemas.chain.clone(), format!("schema {}", self.schemas.schema));
         // A position is worth showing even where an ABI file or a variable of the plan is not at
         // hand.
         Ok(Status { chain, location, ..stored }.with_state(range.ok().and_then(|range| range.to)))
+    }
+
+    async fn coverage(&self) -> Result<Vec<Coverage>> {
+        let coverage = self.observe(async |_, state| Ok(state.holdings.definition.coverage));
+        Ok(coverage.await?.unwrap_or_default())
+    }
+
+    async fn row_counts(&self) -> Result<Vec<(String, u64)>> {
+        Ok(self.observe(catalog::row_counts).await?.unwrap_or_default())
     }
 
     async fn migration(&self, wanted: &Definition) -> Result<Vec<Step>> {

@@ -70,7 +70,7 @@ use crate::{
 const FALLBACK_CONFIRMATIONS: u64 = 1000;
 
 /// Anvil's and Hardhat's, and that of Ganache and `geth --dev`.
-const DEVELOPMENT_CHAINS: [u64; 2] = [31_337, 1337];
+pub const DEVELOPMENT_CHAINS: [u64; 2] = [31_337, 1337];
 
 pub struct Rpc {
     settings: RpcSettings,
@@ -258,6 +258,10 @@ impl Source for Rpc {
         })
     }
 
+    fn known_chain_id(&self) -> Option<u64> {
+        self.chain_id.get().copied()
+    }
+
     fn is_throttled(&self) -> bool {
         self.client.limiter.is_limiting()
     }
@@ -289,6 +293,12 @@ impl Source for Rpc {
         kept_bytes: usize,
     ) -> Result<Vec<Option<String>>, Failure> {
         view::call(self, calls, kept_bytes).await
+    }
+
+    async fn has_code(&self, address: &str, block: u64) -> Result<bool, Failure> {
+        let params = json!([address, hex(block)]);
+        let code = self.client.call("eth_getCode", params, SendOptions::history(block)).await??;
+        Ok(code.get().is_some_and(|code| unquote(code).len() > "0x".len()))
     }
 
     async fn stamps(self: Arc<Self>, heights: &[u64]) -> Result<Stamps, Failure> {

@@ -90,6 +90,16 @@ impl Database {
         }
     }
 
+    /// Another database of the same server, for as long as this one is open.
+    pub async fn sibling(&self, name: &str) -> Result<Self> {
+        let access = Access::External(self.options().await?.database(name).into()).into();
+        Ok(Self { access, observer: Arc::default(), ..self.clone() })
+    }
+
+    pub fn is_embedded(&self) -> bool {
+        matches!(*self.access, Access::Embedded(_))
+    }
+
     /// Where it is, without its password.
     pub fn describe(&self) -> String {
         match &*self.access {

@@ -9,10 +9,12 @@ use sqlx::{PgConnection, Row, types::Json};
 use crate::{
     chain::misfits::MISFITS,
     sink::postgres::{
-        ChainSchemas,
+        ChainSchemas, State,
         connection::sql::{ident, query},
     },
 };
+
+const MOST_COUNTED: u32 = 20_000;
 
 /// Tables by name.
 pub type Catalog = BTreeMap<String, Existing>;
@@ -67,4 +69,21 @@ pub async fn schema_creation(
         .fetch_optional(connection)
         .await?;
     Ok(found.is_none().then(|| format!("create schema if not exists {}", ident(schema))))
+}
+
+/// Of a chain's tables and entities. A table with many rows is estimated.
+pub async fn row_counts(connection: &mut PgConnection, state: State) -> Result<Vec<(String, u64)>> {
+    let (present, mut counts) = (read(connection, &state.schemas.schema).await?, vec![]);
+    for name in state.holdings.definition.table_names() {
+        if present.contains_key(name) {
+            let table = state.schemas.table(name);
+            let select = format!(
+                "select case when count(*) < {MOST_COUNTED} then count(*) else greatest(count(*), pg_stat_get_live_tuples($1::regclass)) end from (select from {table} limit {MOST_COUNTED}) first"
+            );
+            let row =
+                query(select).bind(table).persistent(false).fetch_one(&mut *connection).await?;
+            counts.push((name.into(), row.try_get::<i64, _>(0)? as u64));
+        }
+    }
+    Ok(counts)
 }

@@ -55,9 +55,14 @@ pub fn reshape(schema: &str, entities: &[EntityTable], catalog: &Catalog) -> Vec
         // A table cannot be altered while checks of its rows are pending.
         sql.push("set constraints all immediate; set constraints all deferred".into());
     }
-    for entity in entities {
-        sql.extend(shape_columns(schema, entity, catalog));
-    }
+    sql.extend(shape(schema, entities, catalog));
+    sql
+}
+
+/// Gives the tables their columns, indexes and foreign keys, and leaves their rows.
+pub fn shape(schema: &str, entities: &[EntityTable], catalog: &Catalog) -> Vec<String> {
+    let mut sql =
+        entities.iter().flat_map(|entity| shape_columns(schema, entity, catalog)).collect_vec();
     for entity in entities {
         let existing = catalog.get(&entity.name).cloned().unwrap_or_default();
         let kept = |column: &String| {

@@ -117,7 +117,7 @@ impl Flush<'_> {
                 ));
             }
             _ if on_conflict.is_empty() => {
-                self.copy(&format!("{table} ({columns})"), entity, changes).await?
+                self.copy(&format!("{table} ({columns})"), entity, changes).await?;
             }
             _ => {
                 self.push(&format!(

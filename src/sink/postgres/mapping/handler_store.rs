@@ -96,7 +96,7 @@ impl Store for HandlerStore<'_> {
 }
 
 /// JSON would round a wide number.
-fn exactly(column: &EntityColumn) -> String {
+pub fn exactly(column: &EntityColumn) -> String {
     let name = ident(&column.name);
     let cast = match column.sql_type.as_str() {
         "numeric" => "::text",

@@ -4,7 +4,7 @@ pub mod answers;
 pub mod blame;
 pub mod diagnosis;
 mod flush;
-mod handler_store;
+pub mod handler_store;
 pub mod handling;
 pub mod independence;
 pub mod inputs;

@@ -4,7 +4,7 @@ use anyhow::Result;
 use itertools::Itertools;
 use sqlx::PgConnection;
 
-use super::{Draft, Risk};
+use super::{Draft, EntityChange, Risk};
 use crate::{
     model::{entities::EntityTable, table::IndexKind},
     sink::{
@@ -68,13 +68,16 @@ impl Draft<'_> {
                 // A chain that joins while the new shape is pending has to wait for it too.
                 self.state.frozen |= is_pending && !self.is_shaped();
             }
+            Some(shared) if !is_pending && self.can_extend(&shared, wanted) => {
+                self.extend_entities(&shared, wanted);
+            }
             shared => self.reshape_entities(&shared.unwrap_or_default(), wanted),
         }
         if old.handlers.is_none() && self.wanted.handlers.is_some() {
             let words = "keep the answers to the handlers' reads and fetches";
             self.step(Risk::Safe, words.into(), vec![answers::creation(&self.state.schemas)]);
         }
-        if essence(&old) != essence(self.wanted) && self.before.height.is_some() {
+        if !self.wanted.acts_like(&old) && self.before.height.is_some() {
             let (risk, how) =
                 if !old.has_code() { (Risk::Safe, "new") } else { (Risk::Deliberate, "changed") };
             let what = if old.handlers == self.wanted.handlers { "mappings" } else { "handlers" };
@@ -155,7 +158,7 @@ impl Draft<'_> {
             format!("change the entities{whose}: {changes}"),
             journal.into_iter().chain(later).collect(),
         );
-        (self.reshapes_entities, self.state.frozen) = (true, true);
+        (self.entity_change, self.state.frozen) = (Some(EntityChange::Reshaped), true);
     }
 
     fn create_entities(&mut self, entities: &[EntityTable]) {
@@ -182,12 +185,12 @@ pub(super) fn are_whole(definition: &Definition, catalog: &Catalog) -> bool {
         && definition.entities.iter().flatten().all(|entity| is_tracked(entity, catalog))
 }
 
-fn is_tracked(entity: &EntityTable, catalog: &Catalog) -> bool {
+pub(super) fn is_tracked(entity: &EntityTable, catalog: &Catalog) -> bool {
     catalog.get(&entity.name).is_some_and(|existing| existing.tracked)
 }
 
 /// What decides the rows: not the order of types and fields, nor an index that allows repeats.
-fn shapes(entities: &[EntityTable]) -> Vec<EntityTable> {
+pub(super) fn shapes(entities: &[EntityTable]) -> Vec<EntityTable> {
     let mut shapes = entities.to_vec();
     shapes.sort_by(|a, b| a.name.cmp(&b.name));
     for shape in &mut shapes {
@@ -195,9 +198,4 @@ fn shapes(entities: &[EntityTable]) -> Vec<EntityTable> {
         shape.indexes.retain(|index| index.kind == IndexKind::Unique);
     }
     shapes
-}
-
-fn essence(definition: &Definition) -> Vec<&str> {
-    let handlers = definition.handlers.iter().flat_map(|program| program.essence());
-    definition.statements().flat_map(|(_, statement)| statement.essence()).chain(handlers).collect()
 }

@@ -1,6 +1,7 @@
 //! Brings the database from what it was built from to what the manifest says.
 
 mod entities;
+mod extension;
 mod indexes;
 mod rows;
 mod tables;
@@ -17,7 +18,7 @@ use super::{
     connection::{
         locks::Lock,
         recovery::{Persistence, SHORT_LOCK_TIMEOUT},
-        sql::run,
+        sql::{query, run},
     },
     ddl::{catalog, catalog::Catalog},
     mapping::{inputs::Inputs, journal, mapper::Mapper, rebuild, routines},
@@ -43,13 +44,21 @@ struct Draft<'a> {
     steps: Vec<Step>,
     /// Tables that start afresh, for every chain.
     emptied: Vec<Table>,
-    /// Whether the other chains' entities change too.
-    reshapes_entities: bool,
+    /// The other chains' entities change so too.
+    entity_change: Option<EntityChange>,
     /// Gaps and retired tables hold only final blocks, so the others are dropped, and fetched
     /// again.
     rewinds: bool,
     /// Whether a step changes or drops a table that exists, and so waits for its readers.
     alters_tables: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum EntityChange {
+    /// Their rows stay.
+    Extended,
+    /// A rebuild gives them their new shape.
+    Reshaped,
 }
 
 /// What a migration would do, and what an earlier one has left to do. Fails if a mapping would.
@@ -179,7 +188,7 @@ impl<'a> Draft<'a> {
             catalog,
             steps,
             emptied,
-            reshapes_entities: false,
+            entity_change: None,
             rewinds: false,
             alters_tables: false,
         };
@@ -196,7 +205,7 @@ impl<'a> Draft<'a> {
             );
         }
         draft.shape_tables(connection).await?;
-        draft.match_rows();
+        draft.match_rows(connection).await?;
         draft.forget_misfits_of_emptied_tables();
         draft.shape_entities(connection).await?;
         draft.compare_indexes();
@@ -212,6 +221,17 @@ impl<'a> Draft<'a> {
             sql,
             risk: if is_empty && risk == Risk::Deliberate { Risk::Safe } else { risk },
         });
+    }
+
+    /// Deleting rows loses nothing where there are none. Each of `rows` goes after `from`.
+    async fn risk_of_deleting(connection: &mut PgConnection, rows: &[String]) -> Result<Risk> {
+        for rows in rows {
+            let any = query(format!("select from {rows} limit 1")).persistent(false);
+            if any.fetch_optional(&mut *connection).await?.is_some() {
+                return Ok(Risk::Lossy);
+            }
+        }
+        Ok(Risk::Deliberate)
     }
 
     /// For a plan that would be empty, though the migration does something or waits for something.
@@ -326,8 +346,8 @@ impl<'a> Draft<'a> {
 
     async fn update_peers(&self, connection: &mut PgConnection) -> Result<()> {
         for peer in &self.peers {
-            let reshaped = self.reshapes_entities && peer.holdings.definition.entities.is_some();
-            if !reshaped
+            let change = self.entity_change.filter(|_| peer.holdings.definition.entities.is_some());
+            if change.is_none()
                 && !self
                     .emptied
                     .iter()
@@ -337,9 +357,9 @@ impl<'a> Draft<'a> {
             }
             let mut peer = State::lock(connection, &peer.schemas).await?;
             self.emptied.iter().for_each(|table| peer.holdings.forget(table));
-            if reshaped {
+            if let Some(change) = change {
                 peer.holdings.definition.entities.clone_from(&self.wanted.entities);
-                peer.frozen = true;
+                peer.frozen |= change == EntityChange::Reshaped;
             }
             peer.save(connection).await?;
         }

@@ -1,7 +1,9 @@
 //! The steps that make the stored rows those that the manifest selects: what to delete, to leave
 //! and to fetch.
 
+use anyhow::Result;
 use itertools::Itertools;
+use sqlx::PgConnection;
 
 use super::{Draft, Risk};
 use crate::{
@@ -18,18 +20,21 @@ use crate::{
 };
 
 impl Draft<'_> {
-    pub(super) fn match_rows(&mut self) {
-        let Some(height) = self.before.height else { return };
+    pub(super) async fn match_rows(&mut self, connection: &mut PgConnection) -> Result<()> {
+        let Some(height) = self.before.height else { return Ok(()) };
         let Difference { excess, missing, leaving } =
             self.state.holdings.compare(self.wanted, height);
-        excess.iter().for_each(|excess| self.delete(excess));
+        for excess in &excess {
+            self.delete(connection, excess).await?;
+        }
         self.retire(leaving);
         if !missing.is_empty() {
             self.open_gaps(missing);
         }
+        Ok(())
     }
 
-    fn delete(&mut self, excess: &Excess) {
+    async fn delete(&mut self, connection: &mut PgConnection, excess: &Excess) -> Result<()> {
         let (schemas, from, to) = (&self.state.schemas, excess.range.from, excess.range.last());
         let contracts = excess.contracts.as_ref().and_then(|contracts| contracts.values());
         let list = contracts.map(|list| list.iter().map(|one| literal(one)).join(", "));
@@ -48,10 +53,11 @@ impl Draft<'_> {
             .filter(|table| excess.is_in(table))
             .map(|table| &table.name)
             .collect_vec();
-        let mut sql = tables
+        let doomed = tables
             .iter()
-            .map(|table| format!("delete from {} where {rows}", schemas.table(table)))
+            .map(|table| format!("{} where {rows}", schemas.table(table)))
             .collect_vec();
+        let mut sql = doomed.iter().map(|rows| format!("delete from {rows}")).collect_vec();
         let same_rows = format!("block_number between {from} and {to}{}", only("address"));
         sql.extend(self.deletion_of_misfits(tables.iter().copied(), &same_rows));
         let whose =
@@ -61,13 +67,14 @@ impl Draft<'_> {
              less there",
             tables.iter().join(", ")
         );
-        self.step(Risk::Lossy, words, sql);
+        self.step(Self::risk_of_deleting(connection, &doomed).await?, words, sql);
         self.state.frozen |= self
             .wanted
             .coverage
             .iter()
             .any(|part| part.table == excess.table && self.inputs.need(part));
         self.rewinds = true;
+        Ok(())
     }
 
     pub(super) fn forget_misfits_of_emptied_tables(&mut self) {

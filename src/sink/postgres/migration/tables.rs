@@ -8,7 +8,8 @@ use super::{Draft, Risk};
 use crate::{
     model::table::Table,
     sink::postgres::{
-        connection::sql::{ident, literal, query},
+        State,
+        connection::sql::{ident, literal},
         ddl::{
             catalog::Existing,
             table_ddl::{column, create, type_name},
@@ -38,8 +39,17 @@ impl Draft<'_> {
                      another name)",
                     table.name, table.meaning
                 );
+                // Another chain may be storing its first rows just now, and a stranger's table is
+                // worth keeping even if it is empty.
+                let is_in = |state: &State| state.holdings.tables().any(|it| it.name == table.name);
+                let risk = match is_in(&self.before) && !self.peers.iter().any(is_in) {
+                    true => {
+                        Self::risk_of_deleting(connection, std::slice::from_ref(&target)).await?
+                    }
+                    false => Risk::Lossy,
+                };
                 self.step(
-                    Risk::Lossy,
+                    risk,
                     words,
                     vec![format!("drop table {target}"), create(&target, table)],
                 );
@@ -98,19 +108,14 @@ impl Draft<'_> {
                 );
             }
             if self.state.holdings.tables().all(|held| held.name != table.name) {
-                let own_rows =
-                    format!("from {target} where chain = {}", literal(&self.state.schemas.chain));
-                if query(format!("select {own_rows} limit 1"))
-                    .persistent(false)
-                    .fetch_optional(&mut *connection)
-                    .await?
-                    .is_some()
-                {
+                let own =
+                    [format!("{target} where chain = {}", literal(&self.state.schemas.chain))];
+                if Self::risk_of_deleting(connection, &own).await? == Risk::Lossy {
                     let words = format!(
                         "delete the chain's rows in {}, of which its state knows nothing",
                         table.name
                     );
-                    self.step(Risk::Lossy, words, vec![format!("delete {own_rows}")]);
+                    self.step(Risk::Lossy, words, vec![format!("delete from {}", own[0])]);
                 }
             }
         }

@@ -6,6 +6,7 @@ use sqlx::PgConnection;
 
 use super::forks;
 use crate::{
+    chain::Coverage,
     model::{BlockRange, table::Table},
     sink::postgres::{
         COMMIT, ChainSchemas, State,
@@ -99,11 +100,12 @@ async fn drop_above(
         .map(|stored| stored.number)
         .rfind(|&number| number <= block);
     let kept = stored.or(state.finalized_height);
-    forks::record(connection, &state, kept.min(Some(block))).await?;
+    // Block 0 is where a development chain differs once it has started over, so it goes too.
+    let limit = Some(block).filter(|&block| block > 0 || state.finalized_height.is_none());
+    forks::record(connection, &state, kept.min(limit)).await?;
     unfinalized(connection, &state, kept).await?;
-    // Block 0 is where a development chain differs once it has started over.
-    if state.finalized_height > Some(block) || (block == 0 && state.finalized_height == Some(0)) {
-        finalized(connection, &mut state, block).await?;
+    if state.finalized_height > limit {
+        finalized(connection, &mut state, limit).await?;
     }
     if state.frozen {
         rebuild::check_privilege(connection).await?;
@@ -112,30 +114,30 @@ async fn drop_above(
     Ok(run(connection, COMMIT).await?)
 }
 
-async fn finalized(connection: &mut PgConnection, state: &mut State, block: u64) -> Result<()> {
-    let (schemas, holdings) = (&state.schemas, &mut state.holdings);
+async fn finalized(
+    connection: &mut PgConnection,
+    state: &mut State,
+    kept: Option<u64>,
+) -> Result<()> {
+    let (schemas, holdings, above) = (&state.schemas, &mut state.holdings, or_start(kept));
     let catalog = catalog::of_chain(connection, schemas).await?;
     let deletions = holdings
         .tables()
         .filter(|table| catalog.contains_key(&table.name))
-        .map(|table| deletion(schemas, table, block as i64));
-    let status = schemas.state_table("squid_status");
+        .map(|table| deletion(schemas, table, above));
     let position = format!(
-        "update {status} set height = {block}, hash = null, finalized_height = {block}, \
-         finalized_hash = null"
+        "update {} set height = nullif({above}, -1), hash = null, finalized_height = nullif({above}, -1), finalized_hash = null",
+        schemas.state_table("squid_status")
     );
-    let answers =
-        holdings.definition.handlers.iter().map(|_| answers::deletion(schemas, block as i64));
+    let answers = holdings.definition.handlers.iter().map(|_| answers::deletion(schemas, above));
     let statements = deletions.chain(answers).chain([position]).join("; ");
     run(connection, statements).await?;
     for coverage in [&mut holdings.gaps, &mut holdings.retired_coverage] {
-        *coverage = coverage
-            .iter()
-            .filter_map(|part| part.within(BlockRange { from: 0, to: Some(block) }))
-            .collect();
+        let rest = |part: &Coverage| part.within(BlockRange { from: 0, to: Some(kept?) });
+        *coverage = coverage.iter().filter_map(rest).collect();
     }
-    state.gap_height = state.gap_height.map(|height| height.min(block));
-    state.identity.block.take_if(|known| known.number > block || block == 0);
+    state.gap_height = state.gap_height.min(kept);
+    state.identity.block.take_if(|known| Some(known.number) > kept);
     state.identity.origin = None;
     state.frozen |= holdings.definition.has_code();
     Ok(())
