@@ -46,8 +46,8 @@ fn a_handler_that_fails_in_the_rebuild_gives_way_to_the_one_before() {
     let handled = Handled::new(chain.mine(30), BALANCE, ADD, "");
     let (project, dev) = (&handled.project, handled.project.start("dev"));
     assert_follows(project, &chain);
-    handled.handle("", "throw new Error('not yet');");
-    dev.wait_for_log("handlers.ts:3: not yet");
+    handled.handle("", "db.Balanse.get('x');");
+    dev.wait_for_log("handlers.ts:3: `db` has no entity Balanse");
     assert_follows(project, &chain);
 
     handled.handle("import { one } from './lib/one';", "db.Balance.set({ id: 'x', value: one });");
@@ -80,7 +80,7 @@ fn rows_are_not_lost_unasked_and_an_empty_table_needs_no_asking() {
 fn only_a_development_chain_starts_afresh_with_its_node() {
     for (id, words) in [(31_337, "starts afresh"), (1, "below the finalized mark")] {
         let (project, chain) = (Project::new(""), Chain::new(1).with_id(id));
-        let node = Server::node(chain.mine(30).finalize());
+        let node = Server::node(chain.mine(30));
         let source = format!("sources: [{{type: rpc, url: '{}'}}]", node.url);
         let dev = project.with_balances(&manifest(&[TRANSFERS, BALANCES, &source])).start("dev");
         assert_follows(&project, &chain);
@@ -94,4 +94,16 @@ fn only_a_development_chain_starts_afresh_with_its_node() {
             _ => assert_follows(&project, &chain),
         }
     }
+}
+
+#[test]
+fn a_young_development_chain_with_nothing_final_in_its_range_starts_afresh_too() {
+    let (project, chain) = (Project::new(""), Chain::new(1).with_id(31_337).with_finality(64));
+    let node = Server::node(chain.mine(9));
+    let source = format!("sources: [{{type: rpc, url: '{}'}}]", node.url);
+    let _dev = project
+        .with_balances(&manifest(&[TRANSFERS, BALANCES, &source, "range: {from: 1}"]))
+        .start("dev");
+    assert_follows(&project, &chain);
+    assert_follows(&project, chain.start_over(2));
 }

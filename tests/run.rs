@@ -121,6 +121,18 @@ fn the_deployed_manifest_serves_every_metric_that_the_alerts_and_the_dashboard_r
         .set("LISTEN_HOST", "127.0.0.1");
     project.set("METRICS_PORT", ports[0]).set("API_PORT", ports[1]).set("ETHEREUM_FROM_BLOCK", 0);
     project.set("ETHEREUM_PORTAL_URL", &portal.url).set("ETHEREUM_RPC_URL", &node.url);
+    // One stream that delivers, and one that fails.
+    let receiver = crate::sim::Receiver::start();
+    let streams =
+        [("well", receiver.url.clone()), ("dead", format!("http://127.0.0.1:{}", free_port()))]
+            .map(|(name, url)| {
+                format!("{{name: {name}, url: '{url}', tables: [transfers], from: 0}}")
+            });
+    project.edit(
+        "squid.yaml",
+        "  ethereum:\n",
+        &format!("  ethereum:\n    streams: [{}]\n", streams.join(", ")),
+    );
     project.run("migrate").succeeds();
     let _processes = ["process --chain=ethereum", "serve"].map(|line| project.start(line));
     eventually(

@@ -28,7 +28,7 @@ pub struct Status {
     pub open_chunk_height: Option<u64>,
     #[serde(skip)]
     pub rows: Option<u64>,
-    /// The chain's id and the finalized mark, where both are stored.
+    /// The chain's id and a final block of it, where both are stored.
     #[serde(skip)]
     pub anchor: Option<(u64, BlockRef)>,
 }

@@ -15,7 +15,7 @@ use crate::{
     cli::{child::RESTART, indexer::Indexer},
     model::BlockRef,
     sink::describe,
-    source::{Failure, Source, http::within, rpc::DEVELOPMENT_CHAINS},
+    source::{Failure, NamedSource, Source, http::within, rpc::DEVELOPMENT_CHAINS},
     support::progress::{Caption, Meter},
 };
 
@@ -24,26 +24,45 @@ const ANSWER_TIME: Duration = Duration::from_secs(2);
 
 /// Until `stop`.
 pub async fn keep_running(indexer: &Indexer, stop: &CancellationToken) {
-    let name = &indexer.plan.chain;
+    let (name, first) = (&indexer.plan.chain, indexer.plan.range.from);
     let (mut meter, caption) = (Meter::new(name, true), Caption::new());
+    let sources = &indexer.open_sources(&Registry::new()).unwrap_or_default();
     while !stop.is_cancelled() {
+        let fresh_node = async {
+            while !has_fresh_node(indexer, sources).await {
+                sleep(LOOK).await;
+            }
+        };
         tokio::select! {
-            () = index(indexer, &mut meter, stop) => return,
+            () = index(indexer, sources, &mut meter, stop) => {}
+            () = fresh_node => {}
             never = show(indexer, caption.as_ref()) => match never {},
-            () = await_fresh_node(indexer) => {}
         }
-        warn!("the development node has started over or gone back, so chain {name} starts afresh");
-        if let Err(failure) = indexer.sink.drop_above(0).await {
-            error!("chain {name}: {}", describe(&failure));
+        if !stop.is_cancelled() {
+            warn!(
+                "the node has started over or gone back, so chain {name} starts afresh at block {first}"
+            );
+            if let Err(failure) = indexer.sink.drop_above(0).await {
+                error!("chain {name}: {}", describe(&failure));
+                sleep(RESTART.first).await;
+            }
         }
     }
 }
 
-/// A failure may pass, so it is tried again, and told once.
-async fn index(indexer: &Indexer, meter: &mut Meter, stop: &CancellationToken) {
+/// Returns on `stop`, or for a fresh node. Any other failure may pass, so it is tried again.
+async fn index(
+    indexer: &Indexer,
+    sources: &[NamedSource],
+    meter: &mut Meter,
+    stop: &CancellationToken,
+) {
     let (name, mut told) = (&indexer.plan.chain, None);
     for failures in 0.. {
         let Err(failure) = indexer.run(None, meter, stop).await else { break };
+        if has_fresh_node(indexer, sources).await {
+            return;
+        }
         let words = describe(&failure);
         if told.replace(words.clone()).as_ref() != Some(&words) {
             error!("chain {name} has stopped: {words}");
@@ -78,23 +97,16 @@ async fn show(Indexer { plan, sink, .. }: &Indexer, caption: Option<&Caption>) -
     }
 }
 
-/// Returns once a development chain has lost a block that is stored as final. No other chain's
-/// sources are asked.
-async fn await_fresh_node(indexer: &Indexer) {
-    let sources = indexer.open_sources(&Registry::new()).unwrap_or_default();
-    loop {
-        sleep(LOOK).await;
-        let anchor =
-            indexer.sink.status(Ok(indexer.plan.range)).await.ok().and_then(|it| it.anchor);
-        let Some((id, mark)) = anchor.filter(|(id, _)| DEVELOPMENT_CHAINS.contains(id)) else {
-            continue;
-        };
-        let asked =
-            sources.iter().map(|named| within(ANSWER_TIME, has_lost(&*named.source, id, &mark)));
-        if join_all(asked).await.into_iter().flatten().all_equal_value() == Ok(true) {
-            return;
-        }
-    }
+/// Whether a development chain has lost a block that is stored as final. No other chain's sources
+/// are asked.
+async fn has_fresh_node(indexer: &Indexer, sources: &[NamedSource]) -> bool {
+    let anchor = indexer.sink.status(Ok(indexer.plan.range)).await.ok().and_then(|it| it.anchor);
+    let Some((id, block)) = anchor.filter(|(id, _)| DEVELOPMENT_CHAINS.contains(id)) else {
+        return false;
+    };
+    let asked =
+        sources.iter().map(|named| within(ANSWER_TIME, has_lost(&*named.source, id, &block)));
+    join_all(asked).await.into_iter().flatten().all_equal_value() == Ok(true)
 }
 
 async fn has_lost(source: &dyn Source, chain_id: u64, mark: &BlockRef) -> Result<bool, Failure> {

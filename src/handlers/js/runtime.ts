@@ -14,7 +14,18 @@ const entities = Object.entries(squidLayout.entities).map(([name, entity]) => ({
   name,
   ...openEntity(name, entity, (id) => deleteOwned(name, id)),
 }));
-const db = Object.freeze(Object.fromEntries(entities.map(({ name, rows }) => [name, rows])));
+const unknownEntities = new Proxy(
+  {},
+  {
+    get(plain, name) {
+      if (typeof name !== "string" || !/^[A-Z]/.test(name)) return Reflect.get(plain, name);
+      const known = entities.map((entity) => entity.name).join(", ");
+      throw new Error(`\`db\` has no entity ${name}: those that no mapping writes are ${known}`);
+    },
+  },
+);
+const db = Object.fromEntries(entities.map(({ name, rows }) => [name, rows]));
+Object.freeze(Object.setPrototypeOf(db, unknownEntities));
 /** In the order of their first handlers. */
 const tables: { name: string; codec: Codec; handlers: Handler[] }[] = [];
 let hasStarted = false;

@@ -93,7 +93,7 @@ impl Postgres {
             trouble: leader.and_then(|leader| leader.trouble).or(state.trouble),
             rebuild_pending: state.frozen,
             rows: Some(state.rows_written),
-            anchor: state.identity.chain_id.zip(state.finalized),
+            anchor: state.identity.chain_id.zip(state.finalized.or(state.identity.block)),
             ..Status::default()
         })
     }

@@ -93,18 +93,13 @@ async fn drop_above(
     Mapper::of(&state).prepare(connection).await?;
     run(connection, format!("begin; {}", take_turn(&state).unwrap_or_default())).await?;
     let mut state = State::lock(connection, schemas).await?;
-    let stored = state
-        .unfinalized(connection)
-        .await?
-        .into_iter()
-        .map(|stored| stored.number)
-        .rfind(|&number| number <= block);
-    let kept = stored.or(state.finalized_height);
     // Block 0 is where a development chain differs once it has started over, so it goes too.
-    let limit = Some(block).filter(|&block| block > 0 || state.finalized_height.is_none());
+    let limit = Some(block).filter(|&block| block > 0);
+    let stored = state.unfinalized(connection).await?.into_iter().map(|stored| Some(stored.number));
+    let kept = stored.filter(|&number| number <= limit).max().flatten().or(state.finalized_height);
     forks::record(connection, &state, kept.min(limit)).await?;
     unfinalized(connection, &state, kept).await?;
-    if state.finalized_height > limit {
+    if state.finalized_height > limit || limit.is_none() {
         finalized(connection, &mut state, limit).await?;
     }
     if state.frozen {
