@@ -338,3 +338,55 @@ events:
     project.index(chain.mine_logs([opened]).mine_logs((1..=8).map(|child| ping(child, child))));
     assert_eq!(project.rows(PINGS), ["2", "3", "4", "6", "8"]);
 }
+
+/// Each block has 30 pings of strangers, and one of a child that may have been announced by then.
+fn busy_chain(
+    blocks: u64,
+    children_at: impl Fn(u64) -> std::ops::Range<u64>,
+) -> (Chain, Vec<String>) {
+    let (chain, mut children, mut pings) = (Chain::new(1), 0, vec![]);
+    for block in 0..blocks {
+        children = children.max(children_at(block).end);
+        let own = (block % 25 == 0).then(|| ping(block / 100, block));
+        pings.extend((own.is_some() && block / 100 < children).then(|| block.to_string()));
+        let strangers = (0..30).map(|_| ping(1_000_000, 0));
+        chain.mine_logs(
+            strangers.chain(own).chain(children_at(block).map(|child| made(FACTORY, child))),
+        );
+    }
+    (chain, pings)
+}
+
+#[test]
+fn few_children_are_asked_for_by_name_and_none_is_missed() {
+    let (chain, pings) =
+        busy_chain(700, |block| if block % 150 == 0 { 0..block / 100 + 1 } else { 0..0 });
+    for source in [
+        "portal, url: '${PORTAL_URL}'",
+        "rpc, url: '${RPC_URL}', backfill: ranged",
+        "rpc, url: '${RPC_URL}'",
+    ] {
+        let download = |events: &str| {
+            let (project, portal, node) =
+                project(&[events, &format!("sources: [{{type: {source}}}]")], &chain);
+            project.index(&chain);
+            (portal.bytes() + node.bytes(), project)
+        };
+        let (few, project) = download(EVENTS);
+        assert_eq!(project.rows(PINGS), pings);
+        let (all, _) = download(&EVENTS.replace(", factory: {table: made, column: child}", ""));
+        assert!(2 * few < all, "{few} bytes against {all}, from {source}");
+    }
+}
+
+#[test]
+fn children_that_become_too_many_to_list_are_all_followed() {
+    let (chain, pings) = busy_chain(600, |block| match block {
+        0 => 0..2,
+        300 => 2..1100,
+        _ => 0..0,
+    });
+    let (project, _portal, _node) = project(&[EVENTS], &chain);
+    project.index(&chain);
+    assert_eq!(project.rows(PINGS), pings);
+}

@@ -59,6 +59,43 @@ pub fn from_node(backfill: &str, chain: &Chain) -> String {
     to_postgres(&[TRANSFERS, &source], chain, &node, log_count(chain))
 }
 
+/// From a node that takes 400 ms for a request.
+pub fn from_far_node(settings: &str) -> String {
+    let node = Server::node(&DENSE);
+    node.fail(Fault::Slow(Duration::from_millis(400)));
+    let source = format!("sources: [{{type: rpc, url: '{}', {settings}}}]", node.url);
+    to_postgres(&[TRANSFERS, &source], &DENSE, &node, log_count(&DENSE))
+}
+
+/// Ten children, which make one in a hundred of a million transfers, and the same ten listed.
+pub fn few_children() -> String {
+    let log = |at: u64| match at % 100_000 {
+        0 => Log::new(TOKEN, "Created(address)", &[holder(at / 100_000).into_word()], vec![]),
+        own => {
+            let token = holder(if own % 100 == 0 { at / 100_000 } else { 10 + own });
+            Log { address: token, ..chains::random_transfer() }
+        }
+    };
+    let chain = of_logs(Chain::new(1).unproven(), 20_000, log);
+    let listed = format!("address: [{}]", (0..scaled(10)).map(holder).join(", "));
+    let figures = ["factory: {table: children, column: child}", &listed].map(|contracts| {
+        let events = format!(
+            "events:
+  - {{table: children, address: {TOKEN}, signature: Created(address indexed child)}}
+  - {{table: transfers, {contracts}, signature: 'Transfer(address indexed, address indexed, uint256)'}}"
+        );
+        let portal = Server::portal(&chain);
+        let run = || {
+            let (project, before) = (Project::new(&manifest(&[&events])), portal.bytes());
+            prepare(&project, &chain, &portal);
+            (measure::command(&project, "process").seconds, portal.bytes() - before)
+        };
+        let (seconds, bytes) = median(run, |(seconds, _)| *seconds);
+        format!("{seconds:.2} s, {:.1} MB", bytes as f64 / 1e6)
+    });
+    format!("{}; listed: {}", figures[0], figures[1])
+}
+
 /// The dense chain and its balances, stored.
 pub fn with_balances(portal: &Server) -> (Project, measure::Run) {
     let project = Project::new("");

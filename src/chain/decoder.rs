@@ -124,6 +124,10 @@ impl Decoder {
         any_new
     }
 
+    pub(super) fn children(&self, factory: Announcer) -> &Announced {
+        &self.children[&factory]
+    }
+
     /// Forgets the children of blocks above `kept`.
     pub fn roll_back(&mut self, kept: Option<u64>) {
         for children in self.children.values_mut() {
@@ -159,7 +163,7 @@ impl Decoder {
     }
 
     /// Notes the children that a block announces, and returns whether any was new.
-    fn discover(&mut self, block: &Block) -> bool {
+    pub(super) fn discover(&mut self, block: &Block) -> bool {
         if self.children.is_empty() {
             return false;
         }

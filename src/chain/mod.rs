@@ -3,6 +3,7 @@
 
 mod announcements;
 mod block;
+mod children;
 mod coverage;
 mod decoded;
 mod decoder;
@@ -24,6 +25,7 @@ use std::sync::LazyLock;
 pub use self::{
     announcements::Announcements,
     block::{Block, BlockBuilder, Item, ItemWriter},
+    children::Children,
     coverage::{Coverage, followers, subtract},
     decoded::{AddressPlace, Alias, Announcer, Decoded, Fill, Follow, ItemDecoder, Misfit},
     decoder::{Announced, Decoder},

@@ -24,7 +24,11 @@ pub struct Job {
     pub query: Arc<Query>,
     pub range: BlockRange,
     pub finalized_only: bool,
+    pub open: Opener,
 }
+
+/// Gives what [`Source::stream`] does, perhaps with fewer of the items that make no row.
+pub type Opener = Arc<dyn Fn(Arc<dyn Source>, StreamRange) -> BlockStream + Send + Sync>;
 
 /// A change of the canonical chain.
 #[derive(Debug)]
@@ -114,7 +118,8 @@ impl Follower {
     }
 
     fn open(&self) -> (Option<Event>, Phase) {
-        (None, Phase::Reading(self.source.clone().stream(self.job.after(self.branch.position()))))
+        let range = self.job.after(self.branch.position());
+        (None, Phase::Reading((self.job.open)(self.source.clone(), range)))
     }
 
     async fn read(&mut self, mut stream: BlockStream) -> Step {

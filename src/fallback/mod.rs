@@ -18,7 +18,7 @@ mod supervisor;
 pub use self::{
     branch::Branch,
     calls::{Basis, CALLS_IN_A_GROUP, Caller, GROUPS_AT_ONCE, Orphaned},
-    follower::{Event, Job},
+    follower::{Event, Job, Opener},
     identity::agree,
     metrics::FallbackMetrics,
     policy::{Policy, PreferPrimary},

@@ -11,7 +11,7 @@ use super::{
     decode::Decoding,
     part::Outlet,
     reads::{Inquirer, Reader},
-    recall,
+    recall, scout,
 };
 use crate::{
     fallback::{Basis, Branch, Job, Orphaned, Supervisor},
@@ -70,6 +70,7 @@ impl Pipeline {
             query: demand.plan.query().into(),
             range: demand.range,
             finalized_only: demand.plan.finalized_only,
+            open: scout::opener(&demand.plan, &demand.announcements),
         };
         let anchor = demand.finalized.clone().or(identity.block.clone());
         let branch = Branch::new(identity, demand.finalized.clone(), demand.unfinalized.clone());

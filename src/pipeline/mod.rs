@@ -7,6 +7,7 @@ mod monitor;
 mod part;
 mod reads;
 mod recall;
+mod scout;
 
 use std::sync::Arc;
 

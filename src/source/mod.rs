@@ -71,6 +71,11 @@ pub trait Source: Send + Sync + 'static {
         vec![]
     }
 
+    /// Of finalized history.
+    fn filtering(&self, _query: &Query) -> Filtering {
+        Filtering::None
+    }
+
     /// Only a node can make calls.
     fn can_call(&self) -> bool {
         false
@@ -97,6 +102,16 @@ pub trait Source: Send + Sync + 'static {
 
     /// Ends after the range's last block or after an error.
     fn stream(self: Arc<Self>, range: StreamRange) -> BlockStream;
+}
+
+/// What a narrower query saves.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Filtering {
+    /// Only what matches is sent.
+    Remote,
+    /// Every header is read, and then the blocks that may match.
+    ByBloom,
+    None,
 }
 
 /// A call to a contract, in the state at the end of a block.
@@ -132,11 +147,11 @@ impl StreamRange {
         Self { query, from: number, parent_hash: None, to: Some(number), finalized_only: false }
     }
 
-    fn is_done(&self) -> bool {
+    pub fn is_done(&self) -> bool {
         self.to.is_some_and(|to| self.from > to)
     }
 
-    fn advance_past(&mut self, block: &BlockRef) {
+    pub fn advance_past(&mut self, block: &BlockRef) {
         (self.from, self.parent_hash) = (block.number + 1, Some(block.hash.clone()));
     }
 }

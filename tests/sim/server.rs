@@ -1,5 +1,6 @@
 //! A source on loopback, and the faults that it can be given.
 
+use axum::body::HttpBody;
 use std::{
     collections::HashMap,
     sync::{
@@ -71,6 +72,7 @@ pub(super) struct Shared {
     /// The fault, and the chain that is served under it.
     condition: watch::Sender<(Option<Fault>, Chain)>,
     requests: AtomicUsize,
+    bytes: AtomicUsize,
     last_headers: Mutex<HeaderMap>,
     /// Portal lines by query and block, so that a benchmark does not measure the simulator.
     pub lines: Mutex<HashMap<(B256, B256), Arc<portal::Line>>>,
@@ -100,6 +102,7 @@ impl Server {
             chain: chain.clone(),
             condition: watch::Sender::new((None, chain.clone())),
             requests: 0.into(),
+            bytes: 0.into(),
             last_headers: Mutex::default(),
             lines: Mutex::default(),
         });
@@ -128,6 +131,11 @@ impl Server {
         self.shared.requests.load(Relaxed)
     }
 
+    /// Of the replies so far.
+    pub fn bytes(&self) -> usize {
+        self.shared.bytes.load(Relaxed)
+    }
+
     pub fn last_headers(&self) -> HeaderMap {
         self.shared.last_headers.lock().expect("no panic").clone()
     }
@@ -152,6 +160,7 @@ async fn misbehave(State(shared): State<Arc<Shared>>, request: Request, next: Ne
         _ = condition.changed() => return StatusCode::BAD_GATEWAY.into_response(),
         response = next.run(request) => response,
     };
+    shared.bytes.fetch_add(response.size_hint().lower() as usize, Relaxed);
     match shared.fault() {
         Some(Fault::Reply(status, body)) => {
             (StatusCode::from_u16(status).expect("a status"), body).into_response()

@@ -16,7 +16,7 @@ use futures_util::{StreamExt, stream::BoxStream};
 use serde_json::{Map, Value};
 
 pub use self::{command::Command, remote::Remote};
-use super::{BlockStream, Failure, Source, StreamError, StreamRange, limiter::Limiter};
+use super::{BlockStream, Failure, Filtering, Source, StreamError, StreamRange, limiter::Limiter};
 use crate::{
     chain::{Dialect, Query},
     model::BlockRef,
@@ -86,6 +86,11 @@ impl Source for Portal {
 
     fn is_throttled(&self) -> bool {
         self.transport.limiter().is_some_and(Limiter::is_limiting)
+    }
+
+    /// A program may print all that it has, whatever it is asked.
+    fn filtering(&self, _: &Query) -> Filtering {
+        self.transport.limiter().map_or(Filtering::None, |_| Filtering::Remote)
     }
 
     fn stream(self: Arc<Self>, range: StreamRange) -> BlockStream {

@@ -4,8 +4,6 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use super::errors::Suggestion;
 
-/// What a reply should weigh.
-const PIECE_BYTES: usize = 2 << 20;
 /// How many blocks should be read whole for one piece.
 pub const MAX_WHOLE_BLOCKS: usize = 20;
 const FIRST_WINDOW: u64 = 100;
@@ -71,10 +69,12 @@ impl Limits {
         self.most_logs = self.most_logs.min(logs);
     }
 
-    pub fn learn(&mut self, asked: u64, logs: usize, bytes: usize, whole_blocks: usize) {
+    /// `weight` is that of the reply, as a share of what one should weigh.
+    pub fn learn(&mut self, asked: u64, logs: usize, weight: f64, whole_blocks: usize) {
         let growth = if self.most_logs == usize::MAX { 512.0 } else { 1.1 };
         let room = |target: usize, used: usize| target as f64 / used.max(1) as f64;
-        let factor = room(PIECE_BYTES, bytes)
+        let factor = weight
+            .recip()
             .min(room(self.most_logs / 4 * 3, logs))
             .min(room(MAX_WHOLE_BLOCKS, whole_blocks));
         let fitting = (asked as f64 * factor).min(self.window as f64 * growth + 1.0);

@@ -31,6 +31,7 @@ use std::{
         Arc, LazyLock, Mutex, Once, PoisonError,
         atomic::{AtomicBool, Ordering::Relaxed},
     },
+    time::Duration,
 };
 
 use async_trait::async_trait;
@@ -49,7 +50,9 @@ use self::{
     skipped::Neighbours,
     stream::NodeStream,
 };
-use super::{BlockStream, Failure, Network, Outlook, Reason, Source, StreamRange, ViewCall};
+use super::{
+    BlockStream, Failure, Filtering, Network, Outlook, Reason, Source, StreamRange, ViewCall,
+};
 use crate::{
     chain::{
         Query,
@@ -68,6 +71,9 @@ use crate::{
 /// For a node with no `finalized` tag. Too deep costs only undo records; too shallow would stop the
 /// run.
 const FALLBACK_CONFIRMATIONS: u64 = 1000;
+
+const NEAR: Duration = Duration::from_millis(80);
+const NEAR_PIECE_BYTES: usize = 2 << 20;
 
 /// Anvil's and Hardhat's, and that of Ganache and `geth --dev`.
 pub const DEVELOPMENT_CHAINS: [u64; 2] = [31_337, 1337];
@@ -162,6 +168,13 @@ impl Rpc {
     /// The checks that have shown, by holding, that they fit a chain with no preset.
     fn held(&self, rules: Rules) -> Checks {
         if rules.preset.is_none() { self.calibration.held() } else { Checks::NONE }
+    }
+
+    /// What the replies for a piece of history should weigh. From afar, round trips limit the rate,
+    /// so each carries more, for more memory.
+    fn piece_bytes(&self) -> usize {
+        let distance = self.client.latency.usual().unwrap_or_default().div_duration_f64(NEAR);
+        (NEAR_PIECE_BYTES as f64 * distance.clamp(1.0, 3.0)) as usize
     }
 
     /// Only there does a head that moves backwards mean a revert, and not a lagging backend.
@@ -281,6 +294,14 @@ impl Source for Rpc {
 
     async fn diagnose(&self, query: &Arc<Query>, history: BlockRange) -> Vec<(String, String)> {
         diagnose::diagnose(self, query, history).await
+    }
+
+    fn filtering(&self, query: &Query) -> Filtering {
+        match self.settings.backfill {
+            _ if !ranged::Ranged::can_read(query) => Filtering::None,
+            Backfill::Ranged => Filtering::Remote,
+            Backfill::Verified => Filtering::ByBloom,
+        }
     }
 
     fn can_call(&self) -> bool {

@@ -37,6 +37,7 @@ use crate::{
 
 /// What a reply may weigh before its range is split.
 const MAX_PIECE_BYTES: usize = 12 << 20;
+
 pub struct Ranged {
     rpc: Arc<Rpc>,
     query: Arc<Query>,
@@ -168,7 +169,7 @@ impl Reader for Ranged {
             return Err(Failure::lacks_block(last));
         }
         let (query, bytes, range) =
-            (self.query.clone(), replies.iter().map(Json::len).sum(), piece.clone());
+            (self.query.clone(), replies.iter().map(Json::len).sum::<usize>(), piece.clone());
         let found = offload(move || gather(&query, &range, &replies, &end))
             .await
             .map_err(invalid(*piece.start()))?;
@@ -188,7 +189,8 @@ impl Reader for Ranged {
                 || self.rpc.counts_logs_per_transaction.load(Relaxed)
         };
         let whole_blocks = if needs_whole_blocks() { matching.len() } else { 0 };
-        self.rpc.limits.get().learn(asked, found.most_logs, bytes, whole_blocks);
+        let weight = bytes as f64 / self.rpc.piece_bytes() as f64;
+        self.rpc.limits.get().learn(asked, found.most_logs, weight, whole_blocks);
         if whole_blocks > 4 * MAX_WHOLE_BLOCKS {
             return Ok(None);
         }

@@ -13,8 +13,8 @@ use itertools::Itertools;
 use tracing::warn;
 
 use super::{
-    Rpc, answers::Json, bodies, bodies::Body, by_logs::ByLogs, calibrate, client::SendOptions,
-    invalid, offload, read_header, schedule::Reader, skipped, traces,
+    NEAR_PIECE_BYTES, Rpc, answers::Json, bodies, bodies::Body, by_logs::ByLogs, calibrate,
+    client::SendOptions, invalid, offload, read_header, schedule::Reader, skipped, traces,
 };
 use crate::{
     chain::{
@@ -29,8 +29,6 @@ use crate::{
     support::json::Object,
 };
 
-/// What the replies for one piece should weigh.
-const PIECE_BYTES: usize = 2 << 20;
 const LONGEST_PIECE: u64 = 100;
 /// Under a rate limit a piece has this many blocks for each call a second, so that it is stored
 /// within a second of its first call.
@@ -80,7 +78,7 @@ impl Verified {
             options,
             uses_transactions,
             stride: 2.into(),
-            block_bytes: (PIECE_BYTES / OVERWEIGHT).into(),
+            block_bytes: (NEAR_PIECE_BYTES / OVERWEIGHT).into(),
             dense: false.into(),
         }))
     }
@@ -215,10 +213,11 @@ impl Shared {
     /// Where a quiet range turns busy, the pieces under way are far too long. Shortens the stride
     /// if so.
     fn is_too_heavy(&self, piece: usize, whole_blocks: usize) -> bool {
-        let expected = whole_blocks * self.block_bytes.load(Relaxed);
-        let too_heavy = whole_blocks > 1 && expected > OVERWEIGHT * PIECE_BYTES;
+        let (expected, due) =
+            (whole_blocks * self.block_bytes.load(Relaxed), self.rpc.piece_bytes());
+        let too_heavy = whole_blocks > 1 && expected > OVERWEIGHT * due;
         if too_heavy {
-            self.stride.store((piece * PIECE_BYTES / expected).max(1) as u64, Relaxed);
+            self.stride.store((piece * due / expected).max(1) as u64, Relaxed);
         }
         too_heavy
     }
@@ -290,7 +289,9 @@ impl Reader for Verified {
         let rpc = &self.0.rpc;
         let within_rate = rpc.client.limiter.rate().map(|rate| (rate * PIECE_OF_RATE) as u64);
         let stride = self.0.stride.load(Relaxed).min(within_rate.unwrap_or(u64::MAX)).max(1);
-        (stride, rpc.settings.capacity)
+        // A whole block takes two calls, and a half-empty batch takes a turn as a full one does.
+        let batch = (rpc.client.batch_limit() as u64 / 2).max(1);
+        (if stride > batch { stride / batch * batch } else { stride }, rpc.settings.capacity)
     }
 
     async fn read(&self, piece: RangeInclusive<u64>) -> Result<Option<Vec<Block>>, Failure> {
@@ -325,7 +326,7 @@ impl Reader for Verified {
         }) {
             return Err(invalid(pair[1].id.number)("its parent is not the block before it".into()));
         }
-        let fitting = (PIECE_BYTES * numbers.len() / bytes.max(1)) as u64;
+        let fitting = (shared.rpc.piece_bytes() * numbers.len() / bytes.max(1)) as u64;
         let _ = shared.stride.fetch_update(Relaxed, Relaxed, |stride| {
             Some(fitting.clamp(1, LONGEST_PIECE.min(4 * stride)))
         });
