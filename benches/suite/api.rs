@@ -3,7 +3,6 @@
 use std::time::{Duration, Instant};
 
 use futures_util::future::join_all;
-use itertools::Itertools;
 use serde_json::json;
 
 use crate::{
@@ -17,33 +16,32 @@ const CLIENTS: usize = 16;
 const PERIOD: Duration = Duration::from_secs(5);
 
 pub fn requests() -> String {
-    let ((project, _), port) = (with_balances(&Server::portal(&DENSE)), free_port());
+    let (project, _) = with_balances(&Server::portal(&DENSE));
     let manifest = std::fs::read_to_string(project.path("squid.yaml")).unwrap();
-    let _server =
-        project.write("squid.yaml", format!("api: {{port: {port}}}\n{manifest}")).start("serve");
-    eventually(|| get(&format!("http://127.0.0.1:{port}/health")).0, 200);
     let holders = project.rows("analyze; select id from balance");
-    let lookup = || {
-        format!(
-            r#"{{ balanceById(id: "{}") {{ value }} }}"#,
-            holders[fastrand::usize(..holders.len())]
-        )
-    };
-    let page = || {
-        let filter = format!(
-            r#"{{chain_eq: "eth", blockNumber_gte: {}}}"#,
-            fastrand::u64(..DENSE.head().number)
-        );
-        format!(
-            "{{ transfers(where: {filter}, orderBy: blockNumber_ASC, limit: 20) {{ from to value }} }}"
-        )
-    };
-    let queries: [(&str, &dyn Fn() -> String); 2] =
-        [("lookups by id", &lookup), ("pages of 20", &page)];
-    queries
-        .iter()
-        .map(|(name, query)| format!("{:.0} {name} a second", rate(port, query)))
-        .join(", ")
+    let dialects = [
+        ("openreader", "balanceById", "chain_eq", "orderBy: blockNumber_ASC, limit: 20"),
+        ("thegraph", "balance", "chain", "orderBy: blockNumber, first: 20"),
+    ];
+    let rates = dialects.map(|(dialect, by_id, chain, window)| {
+        let port = free_port();
+        project
+            .write("squid.yaml", format!("api: {{port: {port}, dialect: {dialect}}}\n{manifest}"));
+        let _server = project.start("serve");
+        eventually(|| get(&format!("http://127.0.0.1:{port}/health")).0, 200);
+        let lookup = || {
+            let id = &holders[fastrand::usize(..holders.len())];
+            format!(r#"{{ {by_id}(id: "{id}") {{ value }} }}"#)
+        };
+        let page = || {
+            let from = fastrand::u64(..DENSE.head().number);
+            let filter = format!(r#"{{{chain}: "eth", blockNumber_gte: {from}}}"#);
+            format!("{{ transfers(where: {filter}, {window}) {{ from to value }} }}")
+        };
+        let (lookups, pages) = (rate(port, &lookup), rate(port, &page));
+        format!("{dialect}: {lookups:.0} lookups by id and {pages:.0} pages of 20 a second")
+    });
+    rates.join("; ")
 }
 
 fn rate(port: u16, query: &dyn Fn() -> String) -> f64 {

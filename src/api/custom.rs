@@ -2,12 +2,12 @@
 
 use anyhow::{Result, anyhow, bail};
 use heck::ToUpperCamelCase;
-use sqlx::{AssertSqlSafe, Column, Executor, PgPool, SqlSafeStr, Statement, TypeInfo};
 
 use super::{
     CustomQuery,
     model::{Field, Model, Type, Value, add_field},
     names,
+    pool::Pool,
 };
 use crate::sink::postgres::sql;
 
@@ -19,27 +19,23 @@ pub struct Custom {
 
 impl CustomQuery {
     /// `parameter` gives the SQL for an argument.
-    pub(super) fn sql<E>(
-        &self,
-        mut parameter: impl FnMut(&str) -> Result<String, E>,
-    ) -> Result<String, E> {
-        self.pieces
-            .iter()
-            .enumerate()
-            .map(|(at, piece)| if at % 2 == 0 { Ok(piece.clone()) } else { parameter(piece) })
+    pub(super) fn sql(&self, mut parameter: impl FnMut(&str) -> String) -> String {
+        let pieces = self.pieces.iter().enumerate();
+        pieces
+            .map(|(at, piece)| if at % 2 == 0 { piece.clone() } else { parameter(piece) })
             .collect()
     }
 
-    pub(super) async fn describe(self, pool: &PgPool, model: &mut Model) -> Result<Custom> {
+    pub(super) async fn describe(self, pool: &Pool, model: &mut Model) -> Result<Custom> {
         let context = || format!("api.queries.{}", self.name);
         let is_taken = |ty: &Type| {
             ty.roots.as_ref().is_some_and(|roots| {
-                [&roots.list, &roots.by_id, &roots.connection, &roots.aggregate]
-                    .contains(&&self.name)
+                let others = [&roots.connection, &roots.aggregate];
+                roots.lists().chain(roots.by_ids()).chain(others).any(|it| *it == self.name)
             })
         };
         if !names::is_valid(&self.name)
-            || self.name == "squidStatus"
+            || ["squidStatus", "_meta"].contains(&self.name.as_str())
             || model.types.values().any(is_taken)
         {
             bail!(
@@ -53,13 +49,9 @@ impl CustomQuery {
                 context()
             );
         }
-        let Ok(text) = self.sql::<std::convert::Infallible>(|name| {
-            Ok(format!("null::{}", self.args[name].value.sql_type()))
-        });
-        let statement = pool
-            .prepare(AssertSqlSafe(format!("select * from ({text}) rows")).into_sql_str())
-            .await
-            .map_err(|error| {
+        let text = self.sql(|name| format!("null::{}", self.args[name].value.sql_type()));
+        let columns =
+            pool.columns(&format!("select * from ({text}) rows")).await?.map_err(|error| {
                 let is_missing = sql::server_error(&error)
                     .is_some_and(|error| matches!(error.code(), "42P01" | "42703"));
                 let remedy = if is_missing {
@@ -69,25 +61,21 @@ impl CustomQuery {
                 };
                 anyhow!("{}: {}: {remedy}", context(), sql::explain(&error))
             })?;
-        if statement.columns().is_empty() {
+        if columns.is_empty() {
             bail!("{}: the query returns no column: select one", context());
         }
         let mut ty = Type {
             name: model.free_name(format!("{}Row", self.name.to_upper_camel_case()), "_"),
             ..Type::default()
         };
-        for column in statement.columns() {
-            if ty.fields.values().any(|field| field.source == column.name()) {
-                bail!(
-                    "{}: two columns are named `{}`: rename one with `as`",
-                    context(),
-                    column.name()
-                );
+        for (column, postgres_type) in &columns {
+            if ty.fields.values().any(|field| field.source == *column) {
+                bail!("{}: two columns are named `{}`: rename one with `as`", context(), column);
             }
             add_field(
                 &mut ty.fields,
-                names::field_of_column(column.name()),
-                Field::value(column.name(), value(column.type_info().name()), true),
+                names::field_of_column(column),
+                Field::value(column, value(postgres_type), true),
             );
         }
         let row = ty.name.clone();

@@ -1,210 +1,115 @@
 //! Answers one request.
 
-use std::{
-    sync::{
-        Arc, Mutex, PoisonError,
-        atomic::{AtomicBool, Ordering::Relaxed},
-    },
-    time::Duration,
-};
+use std::sync::Arc;
 
 use anyhow::Result;
-use async_graphql::{Request, Value, dynamic::Schema, parser::types::OperationType};
-use axum::http::HeaderValue;
-use sqlx::{PgPool, Postgres, Row, pool::PoolConnection, postgres::PgPoolOptions};
-use tokio::{
-    sync::{Semaphore, watch},
-    time::timeout,
-};
+use tokio::sync::watch;
 
 use super::{
     ApiSettings, Limits,
-    compile::{Context, Parameter, Statement, compile},
-    custom::Custom,
-    document::{Operation, expand, fill_variables},
-    failed::{Failed, is_disconnection},
-    model::Model,
-    parse::Parser,
-    schema,
-    schema::OnlyValidate,
+    compile::Statement,
+    edition::{Compiled, Edition},
+    failed::Failed,
+    follow::{Editions, ReadSettings},
+    memory::{Memory, Response},
+    pool::Pool,
+    request::{Parser, Persisted, Request},
+    subscribe::Feeds,
 };
-use crate::sink::postgres::{ChainSchemas, Database, sql};
+use crate::sink::postgres::Database;
 
-/// A connection that has been idle this long is tried before it is used: a firewall may have
-/// dropped it in silence.
-const STALE: Duration = Duration::from_secs(30);
-/// How long a request waits for a database that is down. It waits longer for one that is only busy.
-const OUTAGE_PATIENCE: Duration = Duration::from_secs(2);
+/// What a statement may make while no memory is set aside for it. The connections bound these.
+const UNRESERVED: usize = 1 << 20;
 
 pub struct Api {
     pub limits: Limits,
-    pub origins: Vec<HeaderValue>,
-    pub pool: PgPool,
-    /// Changes with every commit and rollback.
+    pub pool: Pool,
+    pub memory: Memory,
+    /// Changes with every commit and rollback, and with the edition.
     pub changed: watch::Sender<()>,
-    /// Whether the listener for those has failed to connect.
-    pub is_down: AtomicBool,
-    pub subscriptions: Arc<Semaphore>,
-    /// Subscriptions leave half of the connections to requests.
-    pub refreshes: Semaphore,
-    model: Model,
-    customs: Vec<Custom>,
-    schema: Schema,
-    chains: Mutex<Vec<(ChainSchemas, bool)>>,
+    pub editions: Editions,
+    pub feeds: Feeds,
+    pub persisted: Persisted,
     parser: Parser,
 }
 
-/// A valid operation, with the answers to its introspection fields.
-pub struct Prepared {
-    operation: Operation,
-    introspection: Value,
-}
-
-impl Prepared {
-    pub fn is_subscription(&self) -> bool {
-        self.operation.ty == OperationType::Subscription
-    }
-}
-
 impl Api {
-    pub async fn new(mut settings: ApiSettings, database: &Database) -> Result<Self> {
-        // Refuses a pooler, which would not keep the settings below.
+    pub async fn new(
+        settings: ApiSettings,
+        read_again: ReadSettings,
+        database: &Database,
+    ) -> Result<Self> {
+        // Refuses a pooler, which would not keep the session's settings.
         sqlx::Connection::close(database.connect().await?).await?;
-        let limits = settings.limits.clone();
-        let session = format!(
-            "set default_transaction_read_only = on; set default_transaction_isolation = 'read \
-             committed'; set jit = off;
-            set extra_float_digits = 1; set statement_timeout = {}; set search_path = {}, public",
-            limits.statement_ms,
-            sql::ident(&settings.schema),
-        );
-        let pool = PgPoolOptions::new()
-            .max_connections(limits.connections)
-            .acquire_timeout(Duration::from_millis(limits.statement_ms.into()));
-        let pool = pool
-            .after_connect(move |connection, _| Box::pin(sql::run(connection, session.clone())))
-            .test_before_acquire(false)
-            .before_acquire(|connection, idle| {
-                Box::pin(async move {
-                    Ok(idle.idle_for < STALE
-                        || matches!(
-                            timeout(OUTAGE_PATIENCE, sqlx::Connection::ping(connection)).await,
-                            Ok(Ok(()))
-                        ))
-                })
-            });
-        let pool =
-            pool.connect_lazy_with(database.options().await?.application_name("squid serve"));
-        let (mut model, mut customs) =
-            (Model::new(&settings.schema, &settings.entities, &settings.chains), vec![]);
-        for query in settings.queries.drain(..) {
-            customs.push(query.describe(&pool, &mut model).await?);
-        }
+        let (limits, options) = (settings.limits.clone(), database.options().await?);
+        let pool = Pool::new(options.application_name("squid serve"), &settings.schema, &limits);
         Ok(Self {
-            schema: schema::build(&model, &customs)?,
-            origins: settings.origins,
+            editions: Editions::new(settings, read_again, &pool).await?,
+            memory: Memory::new(&limits),
             changed: watch::Sender::new(()),
-            subscriptions: Semaphore::new(limits.subscriptions as usize).into(),
-            refreshes: Semaphore::new(limits.connections.div_ceil(2) as usize),
-            chains: Mutex::new(
-                settings.chains.into_iter().map(|chain| (chain.schemas, false)).collect(),
-            ),
+            feeds: Feeds::new(&limits),
+            persisted: Persisted::default(),
             parser: Parser::default(),
-            is_down: false.into(),
             limits,
             pool,
-            model,
-            customs,
         })
     }
 
-    pub async fn prepare(&self, mut request: Request) -> Result<Prepared, Failed> {
-        let parsed = self.parser.parse(&request.query)?;
-        request.operation_name.take_if(|name| name.is_empty());
-        let operation = expand(
-            &parsed.exact,
-            request.operation_name.as_deref(),
-            &request.variables,
-            &self.limits,
-        )
-        .map_err(Failed::invalid)?;
-        fill_variables(&parsed.written, request.operation_name.as_deref(), &mut request.variables)
-            .map_err(Failed::invalid)?;
-        let introspects = operation
-            .fields
-            .iter()
-            .any(|field| matches!(field.name.as_str(), "__schema" | "__type"));
-        let mut request =
-            if introspects { request.only_introspection() } else { request.data(OnlyValidate) };
-        request.set_parsed_query(parsed.written.clone());
-        let mut response =
-            self.schema.execute(request).await.into_result().map_err(Failed::Invalid)?;
-        schema::restore_interfaces(&self.model, &mut response.data);
-        Ok(Prepared { operation, introspection: response.data })
+    pub async fn compile(&self, edition: &Edition, request: &Request) -> Result<Compiled, Failed> {
+        edition.compile(request, &self.parser, &self.limits).await
     }
 
-    /// The JSON of the response's `data`.
-    pub async fn run(&self, prepared: &Prepared) -> Result<String, Failed> {
-        let Prepared { operation, introspection } = prepared;
-        let asks_status = operation.fields.iter().any(|field| field.name == "squidStatus");
-        let chains = if asks_status { self.chains().await? } else { vec![] };
-        let context = Context {
-            model: &self.model,
-            customs: &self.customs,
-            limits: &self.limits,
-            chains: &chains,
-            introspection,
-        };
-        let root =
-            if prepared.is_subscription() { &self.model.subscription_name() } else { "Query" };
-        self.fetch(&compile(&context, root, &operation.fields).map_err(Failed::invalid)?).await
-    }
-
-    /// Each chain, and whether it has started.
-    async fn chains(&self) -> Result<Vec<(ChainSchemas, bool)>, Failed> {
-        let mut chains = self.chains.lock().unwrap_or_else(PoisonError::into_inner).clone();
-        for (schemas, started) in chains.iter_mut().filter(|(_, started)| !*started) {
-            let parameters = vec![Parameter::One(Some(schemas.state_table("squid_status")))];
-            let sql = "select (to_regclass($1) is not null)::text".into();
-            *started = self.fetch(&Statement { sql, parameters }).await? == "true";
-        }
-        self.chains.lock().unwrap_or_else(PoisonError::into_inner).clone_from(&chains);
-        Ok(chains)
-    }
-
-    /// A statement's one text. After a restart every pooled connection is dead, and reading again
-    /// does no harm.
-    pub async fn fetch(&self, Statement { sql, parameters }: &Statement) -> Result<String, Failed> {
-        let (failed, mut retries) =
-            (|error| Failed::in_database(&error, &self.limits), self.pool.size());
+    /// Adds `{"data": …}` to the response, or nothing. A subscription is run once, if it
+    /// `may_subscribe`.
+    pub async fn answer(
+        &self,
+        request: &Request,
+        may_subscribe: bool,
+        response: &mut Response,
+    ) -> Result<(), Failed> {
+        let (mut edition, start) = (self.editions.current(), response.text.len());
         loop {
-            let query =
-                parameters.iter().fold(sql::query(sql), |query, parameter| match parameter {
-                    Parameter::One(text) => query.bind(text),
-                    Parameter::Many(texts) => query.bind(texts),
-                    Parameter::Count(count) => query.bind(count),
-                });
-            let mut connection = self.connection().await?;
-            match query.fetch_one(&mut *connection).await {
-                Err(error) if is_disconnection(&error) && retries > 0 => {
-                    connection.close_on_drop();
-                    retries -= 1;
-                }
-                fetched => return fetched.and_then(|row| row.try_get(0)).map_err(failed),
+            let Compiled { statement, is_subscription } = self.compile(&edition, request).await?;
+            if is_subscription && !may_subscribe {
+                return Err(Failed::invalid(
+                    "a subscription needs a WebSocket to this address, speaking graphql-ws",
+                ));
+            }
+            response.text += "{\"data\":";
+            let Err(failed) = self.run(&statement, response).await else {
+                response.text += "}";
+                return Ok(());
+            };
+            response.text.truncate(start);
+            // A migration may have committed since the edition was read.
+            if !matches!(failed, Failed::Unmigrated) {
+                return Err(failed);
+            }
+            Box::pin(self.catch_up(false)).await?;
+            let tried = std::mem::replace(&mut edition, self.editions.current());
+            if Arc::ptr_eq(&tried, &edition) {
+                return Err(failed);
             }
         }
     }
 
-    async fn connection(&self) -> Result<PoolConnection<Postgres>, Failed> {
-        let mut acquiring = std::pin::pin!(self.pool.acquire());
-        loop {
-            match timeout(OUTAGE_PATIENCE, &mut acquiring).await {
-                Ok(acquired) => {
-                    return acquired.map_err(|error| Failed::in_database(&error, &self.limits));
-                }
-                Err(_) if self.is_down.load(Relaxed) => return Err(Failed::Unavailable),
-                Err(_) => {}
+    /// An answer's size is not known before it is made. So where memory is short, a statement first
+    /// runs with little, and only a large one waits for more and runs again.
+    async fn run(&self, statement: &Statement, response: &mut Response) -> Result<(), Failed> {
+        let (_held, room) = (self.memory.hold(statement.bytes()).await?, response.room());
+        if !response.try_reserve() {
+            match self
+                .pool
+                .fetch(statement, room.min(UNRESERVED), |data| response.try_push(data))
+                .await
+            {
+                Ok(true) => return Ok(()),
+                Ok(false) => {}
+                Err(Failed::TooLarge(_)) if room > UNRESERVED => {}
+                Err(failed) => return Err(failed),
             }
+            response.reserve().await?;
         }
+        self.pool.fetch(statement, room, |data| response.try_push(data)).await.map(drop)
     }
 }

@@ -2,22 +2,39 @@
 
 use async_graphql::ServerError;
 use itertools::Itertools;
+use serde_json::{Value, json};
 use tracing::warn;
 
-use super::{
-    Limits,
-    compile::{TOO_MANY_BYTES, TOO_MANY_ROWS},
-};
+use super::{Limits, compile::Stop};
 use crate::{sink::postgres::sql, support::json::excerpt};
 
 const MAX_ERRORS: usize = 20;
 
+#[derive(Debug, thiserror::Error)]
 pub enum Failed {
     /// The request is not valid GraphQL for this schema, or is past a limit.
+    #[error("the request is not valid")]
     Invalid(Vec<ServerError>),
+    /// Clients look for these words, and then send the query's text.
+    #[error("PersistedQueryNotFound")]
+    UnknownHash,
+    #[error("{0}")]
     Running(String),
+    #[error(
+        "the response is larger than the limit of {0} MB: ask for less (api.limits.responseMb)"
+    )]
+    TooLarge(u32),
+    #[error("the database does not have these tables yet: run `squid migrate`")]
+    Unmigrated,
     /// The same request may work soon.
+    #[error("the database is busy or down: try again")]
     Unavailable,
+    /// Likewise.
+    #[error(
+        "the server has no memory free for a request this large: try again, or ask for less \
+         (api.limits.memoryMb)"
+    )]
+    Crowded,
 }
 
 impl Failed {
@@ -25,61 +42,60 @@ impl Failed {
         Self::Invalid(vec![ServerError::new(message, None)])
     }
 
-    /// Few and short, however much of the request is wrong.
-    pub fn errors(self) -> Vec<ServerError> {
-        let errors = match self {
-            Self::Invalid(errors) => errors,
-            Self::Running(message) => vec![ServerError::new(message, None)],
-            Self::Unavailable => {
-                vec![ServerError::new("the database is busy or down: try again", None)]
-            }
-        };
+    pub fn may_pass(&self) -> bool {
+        matches!(self, Self::Unavailable | Self::Crowded)
+    }
+
+    /// The response's `errors`: few and short, however much of the request is wrong.
+    pub fn errors(self) -> Value {
         let shortened =
             |error: ServerError| ServerError { message: excerpt(&error.message), ..error };
-        errors.into_iter().dedup().take(MAX_ERRORS).map(shortened).collect()
+        match self {
+            Self::Invalid(errors) => {
+                json!(errors.into_iter().dedup().take(MAX_ERRORS).map(shortened).collect_vec())
+            }
+            Self::UnknownHash => {
+                json!([{"message": self.to_string(), "extensions": {"code": "PERSISTED_QUERY_NOT_FOUND"}}])
+            }
+            _ => json!([{"message": self.to_string()}]),
+        }
     }
 
     /// The database's own words go to the log alone.
     pub fn in_database(error: &sqlx::Error, limits: &Limits) -> Self {
-        let Limits { rows, response_mb, statement_ms, .. } = limits;
         let (code, words) =
             sql::server_error(error).map_or(("", ""), |error| (error.code(), error.message()));
-        Self::Running(match code {
-            "22P02" if words.contains(TOO_MANY_ROWS) => {
-                format!(
-                    "the response has more than the limit of {rows} rows: add a `limit`, or page \
-                     (api.limits.rows)"
-                )
+        let message = match (code, Stop::read(words)) {
+            ("22P02", Some(Stop::TooLarge)) | ("54000", _) => {
+                return Self::TooLarge(limits.response_mb);
             }
-            "22P02" | "54000" if words.contains(TOO_MANY_BYTES) || code == "54000" => {
-                format!(
-                    "the response is larger than the limit of {response_mb} MB: ask for less \
-                     (api.limits.responseMb)"
-                )
-            }
-            "57014" => format!(
-                "the query took longer than the limit of {statement_ms} ms: narrow it, or add an \
-                 index (api.limits.statementMs)"
+            ("22P02", Some(Stop::Because(words))) => words,
+            ("57014", _) => &format!(
+                "the query took longer than the limit of {} ms: narrow it, or add an index \
+                 (api.limits.statementMs)",
+                limits.statement_ms
             ),
+            ("21000", _) => {
+                "several rows fit where one is expected: a @derivedFrom field that may have more \
+                 must be a list"
+            }
             _ => {
                 warn!("a query failed: {}", excerpt(&sql::explain(error)));
                 match code {
-                    "42P01" | "42703" => {
-                        "the database does not have these tables yet: run `squid migrate`"
-                    }
+                    "42P01" | "42703" => return Self::Unmigrated,
                     "25006" => "the query tried to write, and the API only reads",
                     _ if code.starts_with("22") => {
                         "a value in the request or in the data does not fit its use: the server's \
                          log says which"
                     }
-                    _ if is_disconnection(error) || matches!(error, sqlx::Error::PoolTimedOut) => {
+                    _ if is_disconnection(error) || sql::is_conflict(error) => {
                         return Self::Unavailable;
                     }
                     _ => "the query failed in the database: the server's log says why",
                 }
-                .into()
             }
-        })
+        };
+        Self::Running(message.into())
     }
 }
 

@@ -1,22 +1,25 @@
-//! The GraphQL API, in the dialect of the Squid SDK's OpenReader.
+//! The GraphQL API, in the dialects of the Squid SDK's OpenReader and of The Graph.
 //!
-//! async-graphql parses and validates a request, and answers introspection. The rest becomes one
-//! SQL statement that returns the response's JSON, so a request costs one round trip and sees one
-//! snapshot.
+//! async-graphql parses and validates a [`request`], and answers introspection. A [`dialect`] reads
+//! the rest as a typed [`query`], which is [`compile`]d to one SQL statement that returns the
+//! response's JSON. So a request costs one round trip and sees one snapshot.
 
 mod compile;
 mod custom;
-mod document;
+mod dialect;
+mod edition;
 mod execute;
 mod failed;
-mod graphiql;
-mod http;
+mod follow;
+mod memory;
 mod model;
 mod names;
-mod parse;
+mod pool;
+mod query;
+mod request;
 mod schema;
+mod server;
 mod settings;
-mod socket;
 mod subscribe;
 
 use std::sync::Arc;
@@ -24,31 +27,30 @@ use std::sync::Arc;
 use anyhow::Result;
 use tracing::info;
 
-pub use self::settings::{ApiSettings, CustomQuery, Limits, QueryScalar, ServedChain};
+pub use self::{
+    dialect::Dialect,
+    follow::ask_to_reload,
+    server::Origins,
+    settings::{ApiSettings, Cursors, CustomQuery, Limits, QueryScalar, ServedChain},
+};
 use crate::sink::postgres::Database;
 
 /// What a client is told of its own mistake.
 type Refusal = String;
 
-/// Returns only on a failure.
-pub async fn serve(settings: ApiSettings, database: &Database) -> Result<()> {
+/// Returns only on a failure. `read_again` gives the settings as they are after a migration.
+pub async fn serve(
+    settings: ApiSettings,
+    read_again: impl Fn() -> Result<ApiSettings> + Send + Sync + 'static,
+    database: &Database,
+) -> Result<()> {
     let listener = settings.address.bind("api").await?;
-    let api = Arc::new(execute::Api::new(settings, database).await?);
-    info!(
-        "serving GraphQL at http://{}/graphql, from {}",
-        listener.local_addr()?,
-        database.describe()
-    );
-    let listener =
-        axum::serve::ListenerExt::tap_io(listener, |socket| drop(socket.set_nodelay(true)));
+    let address = listener.local_addr()?;
+    let origins = settings.origins.clone().unwrap_or_else(|| Origins::default_at(address.ip()));
+    let api = Arc::new(execute::Api::new(settings, Arc::new(read_again), database).await?);
+    info!("serving GraphQL at http://{address}/graphql, from {}", database.describe());
     tokio::select! {
-        served = axum::serve(listener, http::routes(api.clone())?) => Ok(served?),
-        () = subscribe::listen(&api, database) => Ok(()),
+        served = server::serve(listener, api.clone(), origins) => served,
+        () = follow::run(&api, database) => Ok(()),
     }
-}
-
-/// Has each running API read its manifest again, though nothing was migrated.
-pub async fn ask_to_reload(database: &Database) -> anyhow::Result<()> {
-    let notice = format!("notify {}, 'reload'", crate::sink::postgres::CHANGES);
-    Ok(crate::sink::postgres::sql::run(&mut database.connect_plain().await?, notice).await?)
 }

@@ -116,7 +116,7 @@ pub fn is_valid(name: &str) -> bool {
     valid(name) == name && !name.starts_with("__")
 }
 
-fn valid(name: &str) -> String {
+pub fn valid(name: &str) -> String {
     let name: String = name.chars().filter(|&c| c.is_ascii_alphanumeric() || c == '_').collect();
     if name.starts_with(|c: char| !c.is_ascii_digit()) { name } else { format!("_{name}") }
 }

@@ -1,19 +1,24 @@
 //! What the manifest says about an API.
 
-use axum::http::HeaderValue;
+use std::time::Duration;
+
 use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::model::Value;
+use super::{Dialect, Origins, model::Value};
 use crate::{
     chain::Plan, model::entities::Schema, sink::postgres::ChainSchemas, support::listen::Address,
 };
 
 pub struct ApiSettings {
     pub address: Address,
-    /// Empty for any.
-    pub origins: Vec<HeaderValue>,
+    /// `None` leaves them to the address.
+    pub origins: Option<Origins>,
+    pub dialect: Dialect,
+    pub cursors: Cursors,
+    /// `None` for all.
+    pub tables: Option<Vec<String>>,
     pub limits: Limits,
     pub queries: Vec<CustomQuery>,
     pub schema: String,
@@ -27,7 +32,15 @@ pub struct ServedChain {
     pub plan: Plan,
 }
 
-#[derive(Clone, Debug, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub enum Cursors {
+    #[default]
+    RowNumbers,
+    Keys,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct Limits {
     /// Of a request's body, or of a WebSocket message. 1024 by default.
@@ -38,8 +51,15 @@ pub struct Limits {
     pub cost: u32,
     /// In one response, over all its lists. 100000 by default.
     pub rows: u32,
-    /// Of one response. 64 by default.
+    /// Of one response, or a whole batch's. 64 by default.
     pub response_mb: u32,
+    /// For large requests and responses, over all clients. Subscriptions have as much again. 256
+    /// by default.
+    pub memory_mb: u32,
+    /// Sockets open at once. 4000 by default.
+    pub clients: u32,
+    /// For a client to send a request, or to go on reading. 30000 by default.
+    pub client_ms: u32,
     /// For one request's statement. 30000 by default.
     pub statement_ms: u32,
     /// Open at once, over all clients. 1000 by default.
@@ -56,10 +76,34 @@ impl Default for Limits {
             cost: 5000,
             rows: 100_000,
             response_mb: 64,
+            memory_mb: 256,
+            clients: 4000,
+            client_ms: 30_000,
             statement_ms: 30_000,
             subscriptions: 1000,
             connections: 8,
         }
+    }
+}
+
+impl Limits {
+    /// Only `subscriptions` may be 0.
+    pub fn refuses_everything(&self) -> bool {
+        let sizes = [self.body_kb, self.depth, self.cost, self.rows, self.response_mb];
+        let shares = [self.memory_mb, self.clients, self.connections];
+        sizes.iter().chain(&shares).chain(&[self.statement_ms, self.client_ms]).any(|&it| it == 0)
+    }
+
+    pub(super) fn body_bytes(&self) -> usize {
+        (self.body_kb as usize) << 10
+    }
+
+    pub(super) fn statement_time(&self) -> Duration {
+        Duration::from_millis(self.statement_ms.into())
+    }
+
+    pub(super) fn client_time(&self) -> Duration {
+        Duration::from_millis(self.client_ms.into())
     }
 }
 

@@ -1,139 +1,154 @@
 //! Subscriptions: a query that runs again when a writer commits, and is sent again when its answer
-//! has changed.
+//! has changed. Equal ones share a feed, and so one run.
 
 use std::{
-    sync::{Arc, atomic::Ordering::Relaxed},
-    time::Duration,
+    collections::HashMap,
+    sync::{Arc, Mutex, PoisonError, Weak},
 };
 
-use anyhow::{Context, Result};
-use async_graphql::{Data, Executor, Request, Response};
-use futures_util::{StreamExt, stream::BoxStream};
-use sqlx::postgres::{PgListener, PgPoolOptions};
-use tokio::time::{sleep, timeout};
-use tracing::{debug, warn};
+use bytes::Bytes;
+use futures_util::stream::BoxStream;
+use sha2::{Digest, Sha256};
+use tokio::{
+    sync::{Semaphore, watch},
+    time::sleep,
+};
+use tokio_util::task::AbortOnDropHandle;
 
-use super::{execute::Api, failed::Failed};
-use crate::sink::{
-    describe,
-    postgres::{CHANGES, Database},
+use super::{
+    Limits,
+    execute::Api,
+    failed::Failed,
+    follow::{REST, RETRY_PAUSE},
+    memory::{Held, Memory, Response},
+    request::Request,
 };
 
-/// A backfill commits more often than anyone can use.
-const REST: Duration = Duration::from_millis(20);
-const RECONNECT_PAUSE: Duration = Duration::from_secs(1);
-/// A connection that only listens would not notice that it is cut off.
-const CHECK_INTERVAL: Duration = Duration::from_secs(15);
+/// A response with data, or else a list of errors, which ends the subscription. Both are JSON.
+pub type Update = Result<Bytes, Bytes>;
 
-/// Wakes the subscriptions, for ever.
-pub async fn listen(api: &Api, database: &Database) {
-    let mut warned = false;
-    loop {
-        let Err(error) = relay(api, database, &mut warned).await;
-        match std::mem::replace(&mut warned, true) {
-            false => warn!("cannot listen for commits, and will try again: {}", describe(&error)),
-            true => debug!("cannot listen for commits: {}", describe(&error)),
-        }
-        sleep(RECONNECT_PAUSE).await;
-    }
+pub struct Feeds {
+    /// By the hash of their request.
+    open: Mutex<HashMap<[u8; 32], Weak<Feed>>>,
+    places: Arc<Semaphore>,
+    /// Subscriptions leave half of the connections to requests.
+    turns: Semaphore,
+    /// A feed keeps its answer for those who join, so it must not take the requests' memory.
+    pub memory: Memory,
 }
 
-async fn relay(
-    api: &Api,
-    database: &Database,
-    warned: &mut bool,
-) -> Result<std::convert::Infallible> {
-    api.is_down.store(true, Relaxed);
-    // Also starts an embedded server that has died, perhaps on another port.
-    let options = database.options().await?.application_name("squid serve");
-    api.pool.set_connect_options(options.clone());
-    let own = PgPoolOptions::new()
-        .max_connections(1)
-        .acquire_timeout(RECONNECT_PAUSE * 5)
-        .connect_lazy_with(options);
-    let mut listener = PgListener::connect_with(&own).await?;
-    listener.eager_reconnect(false);
-    api.is_down.store(false, Relaxed);
-    let listening = listener.listen(CHANGES).await;
-    // For the commits that were missed. A read replica refuses to listen, so there each try wakes
-    // the subscriptions.
-    api.changed.send_replace(());
-    listening?;
-    *warned = false;
-    loop {
-        match timeout(CHECK_INTERVAL, listener.try_recv()).await {
-            Ok(received) => {
-                received?.context("the connection was lost")?;
-                api.changed.send_replace(());
-            }
-            Err(_) => {
-                _ = timeout(CHECK_INTERVAL, sqlx::Executor::execute(&mut listener, "select"))
-                    .await??;
-            }
+/// It runs in a task of its own, so that a client that stops reading holds no connection.
+struct Feed {
+    latest: watch::Receiver<Option<Update>>,
+    task: AbortOnDropHandle<()>,
+}
+
+impl Feeds {
+    pub fn new(limits: &Limits) -> Self {
+        Self {
+            open: Mutex::default(),
+            places: Semaphore::new(limits.subscriptions as usize).into(),
+            turns: Semaphore::new(limits.connections.div_ceil(2) as usize),
+            memory: Memory::new(limits),
         }
     }
 }
 
-#[derive(Clone)]
-pub struct Live(pub Arc<Api>);
-
-fn response(outcome: Result<String, Failed>) -> Response {
-    let data = outcome.and_then(|json| {
-        serde_json::from_str::<async_graphql::Value>(&json)
-            .map_err(|error| Failed::Running(error.to_string()))
-    });
-    data.map_or_else(|failed| Response::from_errors(failed.errors()), Response::new)
+fn errors(failed: Failed) -> Bytes {
+    failed.errors().to_string().into()
 }
 
-impl Executor for Live {
-    async fn execute(&self, request: Request) -> Response {
-        self.execute_stream(request, None).next().await.unwrap_or_default()
+impl Api {
+    pub fn open_subscriptions(&self) -> usize {
+        self.limits.subscriptions as usize - self.feeds.places.available_permits()
     }
 
-    fn execute_stream(
-        &self,
-        request: Request,
-        _: Option<Arc<Data>>,
-    ) -> BoxStream<'static, Response> {
-        let api = self.0.clone();
-        // In a task of its own, so that a client that stops reading holds no connection.
-        let run = |api: Arc<Api>, prepared: Arc<_>| {
-            tokio_util::task::AbortOnDropHandle::new(tokio::spawn(async move {
-                let _turn = api.refreshes.acquire().await;
-                api.run(&prepared).await
-            }))
-        };
-        Box::pin(async_stream::stream! {
-            let Ok(_place) = api.subscriptions.clone().try_acquire_owned() else {
-                let limit = api.limits.subscriptions;
-                yield response(Err(Failed::invalid(format!("the server has its limit of {limit} subscriptions (api.limits.subscriptions)"))));
-                return;
-            };
-            let prepared = match api.prepare(request).await {
-                Ok(prepared) => Arc::new(prepared),
-                Err(failed) => {
-                    yield response(Err(failed));
-                    return;
+    /// The answers to a subscription, or the one to a query. Dropping the stream ends it.
+    pub fn subscribe(
+        self: Arc<Self>,
+        request: Result<Request, Failed>,
+    ) -> BoxStream<'static, Update> {
+        let place = self.feeds.places.clone().try_acquire_owned().map_err(|_| {
+            let limit = self.limits.subscriptions;
+            Failed::invalid(format!(
+                "the server has its limit of {limit} subscriptions (api.limits.subscriptions)"
+            ))
+        });
+        let admitted = place.and_then(|place| {
+            let request = request?;
+            Ok((place, self.feeds.memory.hold_now(request.bytes())?, request))
+        });
+        Box::pin(async_stream::try_stream! {
+            let (_place, held, request) = admitted.map_err(errors)?;
+            let feed = self.feed(request, held).await.map_err(errors)?;
+            let mut latest = feed.latest.clone();
+            latest.mark_changed();
+            while latest.changed().await.is_ok() {
+                let update = latest.borrow_and_update().clone();
+                if let Some(update) = update {
+                    yield update?;
                 }
-            };
-            let (mut changed, mut last) = (api.changed.subscribe(), None);
-            while let Ok(outcome) = run(api.clone(), prepared.clone()).await {
-                // Clients give a subscription up at its first error, so it waits out an outage in silence.
-                if prepared.is_subscription() && matches!(outcome, Err(Failed::Unavailable)) {
-                    sleep(RECONNECT_PAUSE).await;
-                    continue;
-                }
-                let ends = !prepared.is_subscription() || outcome.is_err();
-                let digest = outcome.as_ref().ok().map(alloy_primitives::keccak256);
-                if last.replace(digest) != Some(digest) {
-                    yield response(outcome);
-                }
-                if ends {
-                    break;
-                }
-                sleep(REST).await;
-                let _ = changed.changed().await;
             }
         })
+    }
+
+    async fn feed(self: Arc<Self>, mut request: Request, held: Held) -> Result<Arc<Feed>, Failed> {
+        self.persisted.complete(&mut request)?;
+        let repeats = self.compile(&self.editions.current(), &request).await?.is_subscription;
+        let key = Sha256::digest(serde_json::json!(request.texts()).to_string()).into();
+        let mut open = self.feeds.open.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(feed) =
+            open.get(&key).and_then(Weak::upgrade).filter(|it| !it.task.is_finished())
+        {
+            return Ok(feed);
+        }
+        let ((sender, latest), api) = (watch::channel(None), self.clone());
+        let task = tokio::spawn(async move {
+            api.refresh(&request, repeats, sender).await;
+            drop(held);
+        });
+        let feed = Arc::new(Feed { latest, task: AbortOnDropHandle::new(task) });
+        if repeats {
+            open.retain(|_, feed| feed.strong_count() > 0);
+            open.insert(key, Arc::downgrade(&feed));
+        }
+        Ok(feed)
+    }
+
+    /// The request is compiled anew each time, so it follows migrations.
+    async fn refresh(
+        &self,
+        request: &Request,
+        repeats: bool,
+        sender: watch::Sender<Option<Update>>,
+    ) {
+        let mut changed = self.changed.subscribe();
+        loop {
+            let mut response = Response::new(&self.feeds.memory);
+            let turn = self.feeds.turns.acquire().await;
+            changed.mark_unchanged();
+            let outcome =
+                self.answer(request, true, &mut response).await.map(|()| response.finish());
+            drop(turn);
+            // Clients give a subscription up at its first error, so it waits out an outage in
+            // silence.
+            if repeats && outcome.as_ref().is_err_and(Failed::may_pass) {
+                sleep(RETRY_PAUSE).await;
+                continue;
+            }
+            let (ends, update) = (!repeats || outcome.is_err(), Some(outcome.map_err(errors)));
+            sender.send_if_modified(|latest| {
+                let differs = *latest != update;
+                if differs {
+                    *latest = update;
+                }
+                differs
+            });
+            if ends {
+                return;
+            }
+            sleep(REST).await;
+            let _ = changed.changed().await;
+        }
     }
 }

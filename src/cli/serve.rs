@@ -3,10 +3,12 @@
 use anyhow::Result;
 
 use super::invocation::Invocation;
-use crate::api;
+use crate::{api, manifest::Manifest};
 
 pub async fn run(invocation: &Invocation<'_>) -> Result<()> {
-    let settings = invocation.manifest.api(invocation.options.chain.as_deref())?;
+    let (file, chain) = (invocation.options.manifest.clone(), invocation.options.chain.clone());
+    let settings = invocation.manifest.api(chain.as_deref())?;
     invocation.endless.set(true);
-    api::serve(settings, invocation.database()?).await
+    let read_again = move || Ok(Manifest::load(&file)?.api(chain.as_deref())?);
+    api::serve(settings, read_again, invocation.database()?).await
 }

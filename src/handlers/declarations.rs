@@ -41,10 +41,10 @@ fn record(members: &[Member], is_written: bool) -> String {
 fn type_of(member: &Member, is_written: bool) -> String {
     let ty = match &member.ty {
         Type::Hex if !is_written => "Hex".into(),
-        Type::Text | Type::Hex | Type::Bytea => "string".into(),
+        Type::Text | Type::Hex | Type::Bytea | Type::Digits => "string".into(),
         Type::Int | Type::Float => "number".into(),
         Type::Bool => "boolean".into(),
-        Type::BigInt => "bigint".into(),
+        Type::BigInt | Type::Int8 => "bigint".into(),
         Type::BigDecimal => "BigDecimal".into(),
         Type::Time => "Date".into(),
         Type::Json => "any".into(),

@@ -7,7 +7,7 @@ use serde::Serialize;
 use crate::{
     chain::{Plan, evm::abi},
     model::{
-        entities::{Constraint, Field, Kind, Object, Scalar, Schema, Shape, sql_name},
+        entities::{Constraint, Field, IdType, Kind, Object, Scalar, Schema, Shape, sql_name},
         mapping::Mapping,
         table::{Column, ColumnType},
     },
@@ -53,6 +53,9 @@ pub enum Type {
     Float,
     Bool,
     BigInt,
+    Int8,
+    /// An id of type `Int8`, which is a string like any other.
+    Digits,
     BigDecimal,
     Time,
     Json,
@@ -156,6 +159,9 @@ fn entity(schema: &Schema, name: &str, object: &Object) -> Entity {
     {
         let mut member =
             Member { key, ..of_field(schema, name, field, field.sql_type() == "jsonb") };
+        if name == "id" {
+            member.ty = of_id(object.id_type);
+        }
         let is_relation = matches!(field.kind, Kind::Reference { .. });
         if is_relation {
             member.name += "Id";
@@ -173,21 +179,29 @@ fn entity(schema: &Schema, name: &str, object: &Object) -> Entity {
     Entity { table: sql_name(name), fields, indexed, owners }
 }
 
+fn of_id(ty: Option<IdType>) -> Type {
+    match ty {
+        None => Type::Text,
+        Some(IdType::Bytes) => Type::Hex,
+        Some(IdType::Int8) => Type::Digits,
+    }
+}
+
 fn of_field(schema: &Schema, name: &str, field: &Field, is_in_json: bool) -> Member {
     let variants = |name: &String| match schema.types.get(name).map(|ty| &ty.shape) {
         Some(Shape::Enum(variants) | Shape::Union(variants)) => variants.clone(),
         _ => vec![],
     };
     let ty = match &field.kind {
-        Kind::Scalar(Scalar::Id | Scalar::String)
-        | Kind::Reference { .. }
-        | Kind::Derived { .. } => Type::Text,
+        Kind::Scalar(Scalar::Id | Scalar::String) | Kind::Derived { .. } => Type::Text,
+        Kind::Reference { entity, .. } => of_id(schema.id_type(entity)),
         Kind::Scalar(Scalar::Int) => Type::Int,
         Kind::Scalar(Scalar::Float) => Type::Float,
         Kind::Scalar(Scalar::Boolean) => Type::Bool,
         Kind::Scalar(Scalar::BigInt) => Type::BigInt,
+        Kind::Scalar(Scalar::Int8) => Type::Int8,
         Kind::Scalar(Scalar::BigDecimal) => Type::BigDecimal,
-        Kind::Scalar(Scalar::DateTime) => Type::Time,
+        Kind::Scalar(Scalar::DateTime | Scalar::Timestamp) => Type::Time,
         Kind::Scalar(Scalar::Bytes) if is_in_json => Type::Hex,
         Kind::Scalar(Scalar::Bytes) => Type::Bytea,
         Kind::Scalar(Scalar::Json) => Type::Json,

@@ -10,7 +10,8 @@ use super::{
     spec::{ApiSpec, QuerySpec},
 };
 use crate::{
-    api::{ApiSettings, CustomQuery, Limits, ServedChain},
+    api::{ApiSettings, CustomQuery, Dialect, Origins, ServedChain},
+    model::entities::Schema,
     sink::Destination,
     support::{listen::Address, sql_text::tokens},
 };
@@ -34,6 +35,17 @@ impl Manifest {
     fn api_place(&self, chain: Option<&str>) -> Place<'_> {
         let own = chain.map(|name| self.root().key("chains").key(name).key("api"));
         own.filter(Place::exists).unwrap_or_else(|| self.root().key("api"))
+    }
+
+    /// A project that speaks The Graph's dialect has a subgraph's schema. A dialect that cannot be
+    /// read is reported by [`Self::api`].
+    pub(super) fn as_served(&self, mut schema: Schema) -> Schema {
+        let chains = self.root().key("chains");
+        let mut places = chains.keys().map(Some).chain([None]).map(|chain| self.api_place(chain));
+        if places.any(|api| matches!(api.key("dialect").read(), Ok(Some(Dialect::TheGraph)))) {
+            schema.drop_foreign_keys();
+        }
+        schema
     }
 
     /// The API of one chain, or of the chains that share a schema.
@@ -60,15 +72,30 @@ impl Manifest {
                  own `api`",
             ));
         }
-        let Limits { body_kb, depth, cost, rows, response_mb, statement_ms, connections, .. } =
-            spec.limits;
-        if i32::try_from(statement_ms).is_err() {
+        // The top `api` may name the tables of chains that `--chain` leaves out.
+        let sees_all =
+            chain.is_none_or(|name| self.root().key("chains").key(name).key("api").exists());
+        let known = || {
+            chains
+                .iter()
+                .flat_map(|chain| &chain.plan.tables)
+                .filter(|table| !table.holds_misfits())
+                .map(|table| table.name.as_str())
+        };
+        if let Some(name) =
+            spec.tables.iter().flatten().find(|name| sees_all && !known().contains(name.as_str()))
+        {
+            return Err(place
+                .key("tables")
+                .error(format!("squid fills no table `{name}`: {}", suggest(name, known()))));
+        }
+        if i32::try_from(spec.limits.statement_ms).is_err() {
             return Err(place
                 .key("limits")
                 .key("statementMs")
                 .error("Postgres takes 2147483647 at most: use less"));
         }
-        if [body_kb, depth, cost, rows, response_mb, statement_ms, connections].contains(&0) {
+        if spec.limits.refuses_everything() {
             return Err(place
                 .key("limits")
                 .error("a limit of 0 would refuse everything: use 1 or more"));
@@ -87,11 +114,15 @@ impl Manifest {
         };
         Ok(ApiSettings {
             address: Address::new(spec.host, spec.port.unwrap_or(DEFAULT_PORT)),
-            origins: if spec.cors.iter().any(|origin| origin == "*") {
-                vec![]
-            } else {
-                spec.cors.iter().map(origin).try_collect()?
+            origins: match spec.cors.as_slice() {
+                [] => None,
+                listed if listed.iter().any(|origin| origin == "*") => Some(Origins::Any),
+                listed => Some(Origins::Listed(listed.iter().map(origin).try_collect()?)),
             },
+            dialect: spec.dialect,
+            cursors: spec.cursors,
+
+            tables: spec.tables,
             limits: spec.limits,
             queries: spec
                 .queries

@@ -68,7 +68,7 @@ impl Manifest {
         }
         let (file, text) = self.root().key("entities").file()?;
         let path = self.0.folder.join(file);
-        Schema::parse(&text).map(Some).map_err(|faults| {
+        Schema::parse(&text).map(|schema| Some(self.as_served(schema))).map_err(|faults| {
             let each = faults.iter().map(|it| ManifestError::at(&path, Some(it.line), &it.message));
             each.exactly_one().unwrap_or_else(|mut all| {
                 ManifestError::about(

@@ -151,6 +151,8 @@ stored! {
         nullable: bool = nullable,
         references: Option<String> = references,
         cascade: bool = cascade,
+        #[serde(default, skip_serializing_if = "std::ops::Not::not")] may_dangle: bool = may_dangle,
+        #[serde(default, skip_serializing_if = "Option::is_none")] id_type: Option<IdType> = id_type,
     }
     struct Identity for model::Identity {
         chain_id: Option<u64> = chain_id,
@@ -175,6 +177,10 @@ stored! {
     }
     enum IndexKind for table::IndexKind {
         Ordered = Ordered, Unique = Unique, LongText = LongText, Json = Json,
+        Items = Items, Digits = Digits,
+    }
+    enum IdType for entities::IdType {
+        Bytes = Bytes, Int8 = Int8,
     }
 }
 

@@ -1,24 +1,54 @@
 //! What browsers and monitors ask for.
 
-use reqwest::Method;
+use reqwest::{Method, RequestBuilder, Response};
 use serde_json::json;
+use sha2::{Digest, Sha256};
 
-use super::{Api, entities, with_api};
+use super::{Api, BACKENDS, entities, socket::Socket, with_api};
 use crate::{
     sim::RUNTIME,
     support::{HTTP, Project, TRANSFERS, get, manifest, metric},
 };
 
+fn send(request: RequestBuilder) -> Response {
+    RUNTIME.block_on(async { request.send().await }).unwrap()
+}
+
 fn allowed_origin(api: &Api, origin: &str) -> Option<String> {
     let preflight = HTTP.request(Method::OPTIONS, api.url("/graphql")).header("origin", origin);
     let preflight = preflight.header("access-control-request-method", "POST");
-    let response = RUNTIME.block_on(async { preflight.send().await }).unwrap();
+    let response = send(preflight);
     Some(response.headers().get("access-control-allow-origin")?.to_str().unwrap().into())
 }
 
 #[test]
-fn any_origin_may_call_unless_some_are_listed() {
-    let (project, api) = entities("");
+fn on_loopback_only_pages_from_loopback_may_call() {
+    let (_project, api) = entities("");
+    let post = || HTTP.post(api.url("/graphql")).body(r#"{"query": "{ __typename }"}"#);
+    for (origin, is_admitted) in [
+        ("http://localhost:3000", true),
+        ("http://127.0.0.1:5173", true),
+        ("http://[::1]", true),
+        ("https://any.example.org", false),
+        ("http://localhost.example.org", false),
+        ("null", false),
+    ] {
+        let admitted = [
+            allowed_origin(&api, origin).is_some(),
+            send(post().header("origin", origin)).status() == 200,
+            Socket::try_open(&api, |request| request.with_header("origin", origin)).is_some(),
+        ];
+        assert_eq!(admitted, [is_admitted; 3], "{origin}");
+    }
+    // A page may have pointed its own name at loopback. Its POST would have an origin.
+    let statuses = [HTTP.get(api.url("/graphql?query={__typename}")), post()]
+        .map(|request| send(request.header("host", "any.example.org")).status());
+    assert_eq!(statuses, [403, 200]);
+}
+
+#[test]
+fn cors_admits_any_origin_or_those_listed() {
+    let (project, api) = entities("cors: ['*']");
     assert_eq!(allowed_origin(&api, "https://any.example.org").as_deref(), Some("*"));
     project.write(
         "squid.yaml",
@@ -82,6 +112,37 @@ fn one_connection_is_enough_for_many_clients() {
     std::thread::scope(|scope| {
         (0..8).for_each(|_| drop(scope.spawn(|| api.data("{ transfers { id } }"))));
     });
-    let sessions = "select count(*) <= 2 from pg_stat_activity where datname = current_database() and application_name = 'squid serve'";
-    assert_eq!(project.rows(sessions), ["t"]);
+    assert_eq!(project.rows(&format!("select count(*) <= 2 {BACKENDS}")), ["t"]);
+}
+
+#[test]
+fn a_persisted_query_is_asked_for_once() {
+    let (_project, api) = entities("");
+    let query = "{ __typename }";
+    let named = json!({"persistedQuery": {"version": 1, "sha256Hash": const_hex::encode(Sha256::digest(query))}});
+    let ask =
+        |query: Option<&str>| api.post(json!({"query": query, "extensions": named}).to_string());
+    assert_eq!(ask(Some("{ mints { id } }")).0, 400);
+    let unknown = json!({"message": "PersistedQueryNotFound", "extensions": {"code": "PERSISTED_QUERY_NOT_FOUND"}});
+    assert_eq!(ask(None), (200, json!({"errors": [unknown]})));
+    let answer = json!({"data": {"__typename": "Query"}});
+    assert_eq!([ask(Some(query)).1, ask(None).1], [answer.clone(), answer.clone()]);
+    assert_eq!(get(&api.url(&format!("/graphql?extensions={named}"))), (200, answer.to_string()));
+}
+
+#[test]
+fn the_response_has_the_type_that_is_asked_for() {
+    let (_project, api) = entities("");
+    for (accept, expected) in [
+        (
+            "application/graphql-response+json, application/json;q=0.9",
+            "application/graphql-response+json",
+        ),
+        ("application/graphql-response+json;q=0, */*", "application/json"),
+        ("*/*", "application/json"),
+    ] {
+        let response = send(HTTP.get(api.url("/graphql?query={nothing}")).header("accept", accept));
+        assert_eq!(response.status(), 400);
+        assert_eq!(response.headers()["content-type"], expected);
+    }
 }

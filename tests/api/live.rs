@@ -1,52 +1,12 @@
 //! Subscriptions, and a database that goes away.
 
-use std::{net::TcpStream, time::Duration};
+use serde_json::json;
 
-use serde_json::{Value, json};
-use tokio_tungstenite::tungstenite::{self, ClientRequestBuilder, Message, WebSocket};
-
-use super::{Api, entities, ids, with_api};
+use super::{Api, entities, ids, socket::Socket, with_api};
 use crate::{
     sim::{Chain, Server},
     support::{Connection, Project, TRANSFERS, eventually, get, manifest},
 };
-
-struct Socket(WebSocket<TcpStream>);
-
-impl Socket {
-    fn subscribe(api: &Api, query: &str) -> Self {
-        let stream = TcpStream::connect(("127.0.0.1", api.port)).unwrap();
-        stream.set_read_timeout(Some(Duration::from_secs(90))).unwrap();
-        let request =
-            ClientRequestBuilder::new(api.url("/graphql").replace("http", "ws").parse().unwrap());
-        let mut socket = Self(
-            tungstenite::client(request.with_sub_protocol("graphql-transport-ws"), stream)
-                .unwrap()
-                .0,
-        );
-        socket.send(json!({"type": "connection_init"}));
-        assert_eq!(socket.next()["type"], "connection_ack");
-        socket.send(json!({"type": "subscribe", "id": "1", "payload": {"query": query}}));
-        socket
-    }
-
-    fn send(&mut self, message: Value) {
-        self.0.send(Message::text(message.to_string())).unwrap();
-    }
-
-    fn next(&mut self) -> Value {
-        // The server's pings would put the timeout off for ever.
-        let mut messages = std::iter::repeat_with(|| self.0.read().unwrap()).take(4);
-        serde_json::from_str(messages.find(Message::is_text).unwrap().to_text().unwrap()).unwrap()
-    }
-
-    /// Of the field named `it`.
-    fn next_value(&mut self) -> Value {
-        let mut message = self.next();
-        assert_eq!(message["type"], "next", "{message}");
-        message["payload"]["data"]["it"].take()
-    }
-}
 
 #[test]
 fn commits_reorgs_and_rollbacks_wake_a_subscription() {
@@ -107,4 +67,37 @@ fn requests_and_subscriptions_outlive_an_outage() {
     other.rows(&format!("alter database {name} allow_connections true"));
     assert_eq!(ids(&socket.next_value()).len(), 3);
     assert_eq!(get(&api.url("/health")).0, 200);
+}
+
+#[test]
+fn equal_subscriptions_share_each_run() {
+    let (project, api) =
+        entities("queries: {now: {sql: 'select clock_timestamp() as time, count(*) from mint'}}");
+    let subscribe = |_| Socket::subscribe(&api, "subscription { it: now { time count } }");
+    let mut sockets: Vec<_> = (0..20).map(subscribe).collect();
+    sockets.iter_mut().for_each(|socket| drop(socket.next_value()));
+    project.rows("insert into mint (id) values ('3'); notify squid");
+    let changed = |socket: &mut Socket| {
+        std::iter::repeat_with(|| socket.next_value()).find(|rows| rows[0]["count"] == "3")
+    };
+    let times: std::collections::HashSet<_> = sockets.iter_mut().map(changed).collect();
+    // A run at the API's start may overlap with the commit.
+    assert!(times.len() <= 2, "{times:?}");
+}
+
+#[test]
+fn the_older_protocol_and_large_answers_work() {
+    let (project, api) = entities("");
+    project.rows("update account set name = repeat('é', 100000) where id = 'b'");
+    let mut socket = Socket::open(&api, "graphql-ws");
+    socket.send(json!({"type": "connection_init"}));
+    let query = r#"subscription { accountById(id: "b") { name } }"#;
+    socket.send(json!({"type": "start", "id": "a", "payload": {"query": query}}));
+    assert_eq!(socket.next()["type"], "connection_ack");
+    let data = json!({"accountById": {"name": "é".repeat(100_000)}});
+    assert_eq!(socket.next(), json!({"type": "data", "id": "a", "payload": {"data": data}}));
+    socket.send(json!({"type": "stop", "id": "a"}));
+    assert_eq!(socket.next(), json!({"type": "complete", "id": "a"}));
+    socket.send(json!("nonsense"));
+    assert_eq!(socket.close_code(), 4400);
 }

@@ -4,9 +4,14 @@ mod dialect;
 mod http;
 mod limits;
 mod live;
+mod load;
+mod migrations;
 mod paging;
 mod schemas;
+mod socket;
+mod subgraph_writers;
 mod tables;
+mod thegraph;
 
 use serde_json::{Value, json};
 
@@ -14,6 +19,14 @@ use crate::{
     sim::RUNTIME,
     support::{HTTP, Process, Project, TRANSFERS, manifest},
 };
+
+/// After a `select`, the API's sessions.
+const BACKENDS: &str =
+    "from pg_stat_activity where datname = current_database() and application_name = 'squid serve'";
+/// The setting that [`Api::rows_read`] needs.
+const READS: &str =
+    "queries: {reads: {sql: \"select sum(pg_stat_get_xact_tuples_returned(oid))::int as rows
+    from pg_class where relnamespace = 'public'::regnamespace\"}}";
 
 /// A running `squid serve`.
 struct Api {
@@ -28,12 +41,20 @@ fn with_api(settings: &str, manifest: &str) -> String {
 
 /// The entities of `schema.graphql`, holding `rows.sql`.
 fn entities(settings: &str) -> (Project, Api) {
-    let project = Project::new(&format!(
-        "entities: schema.graphql\n{}",
-        with_api(settings, &manifest(&[TRANSFERS]))
-    ));
-    project.write("schema.graphql", include_str!("schema.graphql")).run("migrate").succeeds();
-    project.rows(include_str!("rows.sql"));
+    serve(settings, include_str!("schema.graphql"), include_str!("rows.sql"))
+}
+
+fn with_schema(settings: &str, schema: &str) -> Project {
+    let manifest = with_api(settings, &manifest(&[TRANSFERS]));
+    let project = Project::new(&format!("entities: schema.graphql\n{manifest}"));
+    project.write("schema.graphql", schema);
+    project
+}
+
+fn serve(settings: &str, schema: &str, rows: &str) -> (Project, Api) {
+    let project = with_schema(settings, schema);
+    project.run("migrate").succeeds();
+    project.rows(rows);
     let api = Api::start(&project, "serve");
     (project, api)
 }
@@ -81,6 +102,14 @@ impl Api {
     #[track_caller]
     fn field(&self, field: &str) -> Value {
         self.data(&format!("{{ it: {field} }}"))["it"].take()
+    }
+
+    /// How many rows and index entries Postgres reads for a root field.
+    #[track_caller]
+    fn rows_read(&self, field: &str) -> i64 {
+        let data =
+            self.data(&format!("{{ before: reads {{ rows }} {field} after: reads {{ rows }} }}"));
+        data["after"][0]["rows"].as_i64().unwrap() - data["before"][0]["rows"].as_i64().unwrap()
     }
 
     #[track_caller]

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{Api, entities, ids};
+use super::{Api, READS, entities, ids};
 
 fn page(api: &Api, list: &str, arguments: &str, after: &Value) -> Value {
     let parts = "edges { node { __typename id } } pageInfo { hasNextPage endCursor }";
@@ -11,7 +11,7 @@ fn page(api: &Api, list: &str, arguments: &str, after: &Value) -> Value {
 
 #[test]
 fn paging_by_a_nullable_field_gives_each_row_once_and_in_order() {
-    let (_project, api) = entities("");
+    let (_project, api) = entities("cursors: keys");
     let endings = ["ASC", "DESC", "ASC_NULLS_FIRST", "DESC_NULLS_LAST"];
     let terms = [
         ("accounts", "age"),
@@ -41,7 +41,7 @@ fn paging_by_a_nullable_field_gives_each_row_once_and_in_order() {
 
 #[test]
 fn a_cursor_is_a_row_number_or_a_place_in_its_own_order() {
-    let (_project, api) = entities("");
+    let (_project, api) = entities("cursors: keys");
     let third = page(&api, "accounts", "orderBy: name_ASC, first: 1", &json!("1"));
     assert_eq!(third["edges"][0]["node"]["id"], "b");
     let cursor = &third["pageInfo"]["endCursor"];
@@ -56,10 +56,18 @@ fn a_cursor_is_a_row_number_or_a_place_in_its_own_order() {
 }
 
 #[test]
+fn by_default_the_cursors_of_entities_are_row_numbers() {
+    let (_project, api) = entities("");
+    for list in ["accounts", "activities"] {
+        let info = |after| page(&api, list, "first: 2", &after)["pageInfo"].take();
+        assert_eq!(info(Value::Null), json!({"hasNextPage": true, "endCursor": "2"}));
+        assert_eq!(info(json!("2")), json!({"hasNextPage": false, "endCursor": "4"}));
+    }
+}
+
+#[test]
 fn a_deep_page_reads_as_few_rows_as_the_first() {
-    let reads = "select sum(pg_stat_get_xact_tuples_returned(oid))::int as rows from pg_class \
-                 where relnamespace = 'public'::regnamespace";
-    let (project, api) = entities(&format!("queries: {{reads: {{sql: \"{reads}\"}}}}"));
+    let (project, api) = entities(&format!("cursors: keys, {READS}"));
     project.rows(
         "insert into account (id, age, balance) select 'n' || n, n, 0 from generate_series(1, 10000) n;
         insert into transfers select 'eth', n / 10, now(), '', n % 10, '', '', '', 0 from generate_series(1, 10000) n;
@@ -77,10 +85,7 @@ fn a_deep_page_reads_as_few_rows_as_the_first() {
         let cursor = &page(&api, list, &arguments, &json!("5000"))["pageInfo"]["endCursor"];
         let deep =
             format!("{list}Connection({arguments}, after: {cursor}) {{ edges {{ cursor }} }}");
-        let data =
-            api.data(&format!("{{ before: reads {{ rows }} {deep} after: reads {{ rows }} }}"));
-        let read = data["after"][0]["rows"].as_i64().unwrap()
-            - data["before"][0]["rows"].as_i64().unwrap();
+        let read = api.rows_read(&deep);
         assert!((10..50).contains(&read), "{list} by {order} read {read} rows");
     }
 }

@@ -2,27 +2,12 @@
 
 use serde_json::json;
 
-use super::{Api, ids, with_api};
-use crate::support::{Project, TRANSFERS, manifest};
-
-fn project(schema: &str) -> Project {
-    let manifest = with_api("", &manifest(&[TRANSFERS]));
-    let project = Project::new(&format!("entities: schema.graphql\n{manifest}"));
-    project.write("schema.graphql", schema);
-    project
-}
-
-fn served(schema: &str, rows: &str) -> (Project, Api) {
-    let project = project(schema);
-    project.run("migrate").succeeds();
-    project.rows(rows);
-    let api = Api::start(&project, "serve");
-    (project, api)
-}
+use super::{ids, serve, with_schema};
 
 #[test]
 fn a_relation_may_have_an_id_field_and_lack_a_foreign_key() {
-    let (_project, api) = served(
+    let (_project, api) = serve(
+        "",
         "type Pet @entity { ownerId: Int owner: Pet @disableForeignKeyConstraint }",
         "insert into pet values ('9', '10'), ('10', '404'), ('11', '9')",
     );
@@ -34,7 +19,8 @@ fn a_relation_may_have_an_id_field_and_lack_a_foreign_key() {
 
 #[test]
 fn an_interface_may_be_narrowed_and_may_list_entities() {
-    let (_project, api) = served(
+    let (_project, api) = serve(
+        "",
         r#"interface Deal @query { id: ID! note: String tags: [Int] legs: [Leg!] }
         type Sale implements Deal @entity { note: String! tags: [Int!]! legs: [Leg!]! @derivedFrom(field: "sale") }
         type Gift implements Deal @entity { note: String tags: [Int] legs: [Leg!]! @derivedFrom(field: "gift") }
@@ -57,7 +43,8 @@ fn an_interface_may_be_narrowed_and_may_list_entities() {
 #[test]
 fn the_apis_names_give_way_to_the_entities() {
     let names = ["Subscription", "SquidGame", "Stat", "Stats", "StatEdge", "StatAggregateGroupBy"];
-    let (_project, api) = served(
+    let (_project, api) = serve(
+        "",
         &names.map(|name| format!("type {name} @entity {{ id: ID! }}")).join("\n"),
         "insert into subscription values ('a'); insert into squid_game values ('b');
         insert into stat values ('c'); insert into stats values ('d')",
@@ -74,8 +61,20 @@ fn the_apis_names_give_way_to_the_entities() {
 
 #[test]
 fn migrate_refuses_what_serve_would_with_every_mistake() {
-    let project = project("type PageInfo @entity { id: ID! }\ntype Pool @entity { fee: Bigint }");
+    let project =
+        with_schema("", "type PageInfo @entity { id: ID! }\ntype Pool @entity { fee: Bigint }");
     project
         .run("migrate")
         .fails(2, &["2 mistakes", "schema.graphql:1", "PageInfo", "schema.graphql:2", "Bigint"]);
+}
+
+#[test]
+fn a_text_that_becomes_a_relation_gets_the_collation_of_ids() {
+    let project = with_schema("", "type Pet @entity { ownerId: String }");
+    project.run("migrate").succeeds();
+    project.edit("schema.graphql", "ownerId: String", "owner: Pet @disableForeignKeyConstraint");
+    project.run("migrate").succeeds();
+    let collation =
+        "select collation_name from information_schema.columns where column_name = 'owner_id'";
+    assert_eq!(project.rows(collation), ["C"]);
 }

@@ -146,3 +146,16 @@ fn isolated_chains_are_served_one_at_a_time() {
         assert_eq!([data["transfersConnection"]["totalCount"].to_string()], *count);
     }
 }
+
+#[test]
+fn the_manifest_chooses_the_tables() {
+    let (project, _) = indexed(&manifest(&[TRANSFERS, "logs: [{}]"]), &["process"]);
+    project.edit("squid.yaml", "port: 0,", "port: 0, tables: [logs]");
+    let api = Api::start(&project, "serve");
+    assert_eq!(ids(&api.field("logs(limit: 1) { id }")).len(), 1);
+    for query in ["{ transfers { id } }", "{ logs { block { id } } }"] {
+        api.refuses(query, Value::Null, "Unknown field");
+    }
+    project.edit("squid.yaml", "tables: [logs]", "tables: [transfer]");
+    project.run("serve").fails(2, &["api.tables", "`transfers`"]);
+}

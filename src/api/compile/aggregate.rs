@@ -3,98 +3,48 @@
 use itertools::Itertools;
 
 use super::{
-    Compiler, Result, Wanted, items,
+    Compiler, Result,
     json::Json,
-    order::{Term, order_by, orderings},
-    scope::At,
-    unknown, word,
+    order::{Term, order_by},
 };
-use crate::api::model::{AGGREGATES, Type, Value};
-
-struct Groups<'a> {
-    at: At<'a>,
-    /// Each key's name, expression and type.
-    keys: Vec<(String, String, Value)>,
-}
-
-impl Groups<'_> {
-    /// The expression and type of `key { name }`, `sum { name }` and their like. `None` for a key
-    /// that is not grouped by.
-    fn measure(&self, function: &str, name: &str) -> Result<Option<(String, Value)>> {
-        if function == "key" {
-            return Ok(self
-                .keys
-                .iter()
-                .find(|(key, ..)| key == name)
-                .map(|(_, sql, value)| (sql.clone(), value.clone())));
-        }
-        let found = AGGREGATES
-            .contains(&function)
-            .then(|| self.at.ty.measures(function).find(|(known, _)| *known == name))
-            .flatten();
-        let (_, value) = found.ok_or_else(|| unknown(name))?;
-        Ok(Some((format!("{function}({})", self.at.native(self.at.field(name)?)), value)))
-    }
-}
+use crate::api::{
+    model::Value,
+    query::{GroupPart, Groups, Measure},
+};
 
 impl<'a> Compiler<'a> {
-    pub fn aggregate(&mut self, ty: &'a Type, wanted: &Wanted<'_>) -> Result<Json> {
-        let branch = self.branch(ty, wanted, false)?;
-        let at = branch.scope.root.clone();
-        let key = |name: &str| {
-            let (key, field, value) =
-                ty.group_keys().find(|(key, ..)| key == name).ok_or_else(|| unknown(name))?;
-            Ok::<_, String>((key, at.native(at.field(field)?), value))
+    pub fn groups(&mut self, groups: &Groups<'a>) -> Result<Json> {
+        let branch = self.branch(groups.ty, &groups.rows)?;
+        let at = &branch.scope.root;
+        let measured = |measure: &Measure<'_>| match measure {
+            Measure::Count => ("count(*)".into(), Value::Int),
+            Measure::Key(field) => (at.native(field), field.compared_as()),
+            Measure::Of(function, field, value) => {
+                (format!("{function}({})", at.native(field)), value.clone())
+            }
         };
-        let keys = wanted
-            .arg("groupBy")
-            .map(items)
-            .unwrap_or_default()
-            .iter()
-            .map(word)
-            .unique()
-            .map(key)
-            .try_collect()?;
-        let (groups, name) = (Groups { at, keys }, self.model.aggregate_name(ty));
-        let json = self.object(&name, &wanted.children, |this, part| match part.name {
-            "count" => Ok(Json::value(&Value::Int, "count(*)", false)),
-            function => this.object(&format!("{name}_{function}"), &part.children, |_, field| {
-                Ok(groups
-                    .measure(function, field.name)?
-                    .map_or(Json::text("null"), |(sql, value)| Json::value(&value, &sql, true)))
+        let json = self.object(&groups.parts, |this, part| match part {
+            GroupPart::Count => Ok(Json::value(&Value::Int, "count(*)", false)),
+            GroupPart::Measures(measures) => this.object(measures, |this, measure| {
+                Ok(match measure.as_ref().map(measured) {
+                    Some((sql, value)) => this.shown(&sql, Json::value(&value, &sql, true)),
+                    None => Json::text("null"),
+                })
             }),
         })?;
-        let term = |(sql, value), descending, nulls_first| Term {
-            sql,
-            value,
-            nullable: true,
-            descending,
-            nulls_first,
+        let term = |measure: &Measure<'_>, descending, nulls_first| {
+            let (sql, value) = measured(measure);
+            Term { sql, value, nullable: true, descending, nulls_first }
         };
-        let mut terms = vec![];
-        for ordering in orderings(wanted.arg("orderBy")) {
-            let (name, descending, nulls_first) = ordering?;
-            let measure = match name.split_once('_') {
-                Some((function, field)) => groups
-                    .measure(function, field)?
-                    .ok_or_else(|| format!("to order by {field}, add it to groupBy"))?,
-                None => ("count(*)".into(), Value::Int),
-            };
-            terms.push(term(measure, descending, nulls_first));
-        }
-        terms.extend(
-            groups
-                .keys
-                .iter()
-                .map(|(_, sql, value)| term((sql.clone(), value.clone()), false, false)),
-        );
-        let (rows, window) = (self.unordered(&branch), self.window(wanted, "limit")?);
-        let (grouping, window) =
-            (groups.keys.iter().map(|(_, sql, _)| sql).join(", "), self.window_clause(window));
-        Ok(self.counted(&format!(
-            "select {} {rows} group by ({grouping}) {} {window}",
-            json.into_sql(),
-            order_by(&terms)
+        let keys = groups.keys.iter().map(|field| term(&Measure::Key(field), false, false));
+        let terms = groups.order.iter().map(|it| term(&it.by, it.descending, it.nulls_first));
+        let order = order_by(&terms.chain(keys).collect_vec());
+        let grouping = groups.keys.iter().map(|field| at.native(field)).join(", ");
+        let (rows, window) = (self.unordered(&branch), self.window_clause(groups.rows.window));
+        // Sorting would make every group's JSON, but for a function that Postgres must put off.
+        let json = format!("concat({}, left(timeofday(), 0))", json.into_sql());
+        Ok(self.listed(&format!(
+            "select {json} as item {rows} group by ({grouping}) {order} {window}"
         )))
     }
 }

@@ -1,168 +1,125 @@
-//! Relay connections. A cursor holds its row's place in the order, so every page costs the same.
+//! Relay connections.
 
 use itertools::Itertools;
 
-use super::{
-    Compiler, Result, Wanted, items,
-    json::Json,
-    list::{Branch, Window},
-    unknown, word,
-};
+use super::{Compiler, Result, json::Json, list::Source, scope::At};
 use crate::api::{
-    document::Selected,
-    model::{Roots, Type, Value},
+    dialect::openreader::BAD_CURSOR,
+    model::Value,
+    query::{EdgePart, Page, PageFact, PagePart, Part, Window},
 };
 
-const DEFAULT_PAGE: i64 = 100;
+const PLACE: &str = "row_number() over ()";
 
-enum Start {
-    /// OpenReader's cursors are row numbers, and front ends compute them.
-    Offset(i64),
-    After(Vec<Option<String>>),
-}
-
-impl Start {
-    fn parse(cursor: &str, prefix: &str) -> Option<Self> {
-        match cursor.strip_prefix(prefix) {
-            Some(hex) => {
-                serde_json::from_slice(&const_hex::decode(hex).ok()?).ok().map(Self::After)
-            }
-            None if cursor.is_empty() => Some(Self::Offset(0)),
-            None => cursor.parse::<u32>().ok().map(|offset| Self::Offset(offset.into())),
-        }
-    }
-}
-
-/// How the cursors of one list and order start. In another order their values would mean something
-/// else.
-fn prefix(ty: &Type, wanted: &Wanted<'_>) -> String {
-    let order = wanted.arg("orderBy").map(items).unwrap_or_default().iter().map(word).join(" ");
-    format!(
-        "k{}",
-        const_hex::encode(&alloy_primitives::keccak256(format!("{} {order}", ty.name))[..3])
-    )
-}
-
-fn cursor(branch: &Branch<'_>, prefix: &str) -> String {
-    let values = branch.terms.iter().map(|term| format!("({})::text", term.sql)).join(", ");
-    format!("'{prefix}' || encode(convert_to(to_json(array[{values}])::text, 'UTF8'), 'hex')")
-}
-
-/// What is selected of one page, whose rows have their cursor in `c0` and their edges after it.
-struct Page<'s> {
-    size: i64,
-    size_parameter: String,
-    has_previous: bool,
-    edges: Vec<Vec<&'s Selected>>,
-    needs_cursor: bool,
-    is_read: bool,
+/// A page's rows, and one more to tell whether another page follows.
+struct Read<'a> {
+    source: Source,
+    /// The row of each type.
+    members: Vec<At<'a>>,
+    size: String,
+    cursor: String,
+    /// Each selection of edges is a column.
+    columns: Vec<String>,
 }
 
 impl<'a> Compiler<'a> {
-    pub fn connection(&mut self, ty: &'a Type, roots: &Roots, wanted: &Wanted<'_>) -> Result<Json> {
-        let invalid =
-            || "`after` is no cursor of this list and order: start again without it".to_owned();
-        let prefix = prefix(ty, wanted);
-        let start =
-            Start::parse(wanted.arg("after").map_or("", word), &prefix).ok_or_else(invalid)?;
-        let size = if wanted.arg("first").is_some() {
-            self.window(wanted, "first")?.limit
-        } else {
-            DEFAULT_PAGE.min(self.context.limits.rows.into())
-        };
-        let has_previous = !matches!(start, Start::Offset(0));
-        let mut page = Page {
-            size,
-            size_parameter: String::new(),
-            has_previous,
-            edges: vec![],
-            needs_cursor: false,
-            is_read: false,
-        };
-        let json =
-            self.object(&roots.connection_type, &wanted.children, |this, part| match part.name {
-                "totalCount" => this.total_count(ty, wanted),
-                _ => this.page_part(&mut page, part),
-            })?;
-        if !page.is_read {
-            return Ok(json);
+    pub fn page(&mut self, page: &Page<'a>) -> Result<Json> {
+        if page
+            .parts
+            .iter()
+            .all(|(_, it)| matches!(it, Part::Name(_) | Part::Computed(PagePart::Count)))
+        {
+            return self.object(&page.parts, |this, _| this.total_count(page));
         }
-        let mut branches = vec![];
-        for member in self.model.members(ty) {
-            let mut branch = self.branch(member, wanted, true)?;
-            Self::make_total(&mut branch.terms, &branch.scope.root, ty.stored().is_none());
-            let mut columns =
-                vec![if page.needs_cursor { cursor(&branch, &prefix) } else { "''::text".into() }];
-            for selections in &page.edges {
-                let edge =
-                    self.object(&roots.edge_type, selections, |this, part| match part.name {
-                        "cursor" => Ok(Json::value(&Value::Hex, &cursor(&branch, &prefix), false)),
-                        _ => this.row(&branch.scope.root, &part.children),
+        let mut read = self.read(page)?;
+        let json = self.object(&page.parts, |this, part| match part {
+            PagePart::Count => this.total_count(page),
+            PagePart::Info(facts) => {
+                this.object(facts, |this, fact| Ok(this.page_fact(page, &read, fact)))
+            }
+            PagePart::Edges(members) => {
+                let mut edges = vec![];
+                for (at, edge) in read.members.iter().zip(members) {
+                    let edge = this.object(edge, |this, part| match part {
+                        EdgePart::Node(selection) => this.row(at, selection),
+                        EdgePart::Cursor => Ok(this.shown(
+                            &format!("{} cursor", at.sql),
+                            Json::value(&Value::Hex, &read.cursor, false),
+                        )),
                     });
-                columns.push(edge?.into_sql());
+                    edges.push(edge?.into_sql());
+                }
+                let (column, size) = (format!("c{}", read.columns.len()), &read.size);
+                read.columns.push(format!(
+                    ", case when {PLACE} <= {size} then {} end as {column}",
+                    read.source.pick(edges)
+                ));
+                Ok(Json::list(this.joined(&column, &format!(" filter (where n <= {size})"))))
             }
-            let values =
-                if let Start::After(values) = &start { Some(values.as_slice()) } else { None };
-            if values.is_some_and(|values| values.len() != branch.terms.len()) {
-                return Err(invalid());
-            }
-            branches.extend(
-                self.seek(branch, values).into_iter().map(|branch| (branch, columns.clone())),
-            );
-        }
-        let offset = if let Start::Offset(offset) = start { offset } else { 0 };
-        let rows = self.select(branches, Window { offset, limit: page.size + 1 });
-        let json = self
-            .within_budget(&format!("least(count(*), {})", page.size_parameter), &json.into_sql());
+        })?;
+        let Read { source, size, cursor, columns, .. } = read;
+        let json = self.within_rows(&format!("least(count(*), {size})"), &json.into_sql());
         Ok(Json::sql(format!(
-            "(select {json} from (select *, row_number() over () as n from ({rows}) rows) page)"
+            "(select {json} from (select {PLACE} as n, {cursor} as place{} from {} offset 0) page)",
+            columns.concat(),
+            source.from
         )))
     }
 
-    fn page_part<'s>(&mut self, page: &mut Page<'s>, part: &Wanted<'s>) -> Result<Json> {
-        if page.size_parameter.is_empty() {
-            page.size_parameter = self.count(page.size);
-        }
-        let size = page.size_parameter.clone();
-        if part.name == "edges" {
-            page.edges.push(part.children.clone());
-            page.is_read = true;
-            let items = format!(
-                "array_to_string((array_agg(c{} order by n))[1:{size}], ',')",
-                page.edges.len()
-            );
-            return Ok(Json::list(format!("coalesce({items}, '')")));
-        }
-        self.object("PageInfo", &part.children, |_, info| {
-            page.is_read = true;
-            page.needs_cursor |= info.name.ends_with("Cursor");
-            let cursor_at = |place: &str| {
-                Json::value(
-                    &Value::Hex,
-                    &format!("coalesce((array_agg(c0 order by n))[{place}], '')"),
-                    false,
-                )
-            };
-            match info.name {
-                "hasNextPage" => {
-                    Ok(Json::value(&Value::Bool, &format!("count(*) > {size}"), false))
-                }
-                "hasPreviousPage" => Ok(Json::value(
-                    &Value::Bool,
-                    &format!("count(*) > 0 and {}", page.has_previous),
-                    false,
-                )),
-                "startCursor" => Ok(cursor_at("1")),
-                "endCursor" => Ok(cursor_at(&format!("least(count(*), {size})"))),
-                name => Err(unknown(name)),
+    fn read(&mut self, page: &Page<'a>) -> Result<Read<'a>> {
+        let (mut branches, mut members) = (vec![], vec![]);
+        for member in &page.members {
+            let mut branch = self.branch(member, &page.rows)?;
+            self.order(&mut branch, &page.rows, page.members.len() > 1)?;
+            if page.after.as_ref().is_some_and(|values| values.len() != branch.terms.len()) {
+                return Err(BAD_CURSOR.into());
             }
-        })
+            members.push(branch.scope.root.clone());
+            branches.extend(self.seek(branch, page.after.as_deref()));
+        }
+        let Window { offset, limit } = page.rows.window;
+        let with_terms = page.cursor_prefix.is_some();
+        let source = self.source(&branches, Window { offset, limit: limit + 1 }, with_terms);
+        let cursor = match &page.cursor_prefix {
+            Some(prefix) => {
+                let values = source.terms.iter().map(|term| format!("{term}::text")).join(", ");
+                let json = format!("to_json(array[{values}])::text");
+                format!("'{prefix}' || encode(convert_to({json}, 'UTF8'), 'hex')")
+            }
+            None => format!("({} + {PLACE})::text", self.count(offset)),
+        };
+        Ok(Read { source, members, size: self.count(limit), cursor, columns: vec![] })
     }
 
-    fn total_count(&mut self, ty: &'a Type, wanted: &Wanted<'_>) -> Result<Json> {
+    fn page_fact(
+        &mut self,
+        page: &Page<'a>,
+        Read { size, members, .. }: &Read<'a>,
+        fact: &PageFact,
+    ) -> Json {
+        let flag = |sql: String| Json::value(&Value::Bool, &sql, false);
+        let mut cursor = |place: &str| {
+            let sql = format!("coalesce((array_agg(place))[{place}], '')");
+            self.shown(
+                &format!("{} {place}", members[0].sql),
+                Json::value(&Value::Hex, &sql, false),
+            )
+        };
+        match fact {
+            PageFact::HasNext => flag(format!("count(*) > {size}")),
+            PageFact::HasPrevious => flag(format!(
+                "count(*) > 0 and {}",
+                page.after.is_some() || page.rows.window.offset > 0
+            )),
+            PageFact::FirstCursor => cursor("1"),
+            PageFact::LastCursor => cursor(&format!("least(count(*), {size})")),
+        }
+    }
+
+    fn total_count(&mut self, page: &Page<'a>) -> Result<Json> {
         let mut sum = "0".to_owned();
-        for member in self.model.members(ty) {
-            let branch = self.branch(member, wanted, false)?;
+        for member in &page.members {
+            let branch = self.branch(member, &page.rows)?;
             sum += &format!(" + (select count(*) {})", self.unordered(&branch));
         }
         Ok(Json::value(&Value::Int, &sum, false))

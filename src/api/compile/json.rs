@@ -44,8 +44,13 @@ impl Json {
     /// From an expression of the value's SQL type.
     pub fn value(value: &Value, sql: &str, nullable: bool) -> Self {
         let (text, quoted) = match value {
-            Value::Int | Value::BlockNumber | Value::Bool => (format!("({sql})::text"), false),
-            Value::Hex | Value::Long | Value::BigInt => (format!("({sql})::text"), true),
+            // The casts keep the JSON whole where a migration has just changed a column's type.
+            Value::Int | Value::BlockNumber => (format!("({sql})::bigint::text"), false),
+            Value::Bool => (format!("({sql})::boolean::text"), false),
+            Value::Micros => (format!("(extract(epoch from {sql}) * 1000000)::bigint::text"), true),
+            Value::Hex | Value::Long | Value::Int8 | Value::BigInt => {
+                (format!("({sql})::{}::text", value.sql_type()), true)
+            }
             Value::Decimal => (format!("trim_scale({sql})::text"), true),
             Value::Time => (
                 format!("to_char({sql} at time zone 'UTC', 'YYYY-MM-DD\"T\"HH24:MI:SS.US\"Z\"')"),
@@ -53,9 +58,12 @@ impl Json {
             ),
             Value::Bytes => (format!("'0x' || encode({sql}, 'hex')"), true),
             Value::Float => (format!("to_json(({sql})::float8)::text"), false),
-            Value::Text | Value::Enum(_) | Value::Double | Value::Json => {
-                (format!("to_json({sql})::text"), false)
-            }
+            Value::Text
+            | Value::Id
+            | Value::HexId
+            | Value::Enum(_)
+            | Value::Double
+            | Value::Json => (format!("to_json({sql})::text"), false),
         };
         match (nullable, quoted) {
             (true, true) => Self::or_null(format!("'\"' || {text} || '\"'")),

@@ -1,10 +1,9 @@
-//! Lists of rows, and single rows by id.
+//! Lists of rows, and single rows.
 
-use async_graphql::Value as Given;
 use itertools::Itertools;
 
 use super::{
-    Compiler, Result, TOO_MANY_ROWS, Wanted,
+    Compiler, Result,
     filter::all,
     json::Json,
     order::{Term, order_by},
@@ -13,6 +12,7 @@ use super::{
 use crate::api::{
     custom::Custom,
     model::{Field, Type, Value},
+    query::{List, Rows, Selection, Window},
 };
 
 /// The rows of one stored type that a list takes.
@@ -25,93 +25,96 @@ pub struct Branch<'a> {
     pub chains: &'a [String],
 }
 
-#[derive(Clone, Copy)]
-pub struct Window {
-    pub offset: i64,
-    pub limit: i64,
+/// A row, and its field that leads to others.
+pub type Parent<'p, 'a> = Option<(&'p At<'a>, &'p Field)>;
+
+/// The chosen rows in their order. JSON is made of these alone, and not of those sorted or skipped.
+pub struct Source {
+    /// It gives each type's row the alias that its branch has.
+    pub from: String,
+    /// The values that they are ordered by, if those were asked for.
+    pub terms: Vec<String>,
+    /// Which type a row has, if there are several.
+    member: Option<String>,
+}
+
+impl Source {
+    /// Of one expression for each type, that for the row's.
+    pub fn pick(&self, mut choices: Vec<String>) -> String {
+        let Some(member) = &self.member else { return choices.pop().unwrap_or_default() };
+        let cases = choices.iter().enumerate().map(|(at, sql)| format!("when {at} then {sql}"));
+        format!("case {member} {} end", cases.format(" "))
+    }
+}
+
+/// No column of a table has such a name.
+fn term_column(at: usize) -> String {
+    format!("\"#{at}\"")
 }
 
 impl<'a> Compiler<'a> {
-    pub fn list(
+    pub fn list(&mut self, list: &List<'a>, parent: Parent<'_, 'a>) -> Result<Json> {
+        let (branches, jsons): (Vec<_>, _) = self.members(list, parent)?.into_iter().unzip();
+        let source = self.source(&branches, list.rows.window, false);
+        Ok(self.listed(&format!(
+            "select {} as item from {} offset 0",
+            source.pick(jsons),
+            source.from
+        )))
+    }
+
+    /// The JSON of one row, or SQL's null. With a `limit` of 2 it fails if there are several.
+    pub fn one(&mut self, list: &List<'a>, parent: Parent<'_, 'a>, limit: u8) -> Result<String> {
+        let members = self.members(list, parent)?;
+        let selects = members
+            .iter()
+            .map(|(branch, json)| format!("select {json} as item {}", self.unordered(branch)))
+            .join(" union all ");
+        Ok(format!("(select {} from ({selects} limit {limit}) one)", self.within_bytes("item")))
+    }
+
+    fn members(
         &mut self,
-        ty: &'a Type,
-        wanted: &Wanted<'_>,
-        parent: Option<(&At<'a>, &Field)>,
-    ) -> Result<Json> {
-        let mut branches = vec![];
-        for member in self.model.members(ty) {
-            let mut branch = self.branch(member, wanted, true)?;
+        list: &List<'a>,
+        parent: Parent<'_, 'a>,
+    ) -> Result<Vec<(Branch<'a>, String)>> {
+        let member = |selection: &Selection<'a>| {
+            let mut branch = self.branch(selection.ty, &list.rows)?;
+            self.order(&mut branch, &list.rows, list.members.len() > 1)?;
             if let Some((at, field)) = parent {
                 branch.conditions.push(at.link(field, &branch.scope.root));
                 branch.chains = &[];
             }
-            let json = self.row(&branch.scope.root, &wanted.children)?.into_sql();
-            branches.push((branch, vec![json]));
-        }
-        let window = self.window(wanted, "limit")?;
-        let rows = self.select(branches, window);
-        Ok(self.counted(&rows))
-    }
-
-    pub fn by_id(&mut self, ty: &'a Type, wanted: &Wanted<'_>) -> Result<Json> {
-        let (mut branch, id) =
-            (self.branch(ty, wanted, false)?, wanted.arg("id").ok_or("`id` is required")?);
-        branch.conditions.push(self.has_id(&branch.scope.root, std::slice::from_ref(id))?);
-        let json = self.row(&branch.scope.root, &wanted.children)?.into_sql();
-        Ok(Json::or_null(format!("(select {json} {} limit 1)", self.unordered(&branch))))
+            let json = self.row(&branch.scope.root, selection)?.into_sql();
+            Ok((branch, json))
+        };
+        list.members.iter().map(member).collect()
     }
 
     pub fn custom(
         &mut self,
-        Custom { query, row }: &'a Custom,
-        wanted: &Wanted<'_>,
+        Custom { query, .. }: &Custom,
+        args: &[(&str, Option<String>)],
+        row: &Selection<'a>,
     ) -> Result<Json> {
         let sql = query.sql(|name| {
-            self.given(&query.args[name].value, wanted.arg(name).unwrap_or(&Given::Null))
-                .map_err(|why| format!("{name}: {why}"))
-        })?;
-        let at = At::row(&self.model.types[row], self.alias());
-        let json = self.row(&at, &wanted.children)?.into_sql();
-        Ok(self.counted(&format!(
-            "select {json} from ({sql}) {} limit {}",
-            at.sql,
-            u64::from(self.context.limits.rows) + 1
-        )))
+            let text = args.iter().find(|(own, _)| *own == name).and_then(|(_, it)| it.clone());
+            self.typed(&query.args[name].value, text)
+        });
+        let at = At::row(row.ty, self.alias());
+        let (json, limit) = (self.row(&at, row)?.into_sql(), u64::from(self.limits.rows) + 1);
+        Ok(self.listed(&format!("select {json} as item from ({sql}) {} limit {limit}", at.sql)))
     }
 
-    pub fn branch(
-        &mut self,
-        ty: &'a Type,
-        wanted: &Wanted<'_>,
-        ordered: bool,
-    ) -> Result<Branch<'a>> {
+    /// In no order yet.
+    pub fn branch(&mut self, ty: &'a Type, rows: &Rows<'a>) -> Result<Branch<'a>> {
+        self.joins = 0;
         let mut scope = self.scope(ty);
         let root = scope.root.clone();
-        let conditions = self.filter(&mut scope, &root, wanted.arg("where"))?.into_iter().collect();
-        let terms = self.terms(&mut scope, wanted.arg("orderBy").filter(|_| ordered))?;
-        Ok(Branch {
-            scope,
-            conditions,
-            terms,
-            chains: ty.stored().map_or(&[], |stored| &stored.chains),
-        })
-    }
-
-    /// With no limit it takes one row too many, so that the list is refused rather than cut short.
-    pub fn window(&self, wanted: &Wanted<'_>, limit_name: &str) -> Result<Window> {
-        let most = i64::from(self.context.limits.rows);
-        let number = |name: &str| match wanted
-            .arg(name)
-            .map(|given| Value::Int.parse(given).map(|text| text.parse::<i64>().unwrap_or(0)))
-            .transpose()?
-        {
-            Some(..0) => Err(format!("`{name}` cannot be negative")),
-            number => Ok(number),
-        };
-        Ok(Window {
-            offset: number("offset")?.unwrap_or(0),
-            limit: number(limit_name)?.unwrap_or(i64::MAX).min(most + 1),
-        })
+        let conditions =
+            rows.filter.iter().map(|it| self.filter(&mut scope, &root, it)).try_collect()?;
+        let chains = ty.stored().map_or(&[][..], |stored| &stored.chains);
+        Ok(Branch { scope, conditions, terms: vec![], chains })
     }
 
     pub fn window_clause(&mut self, Window { offset, limit }: Window) -> String {
@@ -140,45 +143,66 @@ impl<'a> Compiler<'a> {
         self.array(&Value::Text, chains.iter().cloned().map(Some).collect())
     }
 
-    /// A `select` of each branch's columns (every listed type has a branch), as `c0`, `c1` and so
-    /// on.
-    pub fn select(
-        &mut self,
-        mut branches: Vec<(Branch<'a>, Vec<String>)>,
-        window: Window,
-    ) -> String {
-        let (first, columns) = &branches[0];
-        let (terms, width) = (first.terms.clone(), columns.len());
-        if branches.len() == 1 {
-            return self.select_one(&branches[0].0, &branches[0].1, window);
+    /// There is a branch, and a type may have several.
+    pub fn source(&mut self, branches: &[Branch<'a>], window: Window, with_terms: bool) -> Source {
+        let terms_of = |branch: &Branch<'_>| {
+            branch
+                .terms
+                .iter()
+                .enumerate()
+                .map(|(at, term)| format!(", {} as {}", term.sql, term_column(at)))
+                .join("")
+        };
+        let columns_in = |alias: &str| {
+            (0..branches[0].terms.len())
+                .map(|at| format!("{alias}.{}", term_column(at)))
+                .collect_vec()
+        };
+        if let [branch] = branches {
+            let (row, terms) =
+                (&branch.scope.root.sql, if with_terms { terms_of(branch) } else { String::new() });
+            let rows = self.select(branch, &format!("{row}.*{terms}"), window);
+            return Source {
+                from: format!("({rows}) {row}"),
+                terms: columns_in(row),
+                member: None,
+            };
         }
+        // The types' columns differ, so a row goes through the union as one value.
+        let scopes = branches.iter().map(|it| &it.scope).unique_by(|it| &it.root.sql).collect_vec();
         let up_to = Window { offset: 0, limit: window.offset + window.limit };
-        branches.iter_mut().for_each(|(branch, columns)| {
-            columns.extend(branch.terms.iter().map(|term| term.sql.clone()));
-        });
-        let union = branches
-            .iter()
-            .map(|(branch, columns)| format!("({})", self.select_one(branch, columns, up_to)))
-            .join(" union all ");
+        let select = |branch: &Branch<'a>| {
+            let is_own = |scope: &&Scope<'_>| scope.root.sql == branch.scope.root.sql;
+            let rows = scopes.iter().map(|scope| {
+                let (row, table) = (&scope.root.sql, &scope.table);
+                if is_own(scope) {
+                    format!("row({row}.*)::{table} as {row}")
+                } else {
+                    format!("null::{table} as {row}")
+                }
+            });
+            let member = scopes.iter().position(is_own).unwrap_or_default();
+            let columns = format!("{member} as member, {}{}", rows.format(", "), terms_of(branch));
+            format!("({})", self.select(branch, &columns, up_to))
+        };
+        let union = branches.iter().map(select).join(" union all ");
+        let terms = branches[0].terms.iter().enumerate();
         let terms = terms
-            .into_iter()
-            .enumerate()
-            .map(|(at, term)| Term { sql: format!("c{}", width + at), nullable: true, ..term })
+            .map(|(at, term)| Term { sql: term_column(at), nullable: true, ..term.clone() })
             .collect_vec();
-        format!(
-            "select {} from ({union}) united {} {}",
-            (0..width).map(|at| format!("c{at}")).format(", "),
-            order_by(&terms),
-            self.window_clause(window)
-        )
+        let (all, window) = (self.alias(), self.window_clause(window));
+        let rows =
+            scopes.iter().map(|it| format!("lateral (select ({all}.{0}).*) {0}", it.root.sql));
+        Source {
+            from: format!("({union} {} {window}) {all}, {}", order_by(&terms), rows.format(", ")),
+            terms: columns_in(&all),
+            member: Some(format!("{all}.member")),
+        }
     }
 
-    fn select_one(&mut self, branch: &Branch<'a>, columns: &[String], window: Window) -> String {
+    fn select(&mut self, branch: &Branch<'a>, columns: &str, window: Window) -> String {
         let Branch { scope, conditions, terms, chains } = branch;
-        let (columns, order) = (
-            columns.iter().enumerate().map(|(at, sql)| format!("{sql} as c{at}")).join(", "),
-            order_by(terms),
-        );
+        let order = order_by(terms);
         if chains.len() < 2 || terms.is_empty() {
             return format!(
                 "select {columns} {} {order} {}",
@@ -202,24 +226,6 @@ impl<'a> Compiler<'a> {
             "select {columns} from {} {order} {}",
             scope.from(&of_all),
             self.window_clause(window)
-        )
-    }
-
-    /// A JSON list of a `select`'s one column.
-    pub fn counted(&mut self, rows: &str) -> Json {
-        let items = self.within_budget("cardinality(items)", "array_to_string(items, ',')");
-        Json::list(format!("(select {items} from (select array({rows}) as items offset 0) list)"))
-    }
-
-    /// `text`, after adding `rows` to the statement's running count, which fails it at the limit.
-    pub fn within_budget(&self, rows: &str, text: &str) -> String {
-        let total = format!(
-            "set_config('squid.rows', (coalesce(nullif(current_setting('squid.rows', true), \
-             '')::bigint, 0) + {rows})::text, true)::bigint"
-        );
-        format!(
-            "case when {total} > {} then ('{TOO_MANY_ROWS}' || {rows})::int::text else {text} end",
-            self.context.limits.rows
         )
     }
 }

@@ -1,7 +1,9 @@
-//! Turns an operation into one SQL statement whose result is the response's JSON. A client's values
-//! go in as parameters; of its text, only GraphQL names reach the SQL.
+//! Turns a query into one SQL statement whose result is the response's JSON. A client's values go
+//! in as parameters; of its text, only GraphQL names reach the SQL.
 
 mod aggregate;
+mod budget;
+mod comparison;
 mod connection;
 mod filter;
 mod json;
@@ -12,29 +14,24 @@ mod scope;
 mod seek;
 mod status;
 
-use async_graphql::{Name, Value as Given, indexmap::IndexMap};
+use std::collections::HashSet;
 
+pub use self::budget::{SESSION, Stop};
 use self::json::Json;
-pub use self::{order::DIRECTIONS, status::STATUS_FIELDS};
 use super::{
     Limits, Refusal,
-    custom::Custom,
-    document::{Arguments, Selected},
     model::{Model, Value},
+    query::{Object, Part, Root},
 };
 use crate::sink::postgres::ChainSchemas;
 
 type Result<T> = std::result::Result<T, Refusal>;
 
-/// The statement raises these as the text of a failed cast, there being no other way in plain SQL.
-pub const TOO_MANY_ROWS: &str = "squid: too many rows ";
-pub const TOO_MANY_BYTES: &str = "squid: too many bytes ";
-
 /// Postgres takes no more.
 const MAX_PARAMETERS: usize = 65_535;
-/// Unions and interfaces repeat a selection for each of their members.
-const MAX_FIELDS: usize = 100_000;
-const TOO_LARGE: &str = "the request is too large for one statement: split it";
+/// To plan a statement Postgres takes some 300 times its text, so each unit of `cost` allows this
+/// much of it. A `cost` below the default is meant for requests, and allows no less.
+const SQL_BYTES: usize = 128;
 
 pub struct Statement {
     pub sql: String,
@@ -45,152 +42,107 @@ pub enum Parameter {
     One(Option<String>),
     Many(Vec<Option<String>>),
     Count(i64),
+    /// The bytes that the answer may take, which are known only when it runs.
+    Allowance,
 }
 
-pub struct Context<'a> {
-    pub model: &'a Model,
-    pub customs: &'a [Custom],
-    pub limits: &'a Limits,
-    /// Each chain, and whether its state exists yet.
-    pub chains: &'a [(ChainSchemas, bool)],
-    /// The answers to the operation's introspection fields, by their keys.
-    pub introspection: &'a Given,
+impl Statement {
+    pub fn plain(sql: impl Into<String>) -> Self {
+        Self { sql: sql.into(), parameters: vec![] }
+    }
+
+    /// About the memory that it takes.
+    pub fn bytes(&self) -> usize {
+        let of = |text: &Option<String>| size_of_val(text) + text.as_ref().map_or(0, String::len);
+        let parameters = self.parameters.iter().map(|parameter| match parameter {
+            Parameter::One(text) => of(text),
+            Parameter::Many(texts) => texts.iter().map(of).sum(),
+            _ => 0,
+        });
+        self.sql.len() + parameters.sum::<usize>()
+    }
 }
 
 struct Compiler<'a> {
-    context: &'a Context<'a>,
     model: &'a Model,
+    limits: &'a Limits,
+    /// Each chain, and whether its state exists yet.
+    chains: &'a [(&'a ChainSchemas, bool)],
     parameters: Vec<Parameter>,
     aliases: usize,
-    fields: usize,
+    filter_bytes: usize,
+    /// The joins of the current list.
+    joins: usize,
+    /// What all joins so far weigh, as bytes of SQL.
+    join_bytes: usize,
+    /// How many rows lie around what is being compiled.
+    depth: usize,
+    /// The stored values that are in the answer already.
+    shown: HashSet<String>,
 }
 
-/// The selections of one key, joined.
-struct Wanted<'s> {
-    key: &'s Name,
-    name: &'s str,
-    args: &'s Arguments,
-    children: Vec<&'s Selected>,
-}
-
-impl Wanted<'_> {
-    fn arg(&self, name: &str) -> Option<&Given> {
-        self.args.get(name).filter(|given| **given != Given::Null)
+pub fn compile<'a>(
+    model: &'a Model,
+    limits: &'a Limits,
+    chains: &'a [(&'a ChainSchemas, bool)],
+    query: &Object<'a, Root<'a>>,
+) -> Result<Statement> {
+    let mut compiler = Compiler {
+        model,
+        limits,
+        chains,
+        parameters: vec![Parameter::Allowance],
+        aliases: 0,
+        filter_bytes: 0,
+        joins: 0,
+        join_bytes: 0,
+        depth: 0,
+        shown: HashSet::new(),
+    };
+    let data = compiler.object(query, Compiler::root)?.into_sql();
+    let most = limits.cost.max(Limits::default().cost) as usize * SQL_BYTES;
+    let weight = data.len() + compiler.join_bytes;
+    if compiler.parameters.len() > MAX_PARAMETERS || weight > most {
+        return Err("the request has too many lists, relations and repeated fields for one \
+                    statement: split it (api.limits.cost)"
+            .into());
     }
-}
-
-/// `root` is the type of queries or of subscriptions.
-pub fn compile(context: &Context<'_>, root: &str, fields: &[Selected]) -> Result<Statement> {
-    let mut compiler =
-        Compiler { context, model: context.model, parameters: vec![], aliases: 0, fields: 0 };
-    let data =
-        compiler.object(root, &fields.iter().collect::<Vec<_>>(), Compiler::root)?.into_sql();
-    let limit = u64::from(context.limits.response_mb) << 20;
-    let checked = format!(
-        "case when octet_length(json) > {limit} then ('{TOO_MANY_BYTES}' || \
-         octet_length(json))::int::text else json end"
-    );
-    if compiler.parameters.len() > MAX_PARAMETERS {
-        return Err(TOO_LARGE.into());
-    }
-    Ok(Statement {
-        sql: format!("select {checked} from (select {data} as json offset 0) data"),
-        parameters: compiler.parameters,
-    })
-}
-
-/// A value where a list is expected is a list of one.
-fn items(given: &Given) -> &[Given] {
-    match given {
-        Given::List(items) => items,
-        Given::Null => &[],
-        one => std::slice::from_ref(one),
-    }
-}
-
-/// An enum's value, which a variable gives as a string.
-fn word(given: &Given) -> &str {
-    match given {
-        Given::Enum(name) => name,
-        Given::String(text) => text,
-        _ => "",
-    }
-}
-
-fn unknown(name: &str) -> Refusal {
-    format!("`{}` is not known here", crate::support::json::excerpt(name))
+    let sql =
+        format!("select {} from (select {data} as item offset 0) data", budget::fitting("item"));
+    Ok(Statement { sql, parameters: compiler.parameters })
 }
 
 impl<'a> Compiler<'a> {
-    fn root(&mut self, wanted: &Wanted<'_>) -> Result<Json> {
-        if let Given::Object(answers) = self.context.introspection
-            && wanted.name.starts_with("__")
-        {
-            let answer = serde_json::to_string(&answers.get(wanted.key))
-                .map_err(|error| error.to_string())?;
-            return Ok(Json::sql(self.text(Some(answer))));
-        }
-        if wanted.name == "squidStatus" {
-            return self.status(wanted);
-        }
-        if let Some(custom) =
-            self.context.customs.iter().find(|custom| custom.query.name == wanted.name)
-        {
-            return self.custom(custom, wanted);
-        }
-        for (ty, roots) in self.model.types.values().filter_map(|ty| Some((ty, ty.roots.as_ref()?)))
-        {
-            match wanted.name {
-                name if name == roots.list => return self.list(ty, wanted, None),
-                name if name == roots.by_id => return self.by_id(ty, wanted),
-                name if name == roots.connection => return self.connection(ty, roots, wanted),
-                name if name == roots.aggregate => return self.aggregate(ty, wanted),
-                _ => {}
+    fn root(&mut self, root: &Root<'a>) -> Result<Json> {
+        match root {
+            Root::Given(json) => Ok(Json::sql(self.text(Some(json.clone())))),
+            Root::Status(status) => self.status(status),
+            Root::Custom(custom, args, row) => self.custom(custom, args, row),
+            Root::List(list) => self.list(list, None),
+            Root::One(list) => self.one(list, None, 1).map(Json::or_null),
+            Root::Page(page) => self.page(page),
+            Root::Groups(groups) => self.groups(groups),
+            Root::At(block, root) => {
+                let json = self.root(root)?;
+                self.at_block(block, json)
             }
         }
-        Err(unknown(wanted.name))
     }
 
-    /// A JSON object of the fields that apply to a type, each as `field` makes it.
-    fn object<'s>(
+    /// Each part as `computed` makes it.
+    fn object<'o, T>(
         &mut self,
-        ty: &str,
-        selections: &[&'s Selected],
-        mut field: impl FnMut(&mut Self, &Wanted<'s>) -> Result<Json>,
+        object: &'o Object<'a, T>,
+        mut computed: impl FnMut(&mut Self, &'o T) -> Result<Json>,
     ) -> Result<Json> {
-        let mut joined: IndexMap<&Name, Wanted<'s>> = IndexMap::new();
-        for selected in selections.iter().filter(|selected| {
-            selected.conditions.iter().all(|condition| self.model.is_a(ty, condition))
-        }) {
-            let first = || Wanted {
-                key: &selected.key,
-                name: &selected.name,
-                args: &selected.args,
-                children: vec![],
-            };
-            let wanted = joined.entry(&selected.key).or_insert_with(first);
-            if selected.name != wanted.name || selected.args != *wanted.args {
-                return Err(format!(
-                    "`{}` stands for two fields, or two sets of arguments: use an alias",
-                    wanted.key
-                ));
-            }
-            wanted.children.extend(&selected.children);
-        }
-        self.fields += joined.len();
-        if self.fields > MAX_FIELDS {
-            return Err(TOO_LARGE.into());
-        }
         let mut json = Json::text("{");
-        for (at, wanted) in joined.values().enumerate() {
-            let value = if wanted.name == "__typename" {
-                Json::text(format!("\"{ty}\""))
-            } else {
-                field(self, wanted)?
+        for (at, (key, part)) in object.iter().enumerate() {
+            let value = match part {
+                Part::Name(name) => Json::text(format!("\"{name}\"")),
+                Part::Computed(part) => computed(self, part)?,
             };
-            json = json
-                + Json::text(format!("{}\"{}\":", if at == 0 { "" } else { "," }, wanted.key))
-                + value;
+            json =
+                json + Json::text(format!("{}\"{key}\":", if at == 0 { "" } else { "," })) + value;
         }
         Ok(json + Json::text("}"))
     }
@@ -213,9 +165,8 @@ impl<'a> Compiler<'a> {
         format!("{}::{}", self.text(text), value.sql_type())
     }
 
-    fn given(&mut self, value: &Value, given: &Given) -> Result<String> {
-        let text = (*given != Given::Null).then(|| value.parse(given)).transpose()?;
-        Ok(self.typed(value, text))
+    fn array(&mut self, value: &Value, texts: Vec<Option<String>>) -> String {
+        format!("{}::text[]::{}[]", self.parameter(Parameter::Many(texts)), value.sql_type())
     }
 
     fn count(&mut self, count: i64) -> String {

@@ -1,27 +1,15 @@
-//! `orderBy`.
+//! The order of rows.
 
-use async_graphql::Value as Given;
 use itertools::Itertools;
 
-use super::{
-    Compiler, Result, items,
-    scope::{At, Scope},
-    unknown, word,
-};
+use super::{Compiler, Result, list::Branch, scope::At};
 use crate::{
-    api::model::{Field, Kind, Value},
+    api::{
+        model::{Field, Kind, Value},
+        query::{Ordering, Rows},
+    },
     sink::postgres::sql::literal,
 };
-
-/// An ordering's ending, whether it descends, and whether nulls come first.
-pub const DIRECTIONS: [(&str, bool, bool); 6] = [
-    ("_ASC", false, false),
-    ("_DESC", true, true),
-    ("_ASC_NULLS_FIRST", false, true),
-    ("_ASC_NULLS_LAST", false, false),
-    ("_DESC_NULLS_FIRST", true, true),
-    ("_DESC_NULLS_LAST", true, false),
-];
 
 #[derive(Clone)]
 pub struct Term {
@@ -73,55 +61,63 @@ pub fn order_by(terms: &[Term]) -> String {
     }
 }
 
-/// Each ordering's name, whether it descends, and whether nulls come first.
-pub fn orderings(given: Option<&Given>) -> impl Iterator<Item = Result<(&str, bool, bool)>> {
-    given.map(items).unwrap_or_default().iter().map(word).map(|word| {
-        let mut directions = DIRECTIONS.iter();
-        directions
-            .find_map(|&(ending, descending, first)| {
-                Some((word.strip_suffix(ending)?, descending, first))
-            })
-            .ok_or_else(|| unknown(word))
-    })
-}
-
 impl<'a> Compiler<'a> {
-    pub fn terms(&mut self, scope: &mut Scope<'a>, given: Option<&Given>) -> Result<Vec<Term>> {
-        let (root, mut terms) = (scope.root.clone(), vec![]);
-        for ordering in
-            orderings(given).unique_by(|ordering| ordering.clone().map(|(name, ..)| name))
-        {
-            let (name, descending, nulls_first) = ordering?;
-            let (at, field) = match root.ty.fields.get(name) {
-                Some(field) => (root.clone(), field),
-                None if name == "_type" => {
+    pub fn order(
+        &mut self,
+        branch: &mut Branch<'a>,
+        rows: &Rows<'a>,
+        among_types: bool,
+    ) -> Result<()> {
+        let (root, terms) = (branch.scope.root.clone(), &mut branch.terms);
+        for &Ordering { by, descending, nulls_first } in &rows.order {
+            let (at, name) = match by {
+                [] => {
                     terms.push(Term::type_name(&root, descending));
                     continue;
                 }
-                None => {
-                    let (_, path) = self
-                        .model
-                        .orderings(root.ty)
-                        .into_iter()
-                        .find(|(known, _)| known == name)
-                        .ok_or_else(|| unknown(name))?;
-                    let at = self.step(scope, &root, path[0])?;
-                    let field = at.field(path[1])?;
-                    (at, field)
+                [name] => (root.clone(), name),
+                [step, name, ..] if self.can_step(root.field(step)?) => {
+                    (self.step(&mut branch.scope, &root, step)?, name)
+                }
+                [step, name, ..] => {
+                    let (sql, value) = self.looked_up(&root, root.field(step)?, name)?;
+                    terms.push(Term { sql, value, nullable: true, descending, nulls_first });
+                    continue;
                 }
             };
+            let field = at.field(name)?;
             let fields =
                 if let Kind::RowId = field.kind { at.key().collect() } else { vec![field] };
             terms.extend(
                 fields.into_iter().map(|field| Term::on(&at, field, descending, nulls_first)),
             );
         }
-        Ok(terms)
+        if rows.is_total {
+            Self::make_total(terms, &root, among_types);
+        }
+        Ok(())
+    }
+
+    /// A field of the row that a relation leads to, where no join can give it.
+    fn looked_up(&mut self, at: &At<'a>, relation: &Field, name: &str) -> Result<(String, Value)> {
+        let (mut selects, mut value) = (vec![], Value::Text);
+        for member in self.targets(relation) {
+            let scope = self.scope(member);
+            let (row, field) = (&scope.root, scope.root.field(name)?);
+            value = field.compared_as();
+            selects.push(format!(
+                "select {} from {} where {}",
+                row.native(field),
+                scope.from(&scope.table),
+                at.link(relation, row)
+            ));
+        }
+        Ok((format!("({} limit 1)", selects.join(" union all ")), value))
     }
 
     /// Adds the key, so that no two rows tie. The chain comes last: the key's index then serves an
     /// order by block.
-    pub fn make_total(terms: &mut Vec<Term>, at: &At<'a>, among_types: bool) {
+    fn make_total(terms: &mut Vec<Term>, at: &At<'a>, among_types: bool) {
         let descending = terms.last().is_some_and(|term| term.descending);
         let mut key =
             at.key().map(|field| Term::on(at, field, descending, descending)).collect_vec();

@@ -3,9 +3,12 @@
 use async_graphql::indexmap::IndexMap;
 use itertools::Itertools;
 
-use super::{Compiler, Result, unknown};
+use super::{Compiler, Result};
 use crate::{
-    api::model::{Field, Holding, Kind, Type, Value},
+    api::{
+        dialect::unknown,
+        model::{Field, Holding, Kind, Type, Value},
+    },
     sink::postgres::sql::{ident, literal, qualified},
 };
 
@@ -58,18 +61,27 @@ impl<'a> At<'a> {
         if self.is_json {
             return format!("nullif({} -> {}, 'null')", self.sql, literal(&field.source));
         }
-        let column = format!("{}.{}", self.sql, ident(&field.source));
-        match field.holding {
-            Holding::IdText => from_json(&field.compared_as(), &format!("to_jsonb({column})")),
+        let column = self.column(field);
+        match (field.holding, field.compared_as()) {
+            // As its index has it.
+            (Holding::IdText, Value::Int8) => format!("{column}::bigint"),
+            (Holding::IdText, value) => from_json(&value, &format!("to_jsonb({column})")),
             _ => column,
         }
+    }
+
+    pub fn column(&self, field: &Field) -> String {
+        format!("{}.{}", self.sql, ident(&field.source))
     }
 
     /// A value or an id, as its own SQL type.
     pub fn native(&self, field: &Field) -> String {
         match (&field.kind, self.is_json) {
             (Kind::Value(value), true) => from_json(value, &self.stored(field)),
-            (Kind::Reference(_), true) => from_json(&Value::Text, &self.stored(field)),
+            (Kind::Reference(_), true) => from_json(&field.compared_as(), &self.stored(field)),
+            (Kind::Reference(_), _) if field.refers_by_number => {
+                format!("{}::bigint", self.column(field))
+            }
             (Kind::RowId, _) => {
                 format!(
                     "({})",
@@ -90,7 +102,17 @@ impl<'a> At<'a> {
     /// The condition that `other` is a row that a field of this one leads to.
     pub fn link(&self, field: &Field, other: &At<'_>) -> String {
         let equal = |ours: &Field, theirs: &str| {
-            format!("{} = {}", other.native(&other.ty.fields[theirs]), self.native(ours))
+            let id = match self.is_json {
+                true => from_json(&Value::Text, &self.stored(ours)),
+                false => self.column(ours),
+            };
+            let theirs = &other.ty.fields[theirs];
+            let column = other.column(theirs);
+            match (&ours.kind, &theirs.kind) {
+                (Kind::References(_), _) => format!("{column} = any ({id})"),
+                (_, Kind::References(_)) => format!("{column} @> array[{id}]"),
+                _ => format!("{column} = {id}"),
+            }
         };
         match &field.kind {
             Kind::Related { on, .. } => {
@@ -118,7 +140,24 @@ impl<'a> Compiler<'a> {
         Scope { root: At::row(ty, self.alias()), table, joins: IndexMap::new() }
     }
 
-    /// Follows a field to the one row or object that it leads to.
+    /// The stored types of the rows that a field leads to.
+    pub fn targets(&self, field: &Field) -> Vec<&'a Type> {
+        let (model, target) = (self.model, field.target().or(field.listed()));
+        target.map(|name| model.members(&model.types[name])).unwrap_or_default()
+    }
+
+    /// Whether a field leads into typed JSON, or to one row at most of one table.
+    pub fn can_step(&self, field: &Field) -> bool {
+        match &field.kind {
+            Kind::Nested(_) => true,
+            Kind::Reference(target) | Kind::Related { target, unique: true, .. } => {
+                self.model.types[target].stored().is_some()
+            }
+            _ => false,
+        }
+    }
+
+    /// Follows such a field to the one row or object that it leads to.
     pub fn step(&mut self, scope: &mut Scope<'a>, at: &At<'a>, name: &str) -> Result<At<'a>> {
         let field = at.field(name)?;
         let target = &self.model.types[field.target().ok_or_else(|| unknown(name))?];
@@ -126,6 +165,7 @@ impl<'a> Compiler<'a> {
             return Ok(At::json(target, at.stored(field)));
         }
         let (alias, _) = scope.joins.entry((at.sql.clone(), name.into())).or_insert_with(|| {
+            self.weigh_join();
             let Scope { root, table, .. } = self.scope(target);
             (
                 root.sql.clone(),

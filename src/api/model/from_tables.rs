@@ -14,14 +14,16 @@ use crate::{
 };
 
 impl Model {
-    pub(super) fn add_tables(&mut self, chains: &[ServedChain]) {
+    pub(super) fn add_tables(&mut self, chains: &[ServedChain], chosen: Option<&[String]>) {
         let chains =
             chains.iter().filter(|chain| chain.schemas.schema == self.schema).collect_vec();
         let mut tables: IndexMap<&str, (Table, Vec<String>)> = IndexMap::new();
         for (chain, table) in chains
             .iter()
             .flat_map(|chain| chain.plan.tables.iter().map(move |table| (chain, table)))
-            .filter(|(_, table)| !table.holds_misfits())
+            .filter(|(_, table)| {
+                !table.holds_misfits() && chosen.is_none_or(|names| names.contains(&table.name))
+            })
         {
             let (shared, fillers) =
                 tables.entry(&table.name).or_insert_with(|| (table.clone(), vec![]));
@@ -47,10 +49,11 @@ impl Model {
     /// `wanted`, with as many suffixes as it takes to clash with nothing.
     pub fn free_name(&self, mut wanted: String, suffix: &str) -> String {
         let is_taken = |name: &str| {
-            let ours = Roots::of(name);
+            let ours = Roots::of(self.dialect, name);
             let clashes = |theirs: &Roots| {
-                theirs.list == ours.list
-                    || theirs.by_id == ours.by_id
+                [&theirs.list, &theirs.by_id]
+                    .iter()
+                    .any(|it| [&ours.list, &ours.by_id].contains(it))
                     || theirs.connection == ours.connection
             };
             let is_made_from = |made: &str, of: &str| {
@@ -63,6 +66,7 @@ impl Model {
                 || self.unused.iter().any(|unused| unused == name)
                 || others.any(|other| is_made_from(name, other) || is_made_from(other, name))
                 || Scalar::named(name).is_some()
+                || self.uses_scalar(name)
                 || self.enums.contains_key(name)
                 || self
                     .types
@@ -103,7 +107,7 @@ impl Model {
         add_field(&mut fields, id_name.into(), id);
         let (role, roots) = (
             Role::Stored(Stored { table: table.name.clone(), key, chains }),
-            Some(Roots::of(&name)),
+            Some(Roots::of(self.dialect, &name)),
         );
         self.types.insert(
             name.clone(),
@@ -111,9 +115,9 @@ impl Model {
                 name,
                 description: Some(table.meaning.to_string()),
                 fields,
-                interfaces: vec![],
                 role,
                 roots,
+                ..Type::default()
             },
         );
     }
@@ -148,7 +152,11 @@ impl Model {
             }
             let back = on.iter().map(|(ours, theirs)| (theirs.clone(), ours.clone())).collect();
             let link = |target: &String, on, many: bool| {
-                Field::new("", Kind::Related { target: target.clone(), on, many }, !many)
+                Field::new(
+                    "",
+                    Kind::Related { target: target.clone(), on, many, unique: !many },
+                    !many,
+                )
             };
             add_field(
                 &mut self.types[item_type].fields,

@@ -8,17 +8,20 @@ mod value;
 use indexmap::IndexMap;
 
 pub use self::{from_tables::add_field, roots::Roots, value::Value};
-use super::ServedChain;
+use super::{Dialect, ServedChain, dialect::Operator};
 use crate::model::entities::Schema;
 
 #[derive(Default)]
 pub struct Model {
+    pub dialect: Dialect,
     pub schema: String,
     pub types: IndexMap<String, Type>,
     /// Each one's description and values.
     pub enums: IndexMap<String, (Option<String>, Vec<String>)>,
     /// Types that `schema.graphql` declares and does not use. Tables still give way to them.
     unused: Vec<String>,
+    /// Root fields that a subgraph would have, each with what squid lacks for it.
+    pub lacking: Vec<(String, &'static str)>,
 }
 
 #[derive(Clone, Default)]
@@ -31,6 +34,10 @@ pub struct Type {
     pub role: Role,
     /// The names of its root fields, if it has any.
     pub roots: Option<Roots>,
+    /// The keys of its filter, each with its field.
+    pub filters: IndexMap<String, (String, Operator)>,
+    /// What its lists can be ordered by, each with its path: a field, or one of a related row.
+    pub orderings: IndexMap<String, Vec<String>>,
 }
 
 #[derive(Clone, Default)]
@@ -59,13 +66,15 @@ pub struct Field {
     pub nullable: bool,
     pub kind: Kind,
     pub holding: Holding,
+    /// Whether the ids that it refers by are of type `Int8`.
+    pub refers_by_number: bool,
 }
 
 /// What a field's column holds, where its kind does not say.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Holding {
     Plain,
-    /// The text of a reference, although the field has another type.
+    /// The text of an id, although the field has another type.
     IdText,
     /// An id that no foreign key vouches for.
     UncheckedId,
@@ -81,11 +90,15 @@ pub enum Kind {
     Nested(String),
     /// Holds the id of an entity.
     Reference(String),
+    /// Holds a list of such ids.
+    References(String),
     /// The rows of `target` whose fields equal ours, pair by pair.
     Related {
         target: String,
         on: Vec<(String, String)>,
         many: bool,
+        /// Whether a key allows only one of them.
+        unique: bool,
     },
 }
 
@@ -95,7 +108,8 @@ impl Field {
     }
 
     pub fn new(source: impl Into<String>, kind: Kind, nullable: bool) -> Self {
-        Self { description: None, source: source.into(), nullable, kind, holding: Holding::Plain }
+        let (source, holding) = (source.into(), Holding::Plain);
+        Self { description: None, source, nullable, kind, holding, refers_by_number: false }
     }
 
     /// The type of the one row or object that it leads to.
@@ -108,9 +122,22 @@ impl Field {
         }
     }
 
-    /// Ids and references are text.
+    /// The type of the rows that it lists.
+    pub fn listed(&self) -> Option<&str> {
+        match &self.kind {
+            Kind::References(target) | Kind::Related { target, many: true, .. } => Some(target),
+            _ => None,
+        }
+    }
+
+    /// Of a list it is the type of the items.
     pub fn compared_as(&self) -> Value {
-        if let Kind::Value(value) = &self.kind { value.clone() } else { Value::Text }
+        match &self.kind {
+            Kind::Value(value) => value.clone(),
+            Kind::List(item) => item.compared_as(),
+            _ if self.refers_by_number => Value::Int8,
+            _ => Value::Text,
+        }
     }
 
     pub fn is_orderable(&self) -> bool {
@@ -122,6 +149,12 @@ impl Field {
 impl Type {
     pub fn stored(&self) -> Option<&Stored> {
         if let Role::Stored(stored) = &self.role { Some(stored) } else { None }
+    }
+
+    /// The field that names a row. An event may have another `id`.
+    pub fn id(&self) -> Option<(&String, &Field)> {
+        let row_id = self.fields.iter().find(|(_, field)| matches!(field.kind, Kind::RowId));
+        row_id.or_else(|| self.fields.get_key_value("id"))
     }
 
     /// What can be grouped by, each under its name among a group's keys.
@@ -147,16 +180,40 @@ impl Type {
 pub const AGGREGATES: [&str; 4] = ["sum", "min", "max", "avg"];
 
 impl Model {
-    pub fn new(schema: &str, entities: &Schema, chains: &[ServedChain]) -> Self {
-        let mut model =
-            Self { schema: schema.into(), unused: entities.unused.clone(), ..Self::default() };
+    /// Of the chains' tables it takes those in `tables`, or else all.
+    pub fn new(
+        dialect: Dialect,
+        schema: &str,
+        entities: &Schema,
+        chains: &[ServedChain],
+        tables: Option<&[String]>,
+    ) -> Self {
+        let mut model = Self {
+            dialect,
+            schema: schema.into(),
+            unused: entities.unused.clone(),
+            ..Self::default()
+        };
         model.add_entities(entities);
-        model.add_tables(chains);
+        model.add_tables(chains, tables);
         model.settle_roots();
+        for at in 0..model.types.len() {
+            let ty = &model.types[at];
+            let words = (dialect.filters(ty), dialect.orderings(&model, ty));
+            let ty = &mut model.types[at];
+            (ty.filters, ty.orderings) = words;
+        }
         model
     }
 
-    fn has_type(&self, name: &str) -> bool {
+    /// Whether a field has the scalar of this name.
+    fn uses_scalar(&self, name: &str) -> bool {
+        let mut values =
+            self.types.values().flat_map(|ty| ty.fields.values()).map(Field::compared_as);
+        values.any(|value| !matches!(value, Value::Enum(_)) && value.graphql_name() == name)
+    }
+
+    pub fn has_type(&self, name: &str) -> bool {
         self.types.contains_key(name) || self.enums.contains_key(name)
     }
 
@@ -177,36 +234,20 @@ impl Model {
 
     /// The stored types that make up a type's list.
     pub fn members<'a>(&'a self, ty: &'a Type) -> Vec<&'a Type> {
-        self.types
-            .values()
-            .filter(|member| {
-                member.stored().is_some()
-                    && (member.name == ty.name || member.interfaces.contains(&ty.name))
-            })
-            .collect()
+        if ty.stored().is_some() {
+            return vec![ty];
+        }
+        let is_member =
+            |member: &&Type| member.stored().is_some() && member.interfaces.contains(&ty.name);
+        self.types.values().filter(is_member).collect()
     }
 
     /// Whether a fragment on `condition` applies to a value of a type.
     pub fn is_a(&self, name: &str, condition: &str) -> bool {
-        name == condition || self.types.get(name).is_some_and(|ty| ty.interfaces.iter().any(|interface| interface == condition)) || self.types.get(condition).is_some_and(|ty| matches!(&ty.role, Role::Union(members) if members.iter().any(|member| member == name)))
-    }
-
-    /// What a list can be ordered by: its own fields, and those one step away. Each has its name
-    /// and its path.
-    pub fn orderings<'a>(&'a self, ty: &'a Type) -> Vec<(String, Vec<&'a str>)> {
-        let own = |ty: &'a Type| {
-            ty.fields
-                .iter()
-                .filter(|(_, field)| field.is_orderable())
-                .map(|(name, _)| name.as_str())
-        };
-        let further = ty
-            .fields
-            .iter()
-            .filter_map(|(name, field)| Some((name.as_str(), &self.types[field.target()?])));
-        let further =
-            further.flat_map(|(step, target)| own(target).map(move |name| vec![step, name]));
-        own(ty).map(|name| vec![name]).chain(further).map(|path| (path.join("_"), path)).collect()
+        let role = || self.types.get(condition).map(|ty| &ty.role);
+        name == condition
+            || self.types.get(name).is_some_and(|ty| ty.interfaces.iter().any(|it| it == condition))
+            || matches!(role(), Some(Role::Union(members)) if members.iter().any(|it| it == name))
     }
 }
 

@@ -3,6 +3,7 @@
 use std::sync::LazyLock;
 
 use async_graphql::Value as Given;
+use chrono::DateTime;
 use regex::Regex;
 
 use crate::{
@@ -16,7 +17,12 @@ pub enum Value {
     Text,
     /// Text that is always lowercase, so that a filter on it ignores case.
     Hex,
+    /// Text that GraphQL calls `ID`.
+    Id,
+    /// An id of type `Bytes`, stored as lowercase hex.
+    HexId,
     Int,
+    Int8,
     /// A `bigint` that is small enough to be a JSON number.
     BlockNumber,
     /// A `bigint` that may not be.
@@ -28,6 +34,8 @@ pub enum Value {
     Decimal,
     Bool,
     Time,
+    /// A time that clients see as microseconds since 1970.
+    Micros,
     Bytes,
     Json,
     Enum(String),
@@ -45,6 +53,8 @@ impl From<Scalar> for Value {
             Scalar::DateTime => Self::Time,
             Scalar::Bytes => Self::Bytes,
             Scalar::Json => Self::Json,
+            Scalar::Int8 => Self::Int8,
+            Scalar::Timestamp => Self::Micros,
         }
     }
 }
@@ -82,7 +92,10 @@ impl Value {
             Self::Decimal => "BigDecimal",
             Self::Bool => "Boolean",
             Self::Time => "DateTime",
-            Self::Bytes => "Bytes",
+            Self::Bytes | Self::HexId => "Bytes",
+            Self::Id => "ID",
+            Self::Int8 => "Int8",
+            Self::Micros => "Timestamp",
             Self::Json => "JSON",
             Self::Enum(name) => name,
         }
@@ -90,45 +103,27 @@ impl Value {
 
     pub fn sql_type(&self) -> &'static str {
         match self {
-            Self::Text | Self::Hex | Self::Enum(_) => "text",
+            Self::Text | Self::Hex | Self::Id | Self::HexId | Self::Enum(_) => "text",
             Self::Int => "integer",
-            Self::BlockNumber | Self::Long => "bigint",
+            Self::BlockNumber | Self::Long | Self::Int8 => "bigint",
             Self::BigInt | Self::Float | Self::Decimal => "numeric",
             Self::Double => "float8",
             Self::Bool => "boolean",
-            Self::Time => "timestamptz",
+            Self::Time | Self::Micros => "timestamptz",
             Self::Bytes => "bytea",
             Self::Json => "jsonb",
         }
     }
 
-    /// The endings of its filters' names.
-    pub fn operators(&self) -> Vec<&'static str> {
-        let ordered = ["gt", "gte", "lt", "lte", "in", "not_in"];
-        let textual = [
-            "contains",
-            "not_contains",
-            "containsInsensitive",
-            "not_containsInsensitive",
-            "startsWith",
-            "not_startsWith",
-            "endsWith",
-            "not_endsWith",
-        ];
-        let more = match self {
-            Self::Text | Self::Hex => [&ordered[..], &textual].concat(),
-            Self::Enum(_) => vec!["in", "not_in"],
-            Self::Json => vec!["jsonContains", "jsonHasKey"],
-            Self::Bool | Self::Bytes => vec![],
-            _ => ordered.into(),
-        };
-        [vec!["isNull", "eq", "not_eq"], more].concat()
+    pub fn is_text(&self) -> bool {
+        matches!(self, Self::Text | Self::Hex | Self::Id)
     }
 
     pub fn aggregated(&self, function: &str) -> Option<Self> {
         match (self, function) {
-            (Self::Text | Self::Hex | Self::Bool | Self::Bytes | Self::Json | Self::Enum(_), _)
-            | (Self::Time, "sum" | "avg") => None,
+            _ if self.sql_type() == "text" => None,
+            (Self::Bool | Self::Bytes | Self::Json, _)
+            | (Self::Time | Self::Micros, "sum" | "avg") => None,
             (Self::Float | Self::Double, _) | (_, "min" | "max") => Some(self.clone()),
             (Self::Decimal, _) | (_, "avg") => Some(Self::Decimal),
             _ => Some(Self::BigInt),
@@ -166,17 +161,22 @@ impl Value {
         let parsed = text.and_then(|text| match self {
             Self::Hex => Some(text.to_ascii_lowercase()),
             Self::Int => text.parse::<i32>().is_ok().then_some(text),
-            Self::BlockNumber | Self::Long => text.parse::<i64>().is_ok().then_some(text),
+            Self::BlockNumber | Self::Long | Self::Int8 => {
+                text.parse::<i64>().ok().map(|number| number.to_string())
+            }
             Self::BigInt => is_whole(&text).then_some(text),
             Self::Float | Self::Double | Self::Decimal => DECIMAL.is_match(&text).then_some(text),
-            Self::Time => {
-                chrono::DateTime::parse_from_rfc3339(&text).ok().map(|time| time.to_rfc3339())
+            Self::Micros if is_whole(&text) => {
+                DateTime::from_timestamp_micros(text.parse().ok()?).map(|time| time.to_rfc3339())
             }
-            Self::Bytes => text
-                .strip_prefix("0x")
-                .filter(|_| const_hex::check(&text).is_ok())
-                .map(|digits| format!("\\x{digits}")),
-            Self::Text | Self::Enum(_) | Self::Bool | Self::Json => Some(text),
+            Self::Time | Self::Micros => {
+                DateTime::parse_from_rfc3339(&text).ok().map(|time| time.to_rfc3339())
+            }
+            Self::Bytes => const_hex::decode(&text)
+                .ok()
+                .map(|bytes| format!("\\x{}", const_hex::encode(bytes))),
+            Self::HexId => const_hex::decode(&text).ok().map(const_hex::encode_prefixed),
+            Self::Text | Self::Id | Self::Enum(_) | Self::Bool | Self::Json => Some(text),
         });
         parsed.ok_or_else(|| {
             format!("{} is not a valid {} here", excerpt(&given.to_string()), self.graphql_name())

@@ -1,78 +1,79 @@
-//! The types of `where`.
+//! The types of `where` and `orderBy`.
 
 use async_graphql::dynamic::{InputObject, InputValue, TypeRef};
-use itertools::Itertools;
 
-use super::{Builder, type_ref, where_of};
-use crate::api::model::{Field, Kind, Type};
+use super::{Builder, openreader, thegraph, type_ref};
+use crate::api::{
+    Dialect,
+    dialect::{Operator, thegraph::CHANGE_BLOCK},
+    model::{Field, Kind, Type},
+};
 
 impl<'a> Builder<'a> {
-    /// Those of the type, and of all that it leads to.
-    pub(super) fn add_filters(&mut self, ty: &'a Type) {
-        let mut waiting = vec![ty];
-        while let Some(ty) = waiting.pop() {
+    /// Those of a type that is listed, and of all that it leads to.
+    pub(super) fn add_inputs(&mut self, ty: &'a Type) {
+        let (model, mut waiting) = (self.model, vec![(ty, true)]);
+        while let Some((ty, is_listed)) = waiting.pop() {
+            if is_listed && self.ordered.insert(&ty.name) {
+                self.add(match model.dialect {
+                    Dialect::OpenReader => openreader::order(ty),
+                    Dialect::TheGraph => thegraph::order(ty),
+                });
+            }
             if self.filtered.insert(&ty.name) {
                 self.add_where(ty);
-                waiting.extend(
-                    ty.fields.values().filter_map(Field::target).map(|it| &self.model.types[it]),
-                );
+                for field in ty.fields.values() {
+                    let target = field.target().or(field.listed());
+                    waiting.extend(target.map(|it| (&model.types[it], field.listed().is_some())));
+                }
             }
+        }
+    }
+
+    fn where_name(&self, ty: &str) -> String {
+        match self.model.dialect {
+            Dialect::OpenReader => openreader::where_name(ty),
+            Dialect::TheGraph => thegraph::where_name(ty),
         }
     }
 
     fn add_where(&mut self, ty: &Type) {
-        let mut filters = vec![];
-        for (name, field) in &ty.fields {
-            filters.extend(
-                filters_of(field)
-                    .into_iter()
-                    .map(|(operator, ty)| (format!("{name}_{operator}"), ty)),
-            );
-            if let Some(target) = field.target() {
-                filters.push((name.clone(), where_of(target)));
+        let (name, conjunctions) = (self.where_name(&ty.name), self.model.dialect.conjunctions());
+        let mut input = InputObject::new(&name);
+        for (key, (field, operator)) in &ty.filters {
+            if !conjunctions.contains(&key.as_str()) {
+                input =
+                    input.field(InputValue::new(key, self.operand(&ty.fields[field], *operator)));
             }
         }
-        filters.extend(
-            ["AND", "OR"].map(|word| {
-                (word.into(), TypeRef::named_nn_list(format!("{}WhereInput", ty.name)))
-            }),
-        );
-        let filters = filters.into_iter().unique_by(|(name, _)| name.clone());
+        let mut list = TypeRef::named_nn_list(&name);
+        if self.model.dialect == Dialect::TheGraph {
+            list = TypeRef::named_list(&name);
+            if !ty.filters.contains_key(CHANGE_BLOCK) {
+                input = input.field(thegraph::change_block());
+            }
+        }
         self.add(
-            filters
-                .fold(InputObject::new(format!("{}WhereInput", ty.name)), |input, (name, ty)| {
-                    input.field(InputValue::new(name, ty))
-                }),
+            conjunctions
+                .into_iter()
+                .fold(input, |input, word| input.field(InputValue::new(word, list.clone()))),
         );
     }
-}
 
-fn filters_of(field: &Field) -> Vec<(&'static str, TypeRef)> {
-    let of_value = |operator: &'static str, name: &str| match operator {
-        "isNull" => (operator, TypeRef::named("Boolean")),
-        "in" | "not_in" => (operator, TypeRef::named_nn_list(name)),
-        _ => (operator, TypeRef::named(name)),
-    };
-    let is_null = of_value("isNull", "");
-    match &field.kind {
-        Kind::Value(value) => value
-            .operators()
-            .into_iter()
-            .map(|operator| of_value(operator, value.graphql_name()))
-            .collect(),
-        Kind::RowId => {
-            ["eq", "not_eq", "in", "not_in"].map(|operator| of_value(operator, "String")).into()
+    fn operand(&self, field: &Field, operator: Operator) -> TypeRef {
+        let value = field.compared_as();
+        match (operator, &field.kind) {
+            (Operator::IsNull, _) => TypeRef::named(TypeRef::BOOLEAN),
+            (Operator::Is(_) | Operator::IsNot(_), Kind::List(item)) => {
+                TypeRef::List(type_ref(item).into())
+            }
+            (Operator::Is(test) | Operator::IsNot(test), _) if test.takes_list() => {
+                TypeRef::named_nn_list(value.graphql_name())
+            }
+            (Operator::Is(_) | Operator::IsNot(_), _) => TypeRef::named(value.graphql_name()),
+            _ => TypeRef::named(
+                self.where_name(field.target().or(field.listed()).unwrap_or_default()),
+            ),
         }
-        Kind::List(item) if matches!(item.kind, Kind::Value(_)) => {
-            ["containsAll", "containsAny", "containsNone"]
-                .map(|operator| (operator, TypeRef::List(type_ref(item).into())))
-                .into_iter()
-                .chain([is_null])
-                .collect()
-        }
-        Kind::Related { target, many: true, .. } => {
-            ["every", "some", "none"].map(|operator| (operator, where_of(target))).into()
-        }
-        _ => vec![is_null],
     }
 }

@@ -2,8 +2,10 @@
 
 mod filters;
 mod interfaces;
+mod openreader;
 #[cfg(test)]
 mod tests;
+mod thegraph;
 
 use std::{collections::HashSet, sync::Arc};
 
@@ -20,9 +22,10 @@ use itertools::Itertools;
 
 pub use self::interfaces::restore_interfaces;
 use super::{
-    compile::{DIRECTIONS, STATUS_FIELDS},
+    Dialect,
     custom::Custom,
-    model::{AGGREGATES, Field, Kind, Model, Role, Roots, Type},
+    dialect::STATUS_FIELDS,
+    model::{Field, Kind, Model, Role, Type},
 };
 
 /// As a request's data, it makes the schema stop after validation.
@@ -56,15 +59,28 @@ struct Output {
     name: String,
     description: Option<String>,
     ty: TypeRef,
-    args: Vec<(String, TypeRef)>,
+    args: Vec<Arg>,
+}
+
+#[derive(Clone)]
+struct Arg {
+    name: String,
+    ty: TypeRef,
+    default: Option<async_graphql::Value>,
+}
+
+fn arg(name: &str, ty: TypeRef) -> Arg {
+    Arg { name: name.into(), ty, default: None }
 }
 
 macro_rules! fields_of {
     ($holder:expr, $outputs:expr, $new:expr) => {
         $outputs.into_iter().fold($holder, |holder, Output { name, description, ty, args }| {
-            let field = args.into_iter().fold($new(name, ty), |field, (name, ty)| {
-                field.argument(InputValue::new(name, ty))
-            });
+            let field =
+                args.into_iter().fold($new(name, ty), |field, Arg { name, ty, default }| {
+                    let input = InputValue::new(name, ty);
+                    field.argument(default.into_iter().fold(input, InputValue::default_value))
+                });
             holder.field(description.into_iter().fold(field, |field, text| field.description(text)))
         })
     };
@@ -84,19 +100,31 @@ struct Builder<'a> {
     model: &'a Model,
     types: Vec<dynamic::Type>,
     filtered: HashSet<&'a str>,
+    ordered: HashSet<&'a str>,
     roots: Vec<Output>,
 }
 
 pub fn build(model: &Model, customs: &[Custom]) -> Result<Schema> {
-    let mut builder = Builder { model, types: vec![], filtered: HashSet::new(), roots: vec![] };
+    let mut builder = Builder {
+        model,
+        types: vec![],
+        filtered: HashSet::new(),
+        ordered: HashSet::new(),
+        roots: vec![],
+    };
     builder.add_fixed_types();
     for ty in model.types.values() {
         builder.add_type(ty);
-        ty.roots.iter().for_each(|roots| builder.add_roots(ty, roots));
+        let Some(roots) = &ty.roots else { continue };
+        builder.add_inputs(ty);
+        match model.dialect {
+            Dialect::OpenReader => openreader::add_roots(&mut builder, ty, roots),
+            Dialect::TheGraph => thegraph::add_roots(&mut builder, ty, roots),
+        }
     }
     for Custom { query, row } in customs {
         let args = query.args.iter().map(|(name, scalar)| {
-            (name.clone(), wrapped(TypeRef::named(scalar.value.graphql_name()), !scalar.required))
+            arg(name, wrapped(TypeRef::named(scalar.value.graphql_name()), !scalar.required))
         });
         builder.roots.push(Output {
             description: query.description.clone(),
@@ -161,7 +189,9 @@ fn type_ref(field: &Field) -> TypeRef {
         Kind::Value(value) => TypeRef::named(value.graphql_name()),
         Kind::RowId => TypeRef::named(TypeRef::STRING),
         Kind::List(item) => TypeRef::List(type_ref(item).into()),
-        Kind::Related { target, many: true, .. } => TypeRef::named_nn_list(target),
+        Kind::References(target) | Kind::Related { target, many: true, .. } => {
+            TypeRef::named_nn_list(target)
+        }
         Kind::Nested(target) | Kind::Reference(target) | Kind::Related { target, .. } => {
             TypeRef::named(target)
         }
@@ -169,22 +199,7 @@ fn type_ref(field: &Field) -> TypeRef {
     wrapped(ty, field.nullable)
 }
 
-fn where_of(name: &str) -> TypeRef {
-    TypeRef::named(format!("{name}WhereInput"))
-}
-
-fn list_args(name: &str, order: &str) -> Vec<(String, TypeRef)> {
-    let int = || TypeRef::named(TypeRef::INT);
-    let args = [
-        ("where", where_of(name)),
-        ("orderBy", TypeRef::named_nn_list(format!("{order}OrderByInput"))),
-        ("offset", int()),
-        ("limit", int()),
-    ];
-    args.map(|(name, ty)| (name.to_owned(), ty)).into()
-}
-
-impl<'a> Builder<'a> {
+impl Builder<'_> {
     fn add(&mut self, ty: impl Into<dynamic::Type>) {
         self.types.push(ty.into());
     }
@@ -197,23 +212,28 @@ impl<'a> Builder<'a> {
             ("Bytes", "Hex that starts with 0x"),
             ("JSON", "Any JSON value"),
         ];
+        let model = self.model;
+        let of_subgraphs = [
+            ("Int8", "A whole number of 64 bits, as a string"),
+            ("Timestamp", "Microseconds since 1970, as a string"),
+        ];
         scalars
             .into_iter()
+            .chain(of_subgraphs.into_iter().filter(|(name, _)| !model.has_type(name)))
             .for_each(|(name, description)| self.add(Scalar::new(name).description(description)));
         for (name, (description, values)) in &self.model.enums {
             self.add(description.iter().fold(Enum::new(name).items(values), Enum::description));
         }
-        let page = [
-            ("hasNextPage", "Boolean"),
-            ("hasPreviousPage", "Boolean"),
-            ("startCursor", "String"),
-            ("endCursor", "String"),
-        ];
-        self.add(object("PageInfo", page.map(|(name, ty)| output(name, TypeRef::named_nn(ty)))));
+        match model.dialect {
+            Dialect::OpenReader => openreader::add_fixed_types(self),
+            Dialect::TheGraph => thegraph::add_fixed_types(self),
+        }
         let status = || {
-            STATUS_FIELDS
-                .iter()
-                .map(|(name, .., value)| output(*name, TypeRef::named(value.graphql_name())))
+            let fields = STATUS_FIELDS.into_iter().map(|(name, _, ty)| (name, ty));
+            [("chain", "String")]
+                .into_iter()
+                .chain(fields)
+                .map(|(name, ty)| output(name, TypeRef::named(ty)))
         };
         self.add(object("SquidChainStatus", status()));
         self.add(
@@ -229,10 +249,10 @@ impl<'a> Builder<'a> {
     fn add_type(&mut self, ty: &Type) {
         let model = self.model;
         let outputs = ty.fields.iter().map(|(name, field)| {
-            let args = if let Kind::Related { target, many: true, .. } = &field.kind {
-                list_args(target, target)
-            } else {
-                vec![]
+            let args = match (field.listed(), model.dialect) {
+                (Some(target), Dialect::OpenReader) => openreader::list_args(target, target),
+                (Some(target), Dialect::TheGraph) => thegraph::list_args(target),
+                (None, _) => vec![],
             };
             let declared = match ty.role {
                 Role::Interface => interfaces::strictest(model, ty, name),
@@ -255,95 +275,5 @@ impl<'a> Builder<'a> {
                 Object::description,
             )),
         }
-    }
-
-    fn add_roots(&mut self, ty: &'a Type, roots: &Roots) {
-        let name = &ty.name;
-        self.add_filters(ty);
-        let by_type = ["_type_ASC", "_type_DESC"]
-            .into_iter()
-            .filter(|_| ty.stored().is_none())
-            .map(String::from);
-        self.add_order(name, self.model.orderings(ty).into_iter().map(|(name, _)| name), by_type);
-        self.roots.push(Output {
-            args: list_args(name, name),
-            ..output(&roots.list, TypeRef::named_nn_list_nn(name))
-        });
-        let (connection, edge) = (&roots.connection_type, &roots.edge_type);
-        self.add(object(
-            edge,
-            [
-                output("node", TypeRef::named_nn(name)),
-                output("cursor", TypeRef::named_nn("String")),
-            ],
-        ));
-        let parts = [
-            ("edges", TypeRef::named_nn_list_nn(edge)),
-            ("pageInfo", TypeRef::named_nn("PageInfo")),
-            ("totalCount", TypeRef::named_nn("Int")),
-        ];
-        self.add(object(connection, parts.map(|(name, ty)| output(name, ty))));
-        let mut args = list_args(name, name);
-        args.splice(
-            2..,
-            [("after".into(), TypeRef::named("String")), ("first".into(), TypeRef::named("Int"))],
-        );
-        self.roots
-            .push(Output { args, ..output(&roots.connection, TypeRef::named_nn(connection)) });
-        if ty.stored().is_some() {
-            self.roots.push(Output {
-                args: vec![("id".into(), TypeRef::named_nn("String"))],
-                ..output(&roots.by_id, TypeRef::named(name))
-            });
-            self.add_aggregate(ty, &roots.aggregate);
-        }
-    }
-
-    fn add_order(
-        &mut self,
-        name: &str,
-        terms: impl Iterator<Item = String>,
-        more: impl Iterator<Item = String>,
-    ) {
-        let items = terms.flat_map(|term| DIRECTIONS.map(|(ending, ..)| format!("{term}{ending}")));
-        self.add(Enum::new(format!("{name}OrderByInput")).items(items.chain(more)));
-    }
-
-    fn add_aggregate(&mut self, ty: &Type, root: &str) {
-        let name = self.model.aggregate_name(ty);
-        self.add(object(
-            format!("{name}_key"),
-            ty.group_keys()
-                .map(|(key, _, value)| output(key, TypeRef::named(value.graphql_name()))),
-        ));
-        self.add(Enum::new(format!("{name}GroupBy")).items(ty.group_keys().map(|(key, ..)| key)));
-        let mut parts = vec![
-            output("key", TypeRef::named_nn(format!("{name}_key"))),
-            output("count", TypeRef::named_nn("Int")),
-        ];
-        let mut terms = ty
-            .group_keys()
-            .map(|(key, ..)| format!("key_{key}"))
-            .chain(["count".into()])
-            .collect_vec();
-        for function in
-            AGGREGATES.into_iter().filter(|function| ty.measures(function).next().is_some())
-        {
-            self.add(object(
-                format!("{name}_{function}"),
-                ty.measures(function)
-                    .map(|(field, value)| output(field, TypeRef::named(value.graphql_name()))),
-            ));
-            parts.push(output(function, TypeRef::named_nn(format!("{name}_{function}"))));
-            terms.extend(ty.measures(function).map(|(field, _)| format!("{function}_{field}")));
-        }
-        self.add(object(&name, parts));
-        self.add_order(&name, terms.into_iter(), std::iter::empty());
-        let args = [
-            list_args(&ty.name, &name),
-            vec![("groupBy".into(), TypeRef::named_nn_list(format!("{name}GroupBy")))],
-        ]
-        .concat();
-        self.roots.push(Output { args, ..output(root, TypeRef::named_nn_list_nn(name)) });
     }
 }

@@ -3,7 +3,7 @@
 use itertools::Itertools;
 use proptest::{collection::vec, prelude::*, sample::select};
 
-use super::{Model, build};
+use super::{Dialect, Model, build};
 use crate::{model::entities::Schema, support::testing::seeded};
 
 const NAMES: &[&str] = &[
@@ -30,7 +30,7 @@ fn any_type() -> impl Strategy<Value = String> {
         "type # @entity(listQueryName: \"as\")",
         "type #",
     ][..];
-    let types = &["Int", "Int!", "[Int]", "A", "A!", "AEdge"][..];
+    let types = &["Int", "Int!", "[Int]", "A", "A!", "AEdge", "I", "[A!]", "[I]!", "Int8"][..];
     (select(kinds), select(NAMES), select(types), select(&["b", "aId", "a_eq"][..])).prop_map(
         |(kind, name, ty, other)| format!("{} {{ a: {ty} {other}: Int }}", kind.replace('#', name)),
     )
@@ -44,8 +44,10 @@ proptest! {
         let text = start.into_iter().chain(types.iter().map(String::as_str)).join("\n");
         match Schema::parse(&text) {
             Ok(schema) => {
-                let built = build(&Model::new("public", &schema, &[]), &[]);
-                prop_assert_eq!(built.err().map(|error| error.to_string()), None);
+                for dialect in [Dialect::OpenReader, Dialect::TheGraph] {
+                    let built = build(&Model::new(dialect, "public", &schema, &[], None), &[]);
+                    prop_assert_eq!(built.err().map(|error| error.to_string()), None);
+                }
             }
             Err(faults) => prop_assert!(faults.iter().all(|fault| fault.line > 2), "{faults:?}"),
         }

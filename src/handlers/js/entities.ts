@@ -1,7 +1,7 @@
 // `db.<Entity>`: the rows that handlers have met, in front of the cache in `knowledge.rs`.
 
-import type { Entity } from "./layout";
-import { codecOf, Misfit, type Row, recordCodec, storable, takeField } from "./values";
+import type { Entity, Member } from "./layout";
+import { type Codec, codecOf, Misfit, type Row, recordCodec, takeField } from "./values";
 
 /** About what a field takes in memory. A slot takes as much as four. */
 const FIELD_BYTES = 50;
@@ -19,6 +19,7 @@ export function openEntity(
   cascade: (id: string) => void,
 ) {
   const codec = recordCodec(fields);
+  const idCodec = codecOf(fields.find((field) => field.name === "id") as Member);
   const slots = new Map<string, Slot>();
   let changed: Slot[] = [];
   /** A `set` often follows a `get` of the same row. */
@@ -35,13 +36,21 @@ export function openEntity(
     return error instanceof Misfit ? new Error(`${name}${error.path} ${error.message}`) : error;
   }
 
+  function taken(field: string, codec: Codec, value: unknown): unknown {
+    try {
+      return takeField(field, codec, value);
+    } catch (error) {
+      throw named(error);
+    }
+  }
+
   function slotOf(id: string): Slot {
     if (last !== undefined && last.id === id) return last;
     last = slots.get(id);
     if (last !== undefined) return last;
     if (typeof id !== "string")
       throw new Error(`the id of a ${name} is a string, and not ${typeof id}`);
-    const stored = storable(id);
+    const stored = taken("id", idCodec, id) as string;
     last = slots.get(stored) ?? { id: stored, row: undefined, isChanged: false };
     slots.set(stored, last);
     return last;
@@ -102,12 +111,7 @@ export function openEntity(
       indexes.set(field, { keyOf, ids: new Map() });
       for (const { row } of changed) if (row) index(field, row);
     }
-    let key: string;
-    try {
-      key = keyOf(takeField(field, required, value));
-    } catch (error) {
-      throw named(error);
-    }
+    const key = keyOf(taken(field, required, value));
     const ids = new Set([
       ...squidNative.find(table, member.key, key),
       ...(indexes.get(field)?.ids.get(key) ?? []),

@@ -28,6 +28,8 @@ export type Scalar =
   | "float"
   | "bool"
   | "bigInt"
+  | "int8"
+  | "digits"
   | "bigDecimal"
   | "time"
   | "json"

@@ -59,6 +59,10 @@ function hex(value: unknown): string {
     : refuse("0x hex", value);
 }
 
+function isInt8(value: unknown): boolean {
+  return typeof value === "bigint" && value >= -(2n ** 63n) && value < 2n ** 63n;
+}
+
 function time(value: unknown): Date {
   const year = value instanceof PlainDate ? value.getUTCFullYear() : 0;
   return year >= 1 && year <= 9999
@@ -94,6 +98,19 @@ const SCALARS: Record<Scalar, Codec> = {
     take: (it) => (typeof it === "bigint" ? it : refuse("a bigint", it)),
     read: BigInt,
     write: String,
+  },
+  int8: {
+    take: (it) => (isInt8(it) ? it : refuse("a bigint of 64 bits", it)),
+    read: BigInt,
+    write: String,
+  },
+  digits: {
+    take: (it) =>
+      typeof it === "string" && /^(0|-?[1-9]\d*)$/.test(it) && isInt8(BigInt(it))
+        ? it
+        : refuse("a whole number of 64 bits as a string", it),
+    read: same,
+    write: same,
   },
   bigDecimal: {
     take: (it) => (it instanceof BigDecimal ? it : refuse("a BigDecimal", it)),

@@ -126,8 +126,15 @@ pub struct ApiSpec {
     pub host: Option<String>,
     /// 4350 by default.
     pub port: Option<u16>,
-    /// The origins whose pages may call the API, like https://app.example.org. Any by default.
+    /// `openreader` by default. With `thegraph`, relations have no foreign keys.
+    pub dialect: crate::api::Dialect,
+    /// The origins whose pages may call the API, like https://app.example.org, or `*`. By default
+    /// any, but on loopback only those on loopback.
     pub cors: Vec<String>,
+    /// Which of squid's own tables to serve. All by default.
+    pub tables: Option<Vec<String>>,
+    /// What the cursors of entities' pages hold. `rowNumbers` by default, as in OpenReader.
+    pub cursors: crate::api::Cursors,
     /// What a request may ask for.
     pub limits: Limits,
     /// SQL queries to serve, each under its name.

@@ -1,5 +1,5 @@
-//! `schema.graphql`, in the Squid SDK's dialect: the entities that mappings fill, and the tables
-//! that hold them.
+//! `schema.graphql`, as the Squid SDK or a subgraph writes it: the entities that mappings fill, and
+//! the tables that hold them.
 
 mod check;
 mod fields;
@@ -10,6 +10,7 @@ mod tables;
 mod tests;
 
 use indexmap::IndexMap;
+use itertools::Itertools;
 
 pub use self::{
     check::{API_TYPE_ENDINGS, API_TYPES},
@@ -22,6 +23,10 @@ pub struct Schema {
     pub types: IndexMap<String, Type>,
     /// The names of the types that no entity leads to.
     pub unused: Vec<String>,
+    /// The names of a subgraph's full-text searches, which squid does not make.
+    pub searches: Vec<String>,
+    /// Likewise its `@aggregation` types.
+    pub aggregations: Vec<String>,
 }
 
 #[derive(Clone, Debug)]
@@ -53,6 +58,17 @@ pub struct Object {
     /// Names that an entity chooses for its root fields.
     pub query_name: Option<String>,
     pub list_query_name: Option<String>,
+    /// How `id` is declared, unless as text.
+    pub id_type: Option<IdType>,
+}
+
+/// A subgraph's id that is no text. Its column is, so that the journal, relations and handlers
+/// know one kind of id.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum IdType {
+    /// Lowercase hex, after `0x`.
+    Bytes,
+    Int8,
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -69,7 +85,7 @@ pub enum Kind {
     Object(String),
     Union(String),
     List(Box<Field>),
-    /// Holds another entity's id.
+    /// Holds another entity's id. `entity` may be an interface.
     Reference {
         entity: String,
         constraint: Constraint,
@@ -104,6 +120,8 @@ pub enum Scalar {
     DateTime,
     Bytes,
     Json,
+    Int8,
+    Timestamp,
 }
 
 impl Scalar {
@@ -124,6 +142,15 @@ impl Scalar {
         Self::ALL.into_iter().find(|(known, _)| *known == name).map(|(_, scalar)| scalar)
     }
 
+    /// Those that only subgraphs have. A type of the user's may have such a name instead.
+    pub fn of_subgraphs(name: &str) -> Option<Self> {
+        match name {
+            "Int8" => Some(Self::Int8),
+            "Timestamp" => Some(Self::Timestamp),
+            _ => None,
+        }
+    }
+
     /// The SDK's column type.
     pub fn sql_type(self) -> &'static str {
         match self {
@@ -131,7 +158,8 @@ impl Scalar {
             Self::Int => "integer",
             Self::Float | Self::BigInt | Self::BigDecimal => "numeric",
             Self::Boolean => "boolean",
-            Self::DateTime => "timestamp with time zone",
+            Self::Int8 => "bigint",
+            Self::DateTime | Self::Timestamp => "timestamp with time zone",
             Self::Bytes => "bytea",
             Self::Json => "jsonb",
         }
@@ -139,6 +167,28 @@ impl Scalar {
 }
 
 impl Schema {
+    /// As in a subgraph, where a reference may dangle. `@cascade` still asks for its key.
+    pub fn drop_foreign_keys(&mut self) {
+        for ty in self.types.values_mut() {
+            let Shape::Entity(object) = &mut ty.shape else { continue };
+            for field in object.fields.values_mut() {
+                if let Kind::Reference { constraint: it @ Constraint::Restrict, .. } =
+                    &mut field.kind
+                {
+                    *it = Constraint::None;
+                }
+            }
+        }
+    }
+
+    /// That of an entity, or of those that implement an interface.
+    pub fn id_type(&self, name: &str) -> Option<IdType> {
+        let is_one = |(own, object): &(&String, &Object)| {
+            *own == name || object.interfaces.iter().any(|it| it == name)
+        };
+        self.entities().filter(is_one).map(|(_, object)| object.id_type).all_equal_value().ok()?
+    }
+
     pub fn entities(&self) -> impl Iterator<Item = (&String, &Object)> {
         self.types.iter().filter_map(|(name, ty)| {
             if let Shape::Entity(object) = &ty.shape { Some((name, object)) } else { None }

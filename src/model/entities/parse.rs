@@ -8,7 +8,7 @@ use indexmap::IndexSet;
 use itertools::Itertools;
 
 use super::{
-    Field, Kind, Object, Scalar, Schema, Shape, Type,
+    Field, IdType, Kind, Object, Scalar, Schema, Shape, Type,
     syntax::{Definition, Directives, ESCAPE, Syntax, argument, find, has, innermost},
 };
 
@@ -54,6 +54,16 @@ impl Schema {
                 Some(read) => drop(schema.types.insert(name.clone(), read)),
                 None => schema.unused.push(name.clone()),
             }
+        }
+        for (name, ty) in &syntax.types {
+            let searches = find(&ty.node.directives, "fulltext");
+            schema.searches.extend(searches.filter_map(|it| match argument(it, "name")? {
+                Value::String(name) => Some(name.clone()),
+                _ => None,
+            }));
+            schema
+                .aggregations
+                .extend(has(&ty.node.directives, "aggregation").then(|| name.clone()));
         }
         reader.check_api_names(&schema);
         reader.check_tables(&schema);
@@ -177,6 +187,12 @@ impl Reader<'_> {
         if self.syntax.is_entity(owner) {
             let id = Field { description: None, kind: Kind::Scalar(Scalar::Id), nullable: false };
             object.fields.insert("id".into(), id);
+            let declared = self.syntax.field(owner, "id").map(|id| innermost(&id.node.ty.node).0);
+            object.id_type = match declared {
+                Some("Bytes") => Some(IdType::Bytes),
+                Some("Int8") => Some(IdType::Int8),
+                _ => None,
+            };
         } else if fields.is_empty() {
             self.fault(ty, format!("{owner} has no field: add one"));
         }

@@ -75,6 +75,21 @@ impl Syntax {
         })
     }
 
+    /// The entities whose rows a type stands for: itself, or those that implement it.
+    pub fn entities_of<'a>(&'a self, name: &'a str) -> impl Iterator<Item = &'a str> {
+        let is_one = move |own: &&str| match self.kind(own) {
+            Some(TypeKind::Object(object)) if self.is_entity(own) => {
+                *own == name || object.implements.iter().any(|it| it.node == name)
+            }
+            _ => false,
+        };
+        self.types.keys().map(String::as_str).filter(is_one)
+    }
+
+    pub fn has_rows(&self, name: &str) -> bool {
+        self.kind(name).is_some() && self.entities_of(name).next().is_some()
+    }
+
     pub fn kind(&self, name: &str) -> Option<&TypeKind> {
         self.types.get(name).map(|ty| &ty.node.kind)
     }

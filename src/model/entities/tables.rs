@@ -5,7 +5,7 @@ use std::sync::LazyLock;
 use itertools::Itertools;
 use regex::Regex;
 
-use super::{Constraint, Field, Kind, Object, Scalar, Schema};
+use super::{Constraint, Field, IdType, Kind, Object, Scalar, Schema};
 use crate::model::table::{Index, IndexKind, MAX_NAME_BYTES};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -26,11 +26,20 @@ pub struct EntityColumn {
     pub references: Option<String>,
     /// Whether the row is deleted with the one it refers to.
     pub cascade: bool,
+    /// Whether it holds ids of other rows, with no foreign key.
+    pub may_dangle: bool,
+    /// The form that the one id in it must have.
+    pub id_type: Option<IdType>,
 }
 
 impl EntityColumn {
+    pub fn holds_ids(&self) -> bool {
+        self.name == "id" || self.references.is_some() || self.may_dangle
+    }
+
+    /// An id has to fit its own B-tree.
     pub fn is_unbounded(&self) -> bool {
-        matches!(self.sql_type.as_str(), "text" | "bytea" | "jsonb")
+        matches!(self.sql_type.as_str(), "text" | "bytea" | "jsonb") && !self.holds_ids()
             || self.sql_type.ends_with("[]")
     }
 }
@@ -77,11 +86,25 @@ impl Field {
         }
     }
 
+    /// The entity or interface of which it holds an id, or a list of ids.
+    pub fn referred(&self) -> Option<&str> {
+        match &self.kind {
+            Kind::Reference { entity, .. } => Some(entity),
+            Kind::List(item) => item.referred(),
+            _ => None,
+        }
+    }
+
     pub fn sql_type(&self) -> String {
         match &self.kind {
             Kind::Scalar(scalar) => scalar.sql_type().into(),
             Kind::Enum(_) | Kind::Reference { .. } => "text".into(),
-            Kind::List(item) if matches!(item.kind, Kind::Scalar(_) | Kind::Enum(_)) => {
+            Kind::List(item)
+                if matches!(
+                    item.kind,
+                    Kind::Scalar(_) | Kind::Enum(_) | Kind::Reference { .. }
+                ) =>
+            {
                 format!("{}[]", item.sql_type())
             }
             _ => "jsonb".into(),
@@ -92,7 +115,7 @@ impl Field {
 impl Schema {
     pub fn tables(&self) -> Vec<EntityTable> {
         self.entities()
-            .map(|(name, object)| table(sql_name(name), &without_repeats(object)))
+            .map(|(name, object)| table(self, sql_name(name), &without_repeats(object)))
             .collect()
     }
 }
@@ -112,7 +135,7 @@ fn without_repeats(declared: &Object) -> Object {
     object
 }
 
-fn table(name: String, object: &Object) -> EntityTable {
+fn table(schema: &Schema, name: String, object: &Object) -> EntityTable {
     let column = |(name, field): (&String, &Field)| {
         let (references, cascade) = match &field.kind {
             Kind::Reference { entity, constraint } if *constraint != Constraint::None => {
@@ -124,18 +147,23 @@ fn table(name: String, object: &Object) -> EntityTable {
             name: field.column(name)?,
             sql_type: field.sql_type(),
             nullable: field.nullable,
+            may_dangle: field.referred().is_some() && references.is_none(),
+            id_type: match &field.kind {
+                Kind::Reference { entity, .. } => schema.id_type(entity),
+                _ => object.id_type.filter(|_| name == "id"),
+            },
             references,
             cascade,
         })
     };
-    let references =
-        object.fields.iter().filter(|(_, field)| matches!(field.kind, Kind::Reference { .. }));
+    let references = object.fields.iter().filter(|(_, field)| field.referred().is_some());
     let unindexed =
         references.filter(|(name, _)| object.indexes.iter().all(|(fields, _)| fields[0] != **name));
     let index = |(fields, unique): (Vec<String>, bool)| {
         let kind = match (&object.fields[&fields[0]].kind, fields.len()) {
             _ if unique => IndexKind::Unique,
             (Kind::Scalar(Scalar::String), 1) => IndexKind::LongText,
+            (Kind::List(item), 1) if item.referred().is_some() => IndexKind::Items,
             (Kind::Scalar(Scalar::Json) | Kind::Object(_) | Kind::Union(_), 1) => IndexKind::Json,
             _ => IndexKind::Ordered,
         };
@@ -145,10 +173,16 @@ fn table(name: String, object: &Object) -> EntityTable {
             kind,
         }
     };
+    let numbers = (object.id_type == Some(IdType::Int8)).then(|| Index {
+        table: name.clone(),
+        columns: vec!["id".into()],
+        kind: IndexKind::Digits,
+    });
     let declared = object.indexes.iter().filter(|(fields, _)| fields != &["id"]).cloned();
     let indexes = declared
         .chain(unindexed.map(|(name, _)| (vec![name.clone()], false)))
         .map(index)
+        .chain(numbers)
         .unique()
         .collect();
     EntityTable { columns: object.fields.iter().filter_map(column).collect(), indexes, name }

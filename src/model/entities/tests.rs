@@ -24,7 +24,9 @@ fn names_and_types_are_the_sdks() {
 #[test]
 fn faults_name_their_line_and_remedy() {
     for (text, line, words) in [
-        ("type A @entity {\n b: [A!]!\n}", 2, "@derivedFrom"),
+        ("type A @entity {\n b: [[A!]]!\n}", 2, "@derivedFrom"),
+        ("type A @entity {\n b: [A!] @derivedFrom(field: \"c\") }", 2, "no field `c: A`"),
+        ("interface I { b: Int }\ntype A @entity { i: I }", 2, "no entity implements I"),
         ("type A @entity {\n\n b: Bigint\n}", 3, "BigInt"),
         ("type A @entity { fooBar: Int foo_bar: Int }", 1, "`foo_bar`"),
         ("type A @entity {\n id: Int! }", 2, "id: ID!"),
@@ -91,4 +93,26 @@ fn takes_all_of_graphql_and_ignores_what_no_entity_uses() {
         matches!(&schema.types["Kind"].shape, Shape::Enum(all) if *all == ["nullified", "trueish", "other"])
     );
     assert_eq!(schema.unused, ["Filter", "Query"]);
+}
+
+#[test]
+fn a_subgraphs_types_have_columns_and_give_way_to_the_users() {
+    let columns = |text: &str| {
+        let table = Schema::parse(text).unwrap().tables().remove(0);
+        let column = |it: &EntityColumn| format!("{} {} {:?}", it.name, it.sql_type, it.references);
+        table.columns.iter().map(column).join(", ")
+    };
+    assert_eq!(
+        columns(
+            "type A implements I @entity(immutable: true) { id: Bytes! n: Int8 at: Timestamp all: \
+             [A!]! one: I }
+            interface I { id: Bytes! }"
+        ),
+        "id text None, n bigint None, at timestamp with time zone None, all text[] None, one_id \
+         text None"
+    );
+    assert_eq!(
+        columns("type A @entity { at: Timestamp } type Timestamp @entity { id: ID! }"),
+        "id text None, at_id text Some(\"timestamp\")"
+    );
 }

@@ -16,6 +16,10 @@ pub enum IndexKind {
     /// Over one column whose values can be of any length.
     LongText,
     Json,
+    /// Over the items of an array.
+    Items,
+    /// Over a text, as the number that it spells.
+    Digits,
 }
 
 impl Index {

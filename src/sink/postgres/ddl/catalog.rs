@@ -23,8 +23,10 @@ pub type Catalog = BTreeMap<String, Existing>;
 pub struct Existing {
     /// Each column's type, and whether it may be null.
     pub columns: BTreeMap<String, (String, bool)>,
-    /// squid's own foreign keys.
-    pub links: Vec<String>,
+    /// The columns with the collation "C".
+    pub bytewise: Vec<String>,
+    /// squid's own foreign keys, and its checks of ids.
+    pub constraints: Vec<String>,
     /// squid's own secondary indexes, and whether each is whole.
     pub indexes: BTreeMap<String, bool>,
     /// Whether squid keeps it as an entity.
@@ -38,7 +40,9 @@ pub async fn read(connection: &mut PgConnection, schema: &str) -> Result<Catalog
         select coalesce(json_object_agg(t.relname, json_build_object(
             'columns', (select coalesce(json_object_agg(attname, json_build_array(format_type(atttypid, null), not attnotnull)), '{}')
                 from pg_attribute where attrelid = t.oid and attnum > 0 and not attisdropped),
-            'links', array(select conname from pg_constraint where conrelid = t.oid and contype = 'f' and conname ~ $2),
+            'bytewise', array(select attname from pg_attribute join pg_collation c on c.oid = attcollation where attrelid = t.oid and collname = 'C'),
+            'constraints', array(select conname from pg_constraint where conrelid = t.oid and conname ~ $2
+                and (contype = 'f' or contype = 'c' and conname !~ '^squid_guard_')),
             'indexes', (select coalesce(json_object_agg(i.relname, indisvalid), '{}')
                 from pg_index join pg_class i on i.oid = indexrelid where indrelid = t.oid and i.relname ~ $2),
             'blank', t.relkind = 'r' and pg_relation_size(t.oid) = 0,

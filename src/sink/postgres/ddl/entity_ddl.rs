@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     model::{
-        entities::{EntityColumn, EntityTable},
+        entities::{EntityColumn, EntityTable, IdType},
         table::Index,
     },
     sink::postgres::connection::sql::{ident, own_name, qualified},
@@ -26,13 +26,11 @@ pub fn reshape(schema: &str, entities: &[EntityTable], catalog: &Catalog) -> Vec
     for (name, existing) in catalog.iter().filter(|(_, existing)| existing.tracked) {
         let (target, wanted) =
             (qualified(schema, name), entities.iter().find(|entity| entity.name == *name));
-        let links: Vec<_> = wanted
-            .iter()
-            .flat_map(|entity| entity.columns.iter().map(|column| link_name(entity, column)))
-            .collect();
-        let unwanted = existing.links.iter().filter(|link| !links.contains(link));
+        let kept = wanted.iter().flat_map(|entity| constraints(schema, entity)).collect_vec();
+        let unwanted =
+            existing.constraints.iter().filter(|&it| kept.iter().all(|(own, _)| own != it));
         sql.extend(
-            unwanted.map(|link| format!("alter table {target} drop constraint {}", ident(link))),
+            unwanted.map(|it| format!("alter table {target} drop constraint {}", ident(it))),
         );
         match wanted {
             None => sql.push(format!("drop trigger squid_track on {target}")),
@@ -73,11 +71,12 @@ pub fn shape(schema: &str, entities: &[EntityTable], catalog: &Catalog) -> Vec<S
                 || !index.columns.iter().all(kept)
         });
         sql.extend(indexes.map(|index| create_index(schema, index, "")));
-        let unlinked = entity
-            .columns
-            .iter()
-            .filter(|column| !existing.links.contains(&link_name(entity, column)));
-        sql.extend(unlinked.filter_map(|column| link(schema, entity, column)));
+        let target = qualified(schema, &entity.name);
+        let missing =
+            constraints(schema, entity).filter(|(it, _)| !existing.constraints.contains(it));
+        sql.extend(missing.map(|(name, rule)| {
+            format!("alter table {target} add constraint {} {rule}", ident(&name))
+        }));
     }
     sql
 }
@@ -164,12 +163,21 @@ fn shape_columns(schema: &str, entity: &EntityTable, catalog: &Catalog) -> Vec<S
             )),
             _ => None,
         });
-    drops.chain(changes).map(|change| format!("alter table {target} {change}")).collect()
+    // A join can use the indexes of both sides only if they have one collation.
+    let collations = entity.columns.iter().filter(|it| {
+        it.holds_ids() && has_column(&existing.columns, it) && !existing.bytewise.contains(&it.name)
+    });
+    let collations = collations
+        .map(|it| format!("alter column {} type {} collate \"C\"", ident(&it.name), it.sql_type));
+    drops
+        .chain(changes)
+        .chain(collations)
+        .map(|change| format!("alter table {target} {change}"))
+        .collect()
 }
 
 fn column(column: &EntityColumn) -> String {
-    let collation =
-        if column.name == "id" || column.references.is_some() { " collate \"C\"" } else { "" };
+    let collation = if column.holds_ids() { " collate \"C\"" } else { "" };
     let constraint = match column.nullable {
         _ if column.name == "id" => " primary key",
         true => "",
@@ -178,20 +186,33 @@ fn column(column: &EntityColumn) -> String {
     format!("{} {}{collation}{constraint}", ident(&column.name), column.sql_type)
 }
 
-fn link_name(entity: &EntityTable, column: &EntityColumn) -> String {
-    let essence = serde_json::json!([entity.name, column.name, column.references, column.cascade]);
-    own_name(&format!("{}_{}", entity.name, column.name), &essence.to_string())
+/// Each one's name and rule.
+fn constraints(schema: &str, entity: &EntityTable) -> impl Iterator<Item = (String, String)> {
+    let columns = entity.columns.iter();
+    columns.flat_map(move |column| link(schema, entity, column).into_iter().chain(id_check(column)))
 }
 
 /// Deferred, so that mappings may write a batch's rows in any order.
-fn link(schema: &str, entity: &EntityTable, column: &EntityColumn) -> Option<String> {
-    Some(format!(
-        "alter table {} add constraint {} foreign key ({}) references {} (id){} deferrable \
-         initially deferred",
-        qualified(schema, &entity.name),
-        ident(&link_name(entity, column)),
+fn link(schema: &str, entity: &EntityTable, column: &EntityColumn) -> Option<(String, String)> {
+    let rule = format!(
+        "foreign key ({}) references {} (id){} deferrable initially deferred",
         ident(&column.name),
         qualified(schema, column.references.as_ref()?),
         if column.cascade { " on delete cascade" } else { "" },
-    ))
+    );
+    let essence = serde_json::json!([entity.name, column.name, column.references, column.cascade]);
+    Some((own_name(&format!("{}_{}", entity.name, column.name), &essence.to_string()), rule))
+}
+
+/// Postgres turns any value into text, and no query would find an id in another form. The name is
+/// all that its error says.
+fn id_check(column: &EntityColumn) -> Option<(String, String)> {
+    let id = ident(&column.name);
+    let (form, test) = match column.id_type? {
+        IdType::Bytes => {
+            ("lowercase_0x_hex", format!("{id} ~ '^0x[0-9a-f]*$' and length({id}) % 2 = 0"))
+        }
+        IdType::Int8 => ("whole_number", format!("{id} = {id}::bigint::text")),
+    };
+    Some((own_name(&format!("{form}_in_{}", column.name), &test), format!("check ({test})")))
 }

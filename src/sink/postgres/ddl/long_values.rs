@@ -52,13 +52,10 @@ impl<'a> Stretchable<'a> {
         let own = definition.indexes.iter().filter(|index| index.kind == IndexKind::LongText);
         let own = own.map(|index| Self { index, long_columns: index.columns.iter().collect() });
         let of_entities = definition.entities.iter().flatten().flat_map(|entity| {
-            // An id has to fit its own B-tree.
-            let long = entity
-                .columns
-                .iter()
-                .skip(1)
-                .filter(|column| column.references.is_none() && column.is_unbounded());
-            let indexes = entity.indexes.iter().filter(|index| index.kind != IndexKind::Json);
+            let long = entity.columns.iter().filter(|column| column.is_unbounded());
+            let is_tree =
+                |index: &&Index| !matches!(index.kind, IndexKind::Json | IndexKind::Items);
+            let indexes = entity.indexes.iter().filter(is_tree);
             indexes.map(move |index| Self {
                 index,
                 long_columns: long
@@ -192,7 +189,7 @@ pub async fn mend(
     };
     let candidates = all.filter(is_plain).collect_vec();
     let guarded = r"select format('alter table %s drop constraint %I', conrelid::regclass, conname) from pg_constraint
-        where connamespace = to_regnamespace(quote_ident($1)) and conname like 'squid\_guard\_%'";
+        where connamespace = to_regnamespace(quote_ident($1)) and conname ~ '^squid_guard_[0-9a-f]{8}$'";
     let removals = query(guarded).bind(schema).fetch_all(&mut *connection).await?;
     let culprit = candidates.iter().find(|one| {
         complaint

@@ -69,15 +69,14 @@ pub fn index_name(index: &Index) -> String {
 
 /// `manner` is `concurrently` or empty.
 pub fn create_index(schema: &str, index: &Index, manner: &str) -> String {
-    let (unique, method, class) = match index.kind {
-        IndexKind::Ordered | IndexKind::LongText => ("", "btree", ""),
-        IndexKind::Unique => ("unique ", "btree", ""),
-
-        IndexKind::Json => ("", "gin", " jsonb_path_ops"),
+    let columns = idents(&index.columns);
+    let (unique, key) = match index.kind {
+        IndexKind::Ordered | IndexKind::LongText => ("", format!("btree ({columns})")),
+        IndexKind::Unique => ("unique ", format!("btree ({columns})")),
+        IndexKind::Json => ("", format!("gin ({columns} jsonb_path_ops)")),
+        IndexKind::Items => ("", format!("gin ({columns})")),
+        IndexKind::Digits => ("", format!("btree (({columns}::bigint))")),
     };
     let (name, table) = (ident(&index_name(index)), qualified(schema, &index.table));
-    format!(
-        "create {unique}index {manner} if not exists {name} on {table} using {method} ({}{class})",
-        idents(&index.columns)
-    )
+    format!("create {unique}index {manner} if not exists {name} on {table} using {key}")
 }

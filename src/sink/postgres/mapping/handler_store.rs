@@ -99,8 +99,8 @@ impl Store for HandlerStore<'_> {
 pub fn exactly(column: &EntityColumn) -> String {
     let name = ident(&column.name);
     let cast = match column.sql_type.as_str() {
-        "numeric" => "::text",
-        "numeric[]" => "::text[]",
+        "numeric" | "bigint" => "::text",
+        "numeric[]" | "bigint[]" => "::text[]",
         _ => "",
     };
     format!("stored.{name}{cast} as {name}")

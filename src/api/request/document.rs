@@ -12,7 +12,7 @@ use async_graphql::{
 };
 use async_graphql_value::Value as Written;
 
-use super::{Limits, Refusal};
+use crate::api::{Limits, Refusal};
 
 /// Each of these multiplies the size of an introspection's answer.
 const INTROSPECTED_LISTS: [&str; 4] = ["fields", "inputFields", "interfaces", "possibleTypes"];

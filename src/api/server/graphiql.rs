@@ -7,7 +7,7 @@ use axum::{
 
 macro_rules! assets {
     ($($name:literal: $type:literal),*) => {
-        [$((concat!("asset=", $name), $type, include_bytes!(concat!("../../vendor/graphiql/", $name, ".gz")).as_slice())),*]
+        [$((concat!("asset=", $name), $type, include_bytes!(concat!("../../../vendor/graphiql/", $name, ".gz")).as_slice())),*]
     };
 }
 

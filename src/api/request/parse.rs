@@ -15,8 +15,10 @@ use async_graphql::{
     },
 };
 
-use super::failed::Failed;
-use crate::support::graphql_text::{check_nesting, quote_long_numbers};
+use crate::{
+    api::failed::Failed,
+    support::graphql_text::{check_nesting, quote_long_numbers},
+};
 
 const REMEMBERED_QUERIES: usize = 500;
 const LONGEST_REMEMBERED: usize = 8 << 10;
