@@ -1,14 +1,15 @@
 -- What format 3 adds to a chain's state schema.
 
--- Each time that stored blocks were taken back: the last one that stayed, or -1. A reader that remembers an id can tell
--- how much of what it has read still holds.
+-- Each time that stored blocks were taken back: the last one that stayed, or -1, and the last one before. A reader that
+-- remembers an id can tell how much of what it has read still holds.
 create table squid_forks (
     id bigint generated always as identity primary key,
-    kept bigint not null
+    kept bigint not null,
+    top bigint not null
 );
 -- To a reader of an earlier schema of this name, everything has been taken back.
 select setval('squid_forks_id_seq', (extract(epoch from now()) * 1000)::bigint);
-insert into squid_forks (kept) values (-1);
+insert into squid_forks (kept, top) values (-1, 9223372036854775807);
 
 -- Blocks that a migration has dropped to fetch them again. The last fork's `kept` rises as the same ones come back.
 create table squid_withdrawn (

@@ -107,3 +107,18 @@ fn a_young_development_chain_with_nothing_final_in_its_range_starts_afresh_too()
     assert_follows(&project, &chain);
     assert_follows(&project, chain.start_over(2));
 }
+
+#[test]
+fn latest_starts_over_with_its_node_and_a_renamed_chain_is_not_counted_twice() {
+    let (project, chain) = (Project::new(""), Chain::new(1).with_id(31_337));
+    let node = Server::node(chain.mine(30));
+    let source = format!("sources: [{{type: rpc, url: '{}'}}]", node.url);
+    let dev = project
+        .with_balances(&manifest(&[TRANSFERS, BALANCES, &source, "range: {from: latest}"]))
+        .start("dev");
+    project.wait_for_head("eth", &chain);
+    assert_follows(&project, chain.start_over(2));
+    project.edit("squid.yaml", "eth:", "local:");
+    dev.wait_for_log("would count twice");
+    assert_follows(&project, &chain);
+}

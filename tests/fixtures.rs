@@ -43,6 +43,7 @@ fn a_failure_shows_expected_beside_got_and_the_projects_database_is_not_touched(
     ];
     assert_tells(project.test(""), &words);
     project.test("tests/right.yaml").succeeds();
+    project.test("--chain nope").fails(2, &["no chain"]);
     assert_eq!(project.rows("select count(*) from pg_tables where schemaname = 'public'"), ["0"]);
 }
 

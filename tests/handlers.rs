@@ -405,3 +405,20 @@ fn calls_and_events_come_in_the_order_of_their_transactions() {
     handled.handle(top, "note(db, event.value);").index(&chain);
     assert_eq!(handled.project.rows("select text from note"), ["1p23"]);
 }
+
+#[test]
+fn a_handler_sees_what_another_chains_mapping_has_done_to_its_row() {
+    let (own, other) = (chain_of(&[1]), chain_of(&[]));
+    let count = "db.Balance.set({ id: 'all', value: (db.Balance.get('all')?.value ?? 0n) + 1n });";
+    let (handled, portal) = (Handled::new(&own, BALANCE, count, ""), Server::portal(&other));
+    let source = format!("sources: [{{type: portal, url: '{}'}}]", portal.url);
+    let second = manifest(&[TRANSFERS, &source, "mappings: [m.sql]"]).replace("  eth:", "  base:");
+    let mapping = "insert into balance select 'all', count(*) from batch_transfers on conflict (id) do update set value = balance.value + excluded.value";
+    let project = handled.project.edit("squid.yaml", "chains:\n", &second).write("m.sql", mapping);
+    let _squid = project.start("run");
+    for (name, chain) in [("eth", &own), ("base", &other)].repeat(3) {
+        mine_values(chain, &[1]);
+        project.wait_for_head(name, chain);
+    }
+    assert_eq!(project.rows(Project::BALANCE_ROWS), ["all|7"]);
+}

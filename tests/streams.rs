@@ -1,5 +1,7 @@
 //! Streams to webhooks.
 
+use std::time::Duration;
+
 use axum::{Router, http::StatusCode, response::Redirect, routing::post};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use hmac::{Hmac, Mac};
@@ -8,8 +10,8 @@ use serde_json::{Value, json};
 
 use crate::{
     mappings::mine_values,
-    sim::{Chain, Mood, Receiver, Server, TOKEN, serve},
-    support::{BALANCES, Project, TRANSFERS, eventually, free_port, manifest, metric},
+    sim::{Chain, Inbox, Mood, RUNTIME, Receiver, Server, TOKEN, serve},
+    support::{BALANCES, HTTP, Project, TRANSFERS, eventually, free_port, manifest, metric, page},
 };
 
 const KEY: &[u8] = b"twenty-four bytes or more";
@@ -281,4 +283,68 @@ fn a_mistake_in_a_stream_names_its_place_and_no_secret() {
         project.set("PORTAL_URL", "http://127.0.0.1:1").set("HOOK", "http://127.0.0.1:1");
         assert!(!project.run("process").fails(2, &[words]).stderr.contains("0KEY"));
     }
+}
+
+/// Applies events until the client has what the chain has. Returns the last id.
+fn pull(url: &str, id: &str, inbox: &mut Inbox, chain: &Chain) -> String {
+    let request = HTTP.get(url).header("last-event-id", id).timeout(Duration::from_secs(90));
+    let (mut response, mut text, mut id) =
+        (RUNTIME.block_on(async { request.send().await }).unwrap(), String::new(), id.to_owned());
+    assert_eq!(response.headers()["content-type"], "text/event-stream");
+    while inbox.transfers() != chain.transfers() {
+        text += str::from_utf8(&RUNTIME.block_on(response.chunk()).unwrap().unwrap()).unwrap();
+        while let Some((event, rest)) = text.clone().split_once("\n\n") {
+            for (field, value) in event.lines().filter_map(|line| line.split_once(": ")) {
+                match field {
+                    "id" => id = value.into(),
+                    _ => inbox.apply(&value.parse().unwrap()),
+                }
+            }
+            text = rest.into();
+        }
+    }
+    id
+}
+
+#[test]
+fn a_client_of_the_api_resumes_by_its_last_id_across_a_reorg() {
+    let streams = "streams: [{name: all, tables: [transfers], messageKb: 4}, {name: hidden, tables: [squid_misfits]}]";
+    let (Streamed { project, chain, .. }, port) = (&Streamed::new(60, &[]), free_port());
+    project.write(
+        "squid.yaml",
+        format!("api: {{port: {port}, tables: [transfers]}}\n{}", manifest(&[TRANSFERS, streams])),
+    );
+    let _squid = project.start("run");
+    project.wait_for_head("eth", chain);
+    eventually(|| page(port, "streams/eth/hidden").0, 404);
+    assert_eq!(page(port, "streams/eth/all?from=-1").0, 400);
+    let (url, mut inbox) =
+        (format!("http://127.0.0.1:{port}/streams/eth/all?from=0"), Inbox::default());
+    let id = pull(&url, "", &mut inbox, chain);
+
+    // What it has by now must not come again.
+    let first = inbox.rows[0].1.clone();
+    inbox.rows[0].1["mark"] = true.into();
+    let id = pull(&url, &id, &mut inbox, chain.rewind(9).mine_logs([]).mine(12));
+    (0..10).fold(chain.rewind(5), |chain, _| chain.mine_logs([]));
+    pull(&url, &id, &mut inbox, chain);
+    assert_ne!(inbox.rows[0].1, first);
+    let foreign = async { HTTP.get(&url).header("last-event-id", "0_0_0_999").send().await };
+    assert_eq!(RUNTIME.block_on(foreign).unwrap().status(), 400);
+}
+
+#[test]
+fn blocks_that_a_migration_drops_past_the_ranges_end_are_not_waited_for() {
+    let streamed = Streamed::new(50, &[&stream("from: 0")]);
+    let Streamed { project, chain, receiver, .. } = &streamed;
+    let squid = project.start("process");
+    streamed.settle();
+    squid.stop().succeeds();
+    project
+        .edit("squid.yaml", "    streams:", "    logs: [{}]\n    streams:")
+        .run("migrate")
+        .succeeds();
+    chain.finalize();
+    project.set("TO", 45).run("process").succeeds();
+    assert_eq!(receiver.inbox().transfers(), project.transfers());
 }

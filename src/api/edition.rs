@@ -1,6 +1,10 @@
 //! What is served between two migrations, and the statement that it makes of a request.
 
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use super::ServedStream;
+use std::sync::{
+    Arc,
+    atomic::{AtomicBool, Ordering::Relaxed},
+};
 
 use anyhow::Result;
 use async_graphql::{dynamic::Schema, parser::types::OperationType};
@@ -25,6 +29,7 @@ pub struct Edition {
     schema: Schema,
     cursors: Cursors,
     names: Vec<String>,
+    pub streams: Vec<Arc<ServedStream>>,
     /// Each chain, and whether its state exists yet.
     pub chains: Vec<(ChainSchemas, AtomicBool)>,
 }
@@ -36,8 +41,17 @@ pub struct Compiled {
 
 impl Edition {
     pub async fn new(settings: ApiSettings, pool: &Pool) -> Result<Self> {
-        let ApiSettings { dialect, schema, entities, chains, tables, queries, cursors, .. } =
-            settings;
+        let ApiSettings {
+            dialect,
+            schema,
+            entities,
+            chains,
+            tables,
+            queries,
+            cursors,
+            streams,
+            ..
+        } = settings;
         let mut model = Model::new(dialect, &schema, &entities, &chains, tables.as_deref());
         let mut customs = vec![];
         for query in queries {
@@ -47,6 +61,7 @@ impl Edition {
             schema: schema::build(&model, &customs)?,
             names: chains.iter().map(|chain| chain.schemas.chain.clone()).collect(),
             chains: chains.into_iter().map(|chain| (chain.schemas, false.into())).collect(),
+            streams: streams.into_iter().map(Arc::new).collect(),
             cursors,
             model,
             customs,

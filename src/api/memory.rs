@@ -119,21 +119,21 @@ impl Response {
     }
 
     /// Gives back what it does not need. The rest is free once all copies of the bytes are dropped.
-    pub fn finish(mut self) -> Bytes {
-        let needed = self.memory.units(self.text.len()) as usize;
-        match self.held.as_mut().filter(|_| self.text.len() > SMALL) {
-            Some(held) => {
-                drop(held.split(held.num_permits().saturating_sub(needed)));
-                self.text.shrink_to_fit();
-                Bytes::from_owner(self)
-            }
-            None => self.text.into(),
-        }
+    pub fn finish(self) -> Bytes {
+        until_sent(self.text.into_bytes(), self.held)
     }
 }
 
-impl AsRef<[u8]> for Response {
-    fn as_ref(&self) -> &[u8] {
-        self.text.as_bytes()
+/// Keeps as much of `held` as the bytes take, until all their copies are dropped.
+pub fn until_sent(mut bytes: Vec<u8>, mut held: Held) -> Bytes {
+    struct Sending(Vec<u8>, #[expect(dead_code, reason = "it is only held")] Held);
+    impl AsRef<[u8]> for Sending {
+        fn as_ref(&self) -> &[u8] {
+            &self.0
+        }
     }
+    let Some(permits) = held.as_mut().filter(|_| bytes.len() > SMALL) else { return bytes.into() };
+    drop(permits.split(permits.num_permits().saturating_sub(bytes.len().div_ceil(1024))));
+    bytes.shrink_to_fit();
+    Bytes::from_owner(Sending(bytes, held))
 }

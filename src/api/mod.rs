@@ -15,6 +15,7 @@ mod memory;
 mod model;
 mod names;
 mod pool;
+mod pull;
 mod query;
 mod request;
 mod schema;
@@ -30,6 +31,7 @@ use tracing::info;
 pub use self::{
     dialect::Dialect,
     follow::ask_to_reload,
+    pull::ServedStream,
     server::Origins,
     settings::{ApiSettings, Cursors, CustomQuery, Limits, QueryScalar, ServedChain},
 };

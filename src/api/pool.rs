@@ -15,7 +15,7 @@ use sqlx::{
 };
 use tokio::{
     sync::{OwnedSemaphorePermit, Semaphore},
-    time::{Instant, sleep, timeout},
+    time::{Instant, sleep, timeout, timeout_at},
 };
 use tracing::{debug, warn};
 
@@ -25,7 +25,10 @@ use super::{
     failed::{Failed, is_disconnection},
     memory::SMALL,
 };
-use crate::sink::postgres::sql;
+use crate::{
+    sink::{describe, postgres::sql},
+    stream::Log,
+};
 
 /// A connection that has been idle this long is tried before it is used: a firewall may have
 /// dropped it in silence.
@@ -61,6 +64,22 @@ struct Lease {
     pool: Pool,
     connection: Option<PgConnection>,
     place: Option<OwnedSemaphorePermit>,
+}
+
+/// A transaction that sees one state of all tables. Unless it is ended, its connection is closed.
+pub struct Reading {
+    pub connection: PgConnection,
+    pub deadline: Instant,
+    lease: Lease,
+}
+
+impl Reading {
+    pub async fn end(mut self) -> Result<(), Failed> {
+        Pool::within(self.deadline, sql::run(&mut self.connection, "commit")).await?;
+        self.lease.connection = Some(self.connection);
+        self.lease.give_back(true);
+        Ok(())
+    }
 }
 
 impl Pool {
@@ -128,6 +147,25 @@ impl Pool {
 
     pub async fn text(&self, statement: &Statement) -> Result<String, Failed> {
         self.fetch(statement, 0, str::to_owned).await
+    }
+
+    pub async fn begin(&self) -> Result<Reading, Failed> {
+        let (mut lease, deadline) = (self.lease().await?, Instant::now() + self.deadline());
+        let mut connection = lease.connection.take().ok_or(Failed::Unavailable)?;
+        Self::within(deadline, sql::run(&mut connection, Log::BEGIN)).await?;
+        Ok(Reading { connection, deadline, lease })
+    }
+
+    /// For the work of a [`Reading`].
+    pub async fn within<T>(
+        deadline: Instant,
+        work: impl Future<Output = Result<T, impl Into<anyhow::Error>>>,
+    ) -> Result<T, Failed> {
+        let outcome = timeout_at(deadline, work).await.map_err(|_| Failed::Unavailable)?;
+        outcome.map_err(|error| {
+            warn!("a stream cannot be read: {}", describe(&error.into()));
+            Failed::Unavailable
+        })
     }
 
     /// The name and type of each column of a `select`, or what Postgres has against it.

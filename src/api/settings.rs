@@ -6,7 +6,7 @@ use indexmap::IndexMap;
 use schemars::JsonSchema;
 use serde::Deserialize;
 
-use super::{Dialect, Origins, model::Value};
+use super::{Dialect, Origins, ServedStream, model::Value};
 use crate::{
     chain::Plan, model::entities::Schema, sink::postgres::ChainSchemas, support::listen::Address,
 };
@@ -25,6 +25,8 @@ pub struct ApiSettings {
     pub entities: Schema,
     /// Those in other schemas show only in `squidStatus`.
     pub chains: Vec<ServedChain>,
+    /// Those whose tables are all served.
+    pub streams: Vec<ServedStream>,
 }
 
 pub struct ServedChain {

@@ -10,7 +10,7 @@ use bytes::Bytes;
 use futures_util::stream::BoxStream;
 use sha2::{Digest, Sha256};
 use tokio::{
-    sync::{Semaphore, watch},
+    sync::{OwnedSemaphorePermit, Semaphore, watch},
     time::sleep,
 };
 use tokio_util::task::AbortOnDropHandle;
@@ -32,7 +32,7 @@ pub struct Feeds {
     open: Mutex<HashMap<[u8; 32], Weak<Feed>>>,
     places: Arc<Semaphore>,
     /// Subscriptions leave half of the connections to requests.
-    turns: Semaphore,
+    pub turns: Semaphore,
     /// A feed keeps its answer for those who join, so it must not take the requests' memory.
     pub memory: Memory,
 }
@@ -63,18 +63,21 @@ impl Api {
         self.limits.subscriptions as usize - self.feeds.places.available_permits()
     }
 
+    pub fn subscription_place(&self) -> Result<OwnedSemaphorePermit, Failed> {
+        self.feeds.places.clone().try_acquire_owned().map_err(|_| {
+            let limit = self.limits.subscriptions;
+            Failed::invalid(format!(
+                "the server has its limit of {limit} subscriptions (api.limits.subscriptions)"
+            ))
+        })
+    }
+
     /// The answers to a subscription, or the one to a query. Dropping the stream ends it.
     pub fn subscribe(
         self: Arc<Self>,
         request: Result<Request, Failed>,
     ) -> BoxStream<'static, Update> {
-        let place = self.feeds.places.clone().try_acquire_owned().map_err(|_| {
-            let limit = self.limits.subscriptions;
-            Failed::invalid(format!(
-                "the server has its limit of {limit} subscriptions (api.limits.subscriptions)"
-            ))
-        });
-        let admitted = place.and_then(|place| {
+        let admitted = self.subscription_place().and_then(|place| {
             let request = request?;
             Ok((place, self.feeds.memory.hold_now(request.bytes())?, request))
         });

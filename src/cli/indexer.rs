@@ -28,6 +28,7 @@ pub struct Indexer {
     pub plan: Arc<Plan>,
     pub definition: Arc<Definition>,
     pub sink: Box<dyn Sink>,
+    pub starts_at_latest: bool,
     sources: Vec<SourceSettings>,
     policy: Policy,
     monitoring: Monitoring,
@@ -58,7 +59,17 @@ impl Indexer {
             handlers::declare(chain.manifest)?;
         }
         let definition = chain.definition(&plan)?.into();
-        Ok(Self { plan: plan.into(), definition, sink, sources, policy, monitoring, fetch, routes })
+        Ok(Self {
+            plan: plan.into(),
+            definition,
+            sink,
+            starts_at_latest: chain.starts_at_latest(),
+            sources,
+            policy,
+            monitoring,
+            fetch,
+            routes,
+        })
     }
 
     /// How long it may need after it is told to stop.

@@ -2,7 +2,7 @@
 
 use std::{collections::HashMap, path::PathBuf};
 
-use anyhow::{Result, bail};
+use anyhow::{Result, bail, ensure};
 
 use super::{
     block_number, handlers,
@@ -56,6 +56,7 @@ pub async fn run(
             manifest.fixture_folder().display()
         )));
     }
+    invocation.chains()?;
     handlers::declare(manifest)?;
     let server = match server {
         Some(url) => Server::external(&url),
@@ -109,6 +110,7 @@ async fn run_all(invocation: &Invocation<'_>, testbed: &Testbed, files: &[PathBu
     if failed > 0 {
         bail!("{failed} of {} fixtures failed", passed + failed);
     }
+    ensure!(passed > 0, "no fixture is of that chain");
     output::line(format!("{passed} passed."))
 }
 

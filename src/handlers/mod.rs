@@ -29,7 +29,7 @@ pub use self::{
     outside::{Bearings, Outside},
     program::{Module, Program},
     runner::Runner,
-    session::HandlerFailure,
-    store::{Outcome, Store},
+    session::{HandlerFailure, Log},
+    store::{Outcome, Store, versions_of},
 };
 pub use crate::fallback::Orphaned;

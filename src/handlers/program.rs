@@ -66,13 +66,16 @@ impl Program {
                 types.retain(|name, _| old_layout[kind].get(name).is_some() || self.names(name));
             }
         }
+        // With these, code can meet a field that it does not name.
+        let sees_all = layout["entities"].to_string().contains(r#""kind":"json"#)
+            || ["stringify", "keys", "values", "entries", "in"].iter().any(|word| self.names(word));
         for (name, entity) in layout["entities"].as_object_mut().into_iter().flatten() {
             for list in ["fields", "indexed"] {
                 let known = old_layout["entities"][name][list].as_array();
                 let counts = |item: &Value| {
                     known.is_some_and(|known| known.contains(item))
                         || item["nullable"] == false
-                        || item["name"].as_str().is_some_and(|name| self.names(name))
+                        || item["name"].as_str().is_some_and(|name| sees_all || self.names(name))
                 };
                 entity[list].as_array_mut().into_iter().for_each(|items| items.retain(counts));
             }

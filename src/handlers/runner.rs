@@ -12,7 +12,7 @@ use super::{
     batch::Batch,
     outside::RecentPages,
     program::Program,
-    session::{Purpose, Session},
+    session::{Log, Purpose, Session},
     store::Store,
 };
 
@@ -63,12 +63,12 @@ impl Runner {
         store: &mut dyn Store,
         batch: Batch,
         next: Option<Batch>,
-    ) -> Result<()> {
+    ) -> Result<Log> {
         self.real.run(store, &mut self.pages, batch, next).await
     }
 
     /// Logs nothing, and starts with modules that have seen no event.
-    pub async fn try_out(&mut self, store: &mut dyn Store, batch: Batch) -> Result<()> {
-        self.trial.run(store, &mut self.pages, batch, None).await
+    pub async fn try_out(&mut self, store: &mut dyn Store, batch: Batch) -> Result<Log> {
+        self.trial.run(store, &mut self.pages, batch, None).await.map(|_| Log::default())
     }
 }

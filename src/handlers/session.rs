@@ -18,7 +18,7 @@ use super::{
     knowledge::{Answer, Knowledge, Lookup, Pass, Question},
     outside::{Outside, RecentPages},
     program::Program,
-    store::{Outcome, Store},
+    store::{Outcome, Store, versions_of},
     worker::{Running, Shared, Worker, lock},
 };
 
@@ -32,6 +32,16 @@ pub struct HandlerFailure {
     /// That of the event.
     pub block: u64,
     pub(super) words: String,
+}
+
+/// What handlers have logged, held back because their transaction may be tried again.
+#[derive(Default)]
+pub struct Log(Vec<String>);
+
+impl Log {
+    pub fn print(&self) {
+        self.0.iter().for_each(|line| info!("{line}"));
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -86,12 +96,14 @@ impl Session {
         pages: &mut RecentPages,
         batch: Batch,
         next: Option<Batch>,
-    ) -> Result<()> {
-        let mut rest = batch.whole();
+    ) -> Result<Log> {
+        let (mut rest, mut log) = (batch.whole(), Log::default());
         while !rest.events.is_empty() {
             let first = self.first_pass(store, &rest).await?;
-            let pass = self.settle(store, pages, rest.clone(), first).await?;
+            let mut pass = self.settle(store, pages, rest.clone(), first).await?;
             rest.events.start = pass.end;
+            let entry = &self.program.entry;
+            log.0.extend(pass.log.drain(..).map(|line| format!("{entry}: {line}")));
             let outcome = self.conclude(pass);
             match &next {
                 _ if !rest.events.is_empty() => self.start(rest.clone()),
@@ -100,7 +112,7 @@ impl Session {
             }
             store.save(outcome).await?;
         }
-        Ok(())
+        Ok(log)
     }
 
     async fn first_pass(&mut self, store: &mut dyn Store, slice: &Slice) -> Result<Running> {
@@ -200,10 +212,7 @@ impl Session {
     }
 
     /// Takes the changes as stored. If they are not, the store's version will show it.
-    fn conclude(&mut self, Pass { changes, used, log, .. }: Pass) -> Outcome {
-        if self.purpose == Purpose::Real {
-            log.iter().for_each(|line| info!("{}: {line}", self.program.entry));
-        }
+    fn conclude(&mut self, Pass { changes, used, .. }: Pass) -> Outcome {
         let known: &mut Knowledge = &mut lock(&self.knowledge);
         for (table, changes) in &changes {
             changes.iter().for_each(|it| known.learn_row(table, it.id.clone(), it.row.clone()));
@@ -218,7 +227,11 @@ impl Session {
         known.entities.values_mut().for_each(|cached| cached.found.clear());
         known.answers.retain(|question, _| matches!(question, Question::Page(_)));
         known.saved.retain(|question| matches!(question, Question::Page(_)));
-        Outcome { changes, answers, version: *self.version.insert(fastrand::i64(..)) }
+        Outcome {
+            changes,
+            answers,
+            version: *self.version.insert(fastrand::i64(versions_of(&self.chain))),
+        }
     }
 }
 

@@ -1,6 +1,8 @@
 //! What handlers need of a database.
 
-use alloy_primitives::{B256, map::HashMap};
+use std::ops::RangeInclusive;
+
+use alloy_primitives::{B256, keccak256, map::HashMap};
 use anyhow::Result;
 use async_trait::async_trait;
 
@@ -32,6 +34,13 @@ pub trait Store: Send {
 
     /// A transaction that stays silent is taken for that of a paused process, and ended.
     async fn keep_alive(&mut self) -> Result<()>;
+}
+
+/// The versions that a chain's handlers give, so that its own mappings can tell them from another's.
+pub fn versions_of(chain: &str) -> RangeInclusive<i64> {
+    let [a, b, c, ..] = keccak256(chain).0;
+    let first = i64::from_be_bytes([a, b, c, 0, 0, 0, 0, 0]);
+    first..=first | ((1 << 40) - 1)
 }
 
 pub struct Outcome {

@@ -10,7 +10,7 @@ use super::{
     spec::{ApiSpec, QuerySpec},
 };
 use crate::{
-    api::{ApiSettings, CustomQuery, Dialect, Origins, ServedChain},
+    api::{ApiSettings, CustomQuery, Dialect, Origins, ServedChain, ServedStream},
     model::entities::Schema,
     sink::Destination,
     support::{listen::Address, sql_text::tokens},
@@ -50,11 +50,15 @@ impl Manifest {
 
     /// The API of one chain, or of the chains that share a schema.
     pub fn api(&self, chain: Option<&str>) -> Result<ApiSettings> {
-        let (place, mut chains) = (self.api_place(chain), vec![]);
+        let (place, mut chains, mut streams) = (self.api_place(chain), vec![], vec![]);
         let spec: ApiSpec = place.read()?;
         for chain in self.chains(chain)? {
             if let Destination::Postgres(schemas) = chain.destination()? {
                 chains.push(ServedChain { schemas, plan: chain.plan()? });
+                let own = chain.streams()?.into_iter();
+                streams.extend(
+                    own.map(|it| ServedStream { schemas: it.schemas, settings: it.settings }),
+                );
             }
         }
         let schema = match chains.iter().map(|chain| &chain.schemas.schema).all_equal_value() {
@@ -100,6 +104,10 @@ impl Manifest {
                 .key("limits")
                 .error("a limit of 0 would refuse everything: use 1 or more"));
         }
+        streams.retain(|it| {
+            let is_served = |table| spec.tables.as_ref().is_none_or(|all| all.contains(table));
+            it.schemas.schema == schema && it.settings.tables.iter().all(is_served)
+        });
         let origin = |origin: &String| {
             // As a browser sends it: in lower case, with no path and no default port.
             let url = Url::parse(origin.trim())
@@ -121,7 +129,7 @@ impl Manifest {
             },
             dialect: spec.dialect,
             cursors: spec.cursors,
-
+            streams,
             tables: spec.tables,
             limits: spec.limits,
             queries: spec

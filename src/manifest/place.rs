@@ -127,7 +127,8 @@ impl<'a> Place<'a> {
             Some(Value::Text(_)) => self.text().map(Into::into),
             Some(Value::List(_)) => self.items().iter().map(Self::tree).collect(),
             Some(Value::Map(_)) => {
-                self.keys().map(|key| Ok((key, self.key(key).tree()?))).collect()
+                let name = |key| self.document.variables.expand(key).or_at(self);
+                self.keys().map(|key| Ok((name(key)?, self.key(key).tree()?))).collect()
             }
         }
     }

@@ -139,12 +139,7 @@ impl Monitor {
         self.rows.inc_by(rows as u64);
         let (is_leading, head) =
             (self.progress().activity == Activity::Indexing, self.sources.borrow().head);
-        self.tidings.send_replace(Tidings {
-            is_leading,
-            height: position.height,
-            head,
-            has_ended: false,
-        });
+        self.tidings.send_replace(Tidings { is_leading, head, has_ended: false });
     }
 
     pub(super) fn end(&self) {

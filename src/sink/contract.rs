@@ -34,6 +34,11 @@ pub trait Sink {
     /// What the manifest selected that it was last used with.
     async fn coverage(&self) -> Result<Vec<Coverage>>;
 
+    /// The other chains whose rows go into the same entities.
+    async fn peers(&self) -> Result<Vec<String>> {
+        Ok(vec![])
+    }
+
     /// Of each table and entity, roughly where there are many. Empty where that is costly to tell.
     async fn row_counts(&self) -> Result<Vec<(String, u64)>> {
         Ok(vec![])

@@ -1,8 +1,12 @@
 //! Where a receiver stands, and what a fork means for it. In block numbers, -1 is before the first.
 
+use std::fmt;
+
+use itertools::Itertools;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Cursor {
-    /// Nothing up to this block is sent.
+    /// Nothing up to this block is sent, whatever forks there are.
     pub floor: i64,
     /// All up to this block has been delivered, or had no row.
     pub position: i64,
@@ -19,17 +23,30 @@ pub struct Cursor {
 pub struct Forks {
     /// The lowest block that one of them has kept.
     pub kept: i64,
+    /// The highest block that one of them has taken back.
+    pub top: i64,
     pub last: i64,
 }
 
 impl Cursor {
-    pub fn after(position: i64, fork: i64) -> Self {
-        Self { floor: position, position, sent: -1, pending: None, fork }
+    /// Without a first block, what replaces blocks up to `head` is news too.
+    pub fn new(first: Option<u64>, head: i64, fork: i64) -> Self {
+        let floor = first.map(|first| first as i64 - 1);
+        Self {
+            floor: floor.unwrap_or(-1),
+            position: floor.unwrap_or(head),
+            sent: -1,
+            pending: None,
+            fork,
+        }
     }
 
     /// The cursor to go on with, and the rollback that must be delivered first.
-    pub(super) fn past(self, Forks { kept, last }: Forks) -> (Self, Option<i64>) {
-        let position = self.position.min(kept).max(self.floor);
+    pub(super) fn past(self, Forks { kept, top, last }: Forks) -> (Self, Option<i64>) {
+        // A cursor may wait ahead of a backfill, whose forks are then none of its business.
+        let is_reached = top >= self.position || kept < self.sent;
+        let position =
+            if is_reached { self.position.min(kept).max(self.floor) } else { self.position };
         match self.pending {
             None if kept >= self.sent => (Self { position, fork: last, ..self }, None),
             // The repeat's id rests on the fork.
@@ -58,11 +75,35 @@ impl Cursor {
     }
 }
 
+/// As the id of an event, whose repeat need not end where it did.
+impl fmt::Display for Cursor {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}_{}_{}_{}", self.position, self.sent, self.floor, self.fork)
+    }
+}
+
+impl Cursor {
+    pub fn parse(id: &str) -> Option<Self> {
+        let number = |text: &str| text.parse().ok().filter(|it| (-1..i64::MAX).contains(it));
+        let (position, sent, floor, fork) = id.split('_').map(number).collect_tuple()?;
+        Some(Self { floor: floor?, position: position?, sent: sent?, pending: None, fork: fork? })
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;
 
     use super::*;
+
+    #[test]
+    fn a_fork_moves_a_start_that_it_has_reached_unless_that_was_asked_for() {
+        let next =
+            |cursor: Cursor, top| cursor.past(Forks { kept: 10, top, last: 1 }).0.position + 1;
+        let (at_head, asked) = (Cursor::new(None, 50, 0), Cursor::new(Some(51), 0, 0));
+        assert_eq!([next(at_head, 50), next(at_head, 20), next(asked, 60)], [11, 51, 51]);
+        assert_eq!(next(Cursor { sent: 18, ..at_head }, 20), 11);
+    }
 
     proptest! {
         #![proptest_config(crate::support::testing::seeded())]
@@ -70,7 +111,7 @@ mod tests {
         #[test]
         fn a_receiver_ends_up_equal_to_the_chain(turns in prop::collection::vec((0..6u8, 0..5usize), 0..60)) {
             let (mut chain, mut forks) = (Vec::<Option<usize>>::new(), vec![-1]);
-            let (mut cursor, mut held) = (Cursor::after(-1, 0), Vec::<(i64, usize)>::new());
+            let (mut cursor, mut held) = (Cursor::new(None, -1, 0), Vec::<(i64, usize)>::new());
             let calm = std::iter::repeat_n((5, 1000), 3);
             for (turn, (what, size)) in turns.into_iter().chain(calm).enumerate() {
                 if what < 2 {
@@ -84,7 +125,7 @@ mod tests {
                 let (arrives, is_confirmed) = (what > 3, what > 4);
                 let kept = forks[cursor.fork as usize + 1..].iter().copied().min();
                 let last = forks.len() as i64 - 1;
-                let (next, rollback) = kept.map_or((cursor, None), |kept| cursor.past(Forks { kept, last }));
+                let (next, rollback) = kept.map_or((cursor, None), |kept| cursor.past(Forks { kept, top: i64::MAX, last }));
                 if let Some(to) = rollback {
                     held.retain(|row| !arrives || row.0 <= to);
                     cursor = if is_confirmed { next } else { cursor };

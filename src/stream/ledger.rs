@@ -64,7 +64,7 @@ impl Ledger {
         Ok(Some(Entry { cursor, generation: row.try_get(5)?, turn: row.try_get(6)? }))
     }
 
-    /// Ends it. The commit does not wait for the disk: if it is lost, blocks are only sent again.
+    /// Ends it. Only the record of a message must be on disk: a rollback may depend on it.
     pub(super) async fn commit(
         &self,
         connection: &mut PgConnection,
@@ -76,7 +76,9 @@ impl Ledger {
         }
         let update =
             format!("update {} set {} {}", self.table, assignments(cursor), self.own_row());
-        run(connection, format!("set local synchronous_commit = off; {update}; commit")).await?;
+        let haste =
+            if cursor.pending.is_some() { "" } else { "set local synchronous_commit = off;" };
+        run(connection, format!("{haste} {update}; commit")).await?;
         (entry.cursor, entry.turn) = (cursor, entry.turn + 1);
         Ok(())
     }
@@ -109,7 +111,7 @@ impl Ledger {
     pub(super) async fn note_trouble(
         &self,
         connection: &mut PgConnection,
-        words: &str,
+        words: Option<&str>,
     ) -> Result<()> {
         let update = format!("update {} set trouble = $1 {}", self.table, self.own_row());
         query(update).bind(words).execute(connection).await?;
@@ -125,18 +127,22 @@ impl Ledger {
     ) -> Result<()> {
         let action = match moves {
             true => {
-                "update set position = $2, floor = case when $2 > old.position then $2 else \
-                 least(old.floor, $2) end, pending = null, generation = default, turn = old.turn + \
-                 1, trouble = null"
+                "update set position = $2, floor = least(old.floor, $2), pending = null, generation = default, turn = old.turn + 1, trouble = null"
             }
             false => "nothing",
         };
         let insert = query(format!(
-            "insert into {} as old (name, floor, position, sent, fork) values ($1, $2, $2, -1, \
+            "insert into {} as old (name, floor, position, sent, fork) values ($1, $4, $2, -1, \
              $3) on conflict (name) do {action}",
             self.table
         ));
-        insert.bind(&self.name).bind(cursor.position).bind(cursor.fork).execute(connection).await?;
+        insert
+            .bind(&self.name)
+            .bind(cursor.position)
+            .bind(cursor.fork)
+            .bind(cursor.floor)
+            .execute(connection)
+            .await?;
         Ok(())
     }
 

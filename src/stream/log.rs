@@ -74,7 +74,7 @@ impl Log {
         let select =
             format!("select coalesce(height, -1), (select max(id) from {forks}) from {status}");
         let row = query(select).fetch_one(connection).await?;
-        Ok(Cursor::after(from.map_or(row.try_get(0)?, |from| from as i64 - 1), row.try_get(1)?))
+        Ok(Cursor::new(from, row.try_get(0)?, row.try_get(1)?))
     }
 
     pub async fn next(&mut self, connection: &mut PgConnection, cursor: Cursor) -> Result<Step> {
@@ -140,17 +140,18 @@ impl Log {
             .map(|it| self.schemas.state_table(it));
         let end = if self.settings.finalized_only { "finalized_height" } else { "height" };
         let select = query(format!(
-            "select revision, coalesce({end}, -1), gap_height, kept, last, exists (table \
-             {withdrawn}) from {status}, (select min(kept) as kept, max(id) as last from {forks} \
-             where id > $1) forks"
+            "select revision, coalesce({end}, -1), gap_height, kept, last, exists (table {withdrawn}), top from {status}, (select min(kept) as kept, max(top) as top, max(id) as last from {forks} where id > $1) forks"
         ));
         let row = select.bind(cursor.fork).fetch_one(connection).await?;
-        let forks = row.try_get::<Option<_>, _>(3)?.zip(row.try_get(4)?);
+        let forks = match row.try_get(3)? {
+            Some(kept) => Some(Forks { kept, last: row.try_get(4)?, top: row.try_get(6)? }),
+            None => None,
+        };
         Ok(Extent {
             revision: row.try_get(0)?,
             end: row.try_get(1)?,
             gap_height: row.try_get(2)?,
-            forks: forks.map(|(kept, last)| Forks { kept, last }),
+            forks,
             is_unsettled: row.try_get(5)?,
         })
     }

@@ -15,7 +15,6 @@ pub use self::{
     cursor::Cursor,
     ledger::{Ledger, StreamStatus},
     log::{Log, Step},
-    message::Message,
     metrics::StreamMetrics,
     sender::{Sender, Tidings},
     settings::{Comparison, Filter, Receiver, Route, StreamSettings},

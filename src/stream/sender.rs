@@ -35,7 +35,6 @@ const SILENCE: Duration = Duration::from_secs(60);
 #[derive(Clone, Copy, Default)]
 pub struct Tidings {
     pub is_leading: bool,
-    pub height: Option<u64>,
     /// Of the sources.
     pub head: Option<u64>,
     /// Whether a bounded range is stored.
@@ -94,6 +93,7 @@ impl Sender {
                 Ok(progress) => {
                     if self.set_trouble(None) {
                         info!("stream {} goes on", self.settings.name);
+                        let _ = timeout(SILENCE, self.store_trouble()).await;
                     }
                     failures = 0;
                     match progress {
@@ -114,12 +114,26 @@ impl Sender {
             }
             self.set_trouble(Some(secrets::scrub(&refusal.words).into()));
             self.metrics.failures.with_label_values(&[&self.settings.name]).inc();
-            if let Some((connection, words)) = self.connection.as_mut().zip(self.trouble.as_ref()) {
-                let _ = timeout(SILENCE, self.ledger.note_trouble(connection, words)).await;
-            }
+            let _ = timeout(SILENCE, self.store_trouble()).await;
             let pause = RETRY.pause(failures).max(refusal.retry_after.unwrap_or_default());
             stop.run_until_cancelled(sleep(pause)).await;
             failures += 1;
+        }
+    }
+
+    /// For `squid status`.
+    async fn store_trouble(&mut self) -> Result<()> {
+        let mut connection = self.connect().await?;
+        self.ledger.note_trouble(&mut connection, self.trouble.as_deref()).await?;
+        self.connection = Some(connection);
+        Ok(())
+    }
+
+    /// To be put back once it has worked.
+    async fn connect(&mut self) -> Result<PgConnection> {
+        match self.connection.take() {
+            Some(connection) => Ok(connection),
+            None => timeout(SILENCE, self.database.connect()).await?,
         }
     }
 
@@ -142,10 +156,7 @@ impl Sender {
     }
 
     async fn step(&mut self, now: Tidings) -> Result<Progress> {
-        let mut connection = match self.connection.take() {
-            Some(connection) => connection,
-            None => timeout(SILENCE, self.database.connect()).await??,
-        };
+        let mut connection = self.connect().await?;
         let progress = match timeout(SILENCE, self.prepare(&mut connection, now)).await?? {
             Ok((entry, step)) => self.deliver(&mut connection, &entry, step).await?,
             Err(progress) => progress,
@@ -166,11 +177,11 @@ impl Sender {
             self.ledger.commit(connection, &mut entry, step.during).await?;
             return Ok(Ok((entry, step)));
         }
-        let after_head = now.head.map(|head| head.max(now.height.unwrap_or(0)) + 1);
-        let from = self.settings.from.or(after_head);
-        let is_known = from.is_some() || now.has_ended;
+        let is_known = self.settings.from.is_some() || now.head.is_some() || now.has_ended;
         if is_known {
-            let cursor = self.log.start(connection, from).await?;
+            let mut cursor = self.log.start(connection, self.settings.from).await?;
+            let head = now.head.filter(|_| self.settings.from.is_none());
+            cursor.position = head.map_or(cursor.position, |head| cursor.position.max(head as i64));
             self.ledger.place(connection, cursor, false).await?;
         }
         run(connection, "commit").await?;

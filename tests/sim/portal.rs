@@ -1,6 +1,10 @@
 //! The Portal's protocol, for logs, transactions and traces.
 
-use std::{convert::Infallible, sync::Arc, time::Duration};
+use std::{
+    convert::Infallible,
+    sync::{Arc, atomic::Ordering::Relaxed},
+    time::Duration,
+};
 
 use alloy_primitives::keccak256;
 use axum::{
@@ -93,6 +97,7 @@ async fn stream(shared: Arc<Shared>, mut query: Map<String, Value>, finalized: b
             break;
         }
     }
+    shared.bytes.fetch_add(bytes, Relaxed);
     (headers, Body::from_stream(futures_util::stream::iter(lines))).into_response()
 }
 

@@ -72,7 +72,7 @@ pub(super) struct Shared {
     /// The fault, and the chain that is served under it.
     condition: watch::Sender<(Option<Fault>, Chain)>,
     requests: AtomicUsize,
-    bytes: AtomicUsize,
+    pub bytes: AtomicUsize,
     last_headers: Mutex<HeaderMap>,
     /// Portal lines by query and block, so that a benchmark does not measure the simulator.
     pub lines: Mutex<HashMap<(B256, B256), Arc<portal::Line>>>,

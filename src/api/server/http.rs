@@ -1,13 +1,13 @@
 //! The API's routes.
 
-use std::{sync::Arc, time::Duration};
+use std::{convert::Infallible, sync::Arc, time::Duration};
 
 use anyhow::Result;
 use axum::{
     Router,
     body::Body,
-    extract::{self, State},
-    http::{HeaderMap, Method, StatusCode, header},
+    extract::{self, Path, State},
+    http::{HeaderMap, Method, StatusCode, header, request::Parts},
     response::{IntoResponse, Redirect, Response},
     routing::get,
 };
@@ -16,6 +16,7 @@ use futures_util::StreamExt;
 use prometheus::{Histogram, HistogramOpts, IntCounterVec, IntGauge, Opts, Registry};
 use serde_json::{json, value::RawValue};
 use tokio::time::timeout;
+use url::form_urlencoded;
 
 use super::{Origins, graphiql, socket};
 use crate::{
@@ -24,11 +25,14 @@ use crate::{
         execute::Api,
         failed::Failed,
         memory::{self, Held},
+        pull::Start,
         request::Request,
     },
+    stream::Cursor,
     support::{metrics, metrics::registered},
 };
 
+const FOREIGN_PAGE: &str = "this page may not call the API: add its origin to api.cors";
 const MAX_BATCH: usize = 20;
 const HEALTH_TIMEOUT: Duration = Duration::from_secs(2);
 /// With this type, clients read the body of a 400.
@@ -48,6 +52,7 @@ type Reply = (StatusCode, Bytes);
 
 pub fn routes(api: Arc<Api>, origins: Origins) -> Result<Router> {
     let graphql = get(graphql).post(graphql).layer(origins.layer());
+    let events = get(events).layer(origins.layer());
     let registry = Registry::new();
     let served = Served {
         requests: registered(
@@ -76,6 +81,7 @@ pub fn routes(api: Arc<Api>, origins: Origins) -> Result<Router> {
         .route("/", get(Redirect::temporary("graphql")))
         .route("/graphql", graphql.clone())
         .route("/graphql/", graphql)
+        .route("/streams/{chain}/{name}", events)
         .route("/health", get(health))
         .route("/metrics", get(show_metrics));
     Ok(router.with_state(served.into()))
@@ -108,10 +114,7 @@ async fn graphql(State(served): Shared, request: extract::Request) -> Response {
     let content_type =
         if accepts(headers, GRAPHQL_JSON) { GRAPHQL_JSON } else { "application/json" };
     let (status, body) = if !served.origins.admit(request.method(), headers) {
-        served.refuse(
-            StatusCode::FORBIDDEN,
-            "this page may not call the API: add its origin to api.cors",
-        )
+        served.refuse(StatusCode::FORBIDDEN, FOREIGN_PAGE)
     } else if request.method() == Method::POST {
         served.by_post(request.into_body()).await.unwrap_or_else(|refusal| refusal)
     } else if socket::is_wanted(headers) {
@@ -132,6 +135,49 @@ async fn graphql(State(served): Shared, request: extract::Request) -> Response {
         (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
     ];
     (status, headers, body).into_response()
+}
+
+async fn events(
+    State(served): Shared,
+    Path(names): Path<(String, String)>,
+    request: extract::Request,
+) -> Response {
+    let refuse = |status, words: &str| served.refuse(status, words).into_response();
+    if !served.origins.admit(request.method(), request.headers()) {
+        return refuse(StatusCode::FORBIDDEN, FOREIGN_PAGE);
+    }
+    let Some(start) = start_of(&request.into_parts().0) else {
+        return refuse(
+            StatusCode::BAD_REQUEST,
+            "`from` takes a block's number, and Last-Event-ID the id of an event",
+        );
+    };
+    match served.api.clone().pull(names, start).await {
+        Ok(Some(events)) => {
+            let headers = [
+                ("content-type", "text/event-stream"),
+                ("cache-control", "no-store"),
+                ("x-accel-buffering", "no"),
+            ];
+            (headers, Body::from_stream(events.map(Ok::<_, Infallible>))).into_response()
+        }
+        Ok(None) => refuse(StatusCode::NOT_FOUND, "no such stream is served"),
+        // A browser gives a stream up at any other status than 200, and comes back if it just ends.
+        Err(failed) if failed.may_pass() => [("content-type", "text/event-stream")].into_response(),
+        Err(failed) => (StatusCode::BAD_REQUEST, json!({"errors": failed.errors()}).to_string())
+            .into_response(),
+    }
+}
+
+fn start_of(request: &Parts) -> Option<Start> {
+    if let Some(id) = request.headers.get("last-event-id").filter(|id| !id.is_empty()) {
+        return Cursor::parse(id.to_str().ok()?).map(Start::After);
+    }
+    let mut pairs = form_urlencoded::parse(request.uri.query().unwrap_or_default().as_bytes());
+    match pairs.find(|(key, _)| key == "from") {
+        Some((_, from)) => Some(Start::At(Some(from.parse::<i64>().ok()?.try_into().ok()?))),
+        None => Some(Start::At(None)),
+    }
 }
 
 impl Served {

@@ -11,6 +11,7 @@ use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 use tracing::{error, info, warn};
 
+use super::Restarted;
 use crate::{
     cli::{child::RESTART, indexer::Indexer},
     model::BlockRef,
@@ -23,8 +24,8 @@ const LOOK: Duration = Duration::from_millis(500);
 const ANSWER_TIME: Duration = Duration::from_secs(2);
 
 /// Until `stop`.
-pub async fn keep_running(indexer: &Indexer, stop: &CancellationToken) {
-    let (name, first) = (&indexer.plan.chain, indexer.plan.range.from);
+pub async fn keep_running(indexer: &Indexer, restarted: &Restarted, stop: &CancellationToken) {
+    let name = &indexer.plan.chain;
     let (mut meter, caption) = (Meter::new(name, true), Caption::new());
     let sources = &indexer.open_sources(&Registry::new()).unwrap_or_default();
     while !stop.is_cancelled() {
@@ -39,12 +40,12 @@ pub async fn keep_running(indexer: &Indexer, stop: &CancellationToken) {
             never = show(indexer, caption.as_ref()) => match never {},
         }
         if !stop.is_cancelled() {
-            warn!(
-                "the node has started over or gone back, so chain {name} starts afresh at block {first}"
-            );
+            warn!("the node has started over or gone back, so chain {name} starts afresh");
             if let Err(failure) = indexer.sink.drop_above(0).await {
                 error!("chain {name}: {}", describe(&failure));
                 sleep(RESTART.first).await;
+            } else if indexer.starts_at_latest {
+                restarted.borrow_mut().insert(name.clone());
             }
         }
     }

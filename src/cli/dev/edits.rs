@@ -14,7 +14,7 @@ use itertools::Itertools;
 use tokio::time::{sleep, timeout};
 use tracing::{error, info, warn};
 
-use super::version::Version;
+use super::{Restarted, version::Version};
 use crate::{
     cli::{consent, handlers, invocation::Invocation},
     sink::{Risk, describe},
@@ -32,18 +32,21 @@ fn stamp(path: &Path) -> Stamp {
     path.metadata().ok().map(|file| (file.ino(), file.size(), file.ctime(), file.ctime_nsec()))
 }
 
-struct Watch {
+struct Watch<'r> {
+    restarted: &'r Restarted,
+    /// How many of those the last version knew of.
+    restarts: usize,
     files: BTreeMap<PathBuf, Stamp>,
     settings: [PathBuf; 2],
     settings_changes: u32,
 }
 
-impl Watch {
-    fn new(invocation: &Invocation<'_>) -> Self {
+impl<'r> Watch<'r> {
+    fn new(invocation: &Invocation<'_>, restarted: &'r Restarted) -> Self {
         let settings =
             [invocation.options.manifest.clone(), invocation.manifest.folder().join(".env")];
         let files = settings.iter().map(|path| (path.clone(), stamp(path))).collect();
-        Self { files, settings, settings_changes: 0 }
+        Self { restarted, restarts: 0, files, settings, settings_changes: 0 }
     }
 
     fn add(&mut self, paths: Vec<PathBuf>) {
@@ -53,7 +56,8 @@ impl Watch {
     }
 
     fn has_changed(&self) -> bool {
-        self.files.iter().any(|(path, known)| stamp(path) != *known)
+        self.restarts != self.restarted.borrow().len()
+            || self.files.iter().any(|(path, known)| stamp(path) != *known)
     }
 
     /// Safe to cancel.
@@ -68,6 +72,7 @@ impl Watch {
         while self.has_changed() {
             self.settings_changes +=
                 u32::from(self.settings.iter().any(|it| stamp(it) != self.files[it]));
+            self.restarts = self.restarted.borrow().len();
             self.files.iter_mut().for_each(|(path, known)| *known = stamp(path));
             sleep(POLL).await;
         }
@@ -75,15 +80,15 @@ impl Watch {
 
     async fn load<'a>(&mut self, first: &Invocation<'a>) -> Result<(Invocation<'a>, Version)> {
         let invocation = first.reload()?;
-        let version = Version::new(&invocation, self.settings_changes).await;
+        let version = Version::new(&invocation, self.settings_changes, self.restarted).await;
         self.add(invocation.manifest.files());
         Ok((invocation, version?))
     }
 }
 
 /// The first is that of the files as they are. Mistakes are shown, and passed over.
-pub fn versions(first: &Invocation<'_>) -> impl Stream<Item = Version> {
-    let (mut watch, mut mistake) = (Watch::new(first), None);
+pub fn versions(first: &Invocation<'_>, restarted: &Restarted) -> impl Stream<Item = Version> {
+    let (mut watch, mut mistake) = (Watch::new(first, restarted), None);
     async_stream::stream! {
         loop {
             watch.await_rest().await;
@@ -116,7 +121,7 @@ pub fn versions(first: &Invocation<'_>) -> impl Stream<Item = Version> {
     }
 }
 
-async fn is_accepted(version: &Version, watch: &Watch) -> bool {
+async fn is_accepted(version: &Version, watch: &Watch<'_>) -> bool {
     let lossy = version.steps.iter().filter(|step| step.risk == Risk::Lossy);
     let losses = lossy.map(|step| format!("\n  - {}", step.words)).unique().join("");
     if !losses.is_empty() {

@@ -6,11 +6,11 @@ mod chain;
 mod edits;
 mod version;
 
-use std::{pin::pin, rc::Rc};
+use std::{cell::RefCell, collections::BTreeSet, pin::pin, rc::Rc};
 
 use anyhow::Result;
 use futures_util::{
-    Stream, StreamExt,
+    StreamExt,
     future::{join_all, select},
 };
 use tokio::{sync::watch, time::sleep};
@@ -20,19 +20,23 @@ use self::version::Version;
 use super::{child::GRACE, invocation::Invocation};
 use crate::sink::describe;
 
+/// The chains whose development node has started over.
+type Restarted = RefCell<BTreeSet<String>>;
+
 pub async fn run(invocation: &Invocation<'_>) -> Result<()> {
     invocation.endless.set(true);
     invocation.grace.set(GRACE);
     let (installed, served) = watch::channel(None);
-    let following = follow(invocation, edits::versions(invocation), &installed);
+    let following = follow(invocation, &installed);
     tokio::try_join!(following, apis::serve(invocation, served)).map(drop)
 }
 
 async fn follow(
     invocation: &Invocation<'_>,
-    versions: impl Stream<Item = Version>,
     installed: &watch::Sender<Option<Rc<Version>>>,
 ) -> Result<()> {
+    let restarted = Restarted::default();
+    let versions = edits::versions(invocation, &restarted);
     let mut versions = pin!(versions.take_until(invocation.stop.cancelled()).map(Rc::new));
     let mut next = versions.next().await;
     while let Some(version) = next.take() {
@@ -50,7 +54,8 @@ async fn follow(
             }
         }
         let stop = invocation.stop.child_token();
-        let chains = join_all(version.indexers.iter().map(|it| chain::keep_running(it, &stop)));
+        let chains =
+            join_all(version.indexers.iter().map(|it| chain::keep_running(it, &restarted, &stop)));
         let editing = async {
             next = versions.next().await;
             stop.cancel();

@@ -5,10 +5,11 @@ use std::{
     time::{Duration, Instant},
 };
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use itertools::Itertools;
 use tracing::info;
 
+use super::Restarted;
 use crate::{
     cli::{
         indexer::Indexer,
@@ -16,6 +17,7 @@ use crate::{
         latest::{self, Unstarted},
         run,
     },
+    manifest::Chain,
     sink::{Risk, Step, postgres::Database},
     support::listen::Address,
 };
@@ -39,8 +41,17 @@ pub struct Version {
 
 impl Version {
     /// Finds the mistakes that show without a rebuild, and changes nothing.
-    pub async fn new(invocation: &Invocation<'_>, settings: u32) -> Result<Self> {
+    pub async fn new(
+        invocation: &Invocation<'_>,
+        settings: u32,
+        restarted: &Restarted,
+    ) -> Result<Self> {
         latest::settle(invocation, Unstarted::AskForHead).await?;
+        let chains = invocation.manifest.chains(None)?;
+        // All blocks of a node that has started over are later than the first run.
+        let is_new =
+            |it: &&Chain<'_>| it.starts_at_latest() && restarted.borrow().contains(it.name);
+        chains.iter().filter(is_new).for_each(|chain| chain.start_at(0));
         let ((indexers, served), mut apis) = (run::prepare(invocation)?, vec![]);
         for chain in served {
             apis.push((chain.map(String::from), invocation.manifest.api(chain)?.address));
@@ -48,7 +59,16 @@ impl Version {
         let (database, mut steps) =
             (apis.first().map(|_| invocation.database().cloned()).transpose()?, vec![]);
         for Indexer { sink, definition, .. } in &indexers {
-            steps.extend(sink.migration(definition).await?);
+            let own = sink.migration(definition).await?;
+            if !own.is_empty() && sink.coverage().await?.is_empty() {
+                let is_gone = |peer: &String| chains.iter().all(|chain| chain.name != peer);
+                if let Some(peer) = sink.peers().await?.into_iter().find(is_gone) {
+                    bail!(
+                        "the entities hold the rows of chain {peer}, which the manifest lacks, so those of a renamed chain would count twice. Put that name back, or remove the chain as docs/multichain.md says"
+                    );
+                }
+            }
+            steps.extend(own);
         }
         Ok(Self { indexers, apis, database, settings, steps, may_lose_rows: false.into() })
     }

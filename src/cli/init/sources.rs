@@ -36,12 +36,15 @@ pub struct Sources {
 impl Sources {
     pub async fn choose(Arguments { network: named, rpc, portal, .. }: &Arguments) -> Result<Self> {
         let named = named.as_deref().map(network).transpose()?;
+        let dataset = portal.iter().flatten().find_map(|url| {
+            network(url.path().trim_end_matches('/').rsplit_once("/datasets/")?.1).ok()
+        });
         let network = match rpc {
             Some(url) => network_of_node(url, named).await?,
-            None => named.unwrap_or_else(|| "ethereum-mainnet".into()),
+            None => named.or(dataset).unwrap_or_else(|| "ethereum-mainnet".into()),
         };
         let node = rpc.clone().or_else(|| LOCAL_NODE.parse().ok().filter(|_| network == LOCAL));
-        let public = format!("https://portal.sqd.dev/datasets/{network}").parse()?;
+        let public = public_portal(&network).parse()?;
         let portal = match portal {
             Some(url) => Some(url.clone().unwrap_or(public)),
             None => node.is_none().then_some(public),
@@ -53,7 +56,7 @@ impl Sources {
     pub fn write(&self, folder: &Path) -> Result<String> {
         let mut lines = vec![];
         if let Some(url) = &self.portal {
-            let has_key = url.query().is_some() || !url.username().is_empty();
+            let has_key = url.as_str() != public_portal(&self.network) && !is_plainly_local(url);
             lines.push(format!(
                 "- type: portal\n        url: {}",
                 variable(folder, "PORTAL_URL", url, has_key)?
@@ -62,12 +65,7 @@ impl Sources {
         let preset = Preset::by_slug(&self.network).map(|preset| preset.slug);
         match &self.node {
             Some(url) => {
-                let is_local = match url.host() {
-                    Some(Host::Ipv4(address)) => address.is_loopback(),
-                    host => host == Some(Host::Domain("localhost")),
-                };
-                let has_key =
-                    !is_local || url.as_str() != format!("{}/", url.origin().ascii_serialization());
+                let has_key = !is_plainly_local(url);
                 lines.push(format!(
                     "- type: rpc\n        url: {}",
                     variable(folder, "RPC_URL", url, has_key)?
@@ -128,6 +126,19 @@ impl Sources {
     }
 }
 
+fn public_portal(network: &str) -> String {
+    format!("https://portal.sqd.dev/datasets/{network}")
+}
+
+/// On this machine, and with no part that could be a key.
+fn is_plainly_local(url: &Url) -> bool {
+    let is_local = match url.host() {
+        Some(Host::Ipv4(address)) => address.is_loopback(),
+        host => host == Some(Host::Domain("localhost")),
+    };
+    is_local && url.as_str() == format!("{}/", url.origin().ascii_serialization())
+}
+
 fn heeded<T>(whom: &str, answer: Result<T, impl std::fmt::Display>) -> Option<T> {
     answer
         .inspect_err(|why| warn!("the {whom} does not tell when the contract was deployed: {why}"))
@@ -167,28 +178,35 @@ async fn network_of_node(url: &Url, named: Option<String>) -> Result<String> {
 
 /// A URL that may hold a key goes into `.env`, and that is kept out of git.
 fn variable(folder: &Path, name: &str, url: &Url, has_key: bool) -> Result<String> {
-    if !has_key {
-        return Ok(format!("${{{name}:-{}}}", url.as_str().trim_end_matches('/')));
-    }
-    let setting = format!("{name}='{}'", url.as_str().replace('\'', "%27"));
     let sets_it = |line: &str| line.trim_start_matches("export ").starts_with(&format!("{name}="));
-    if !add_line(&folder.join(".env"), sets_it, &setting)? {
-        warn!(".env sets {name} already, and is left as it is");
+    let (env, plain) = (folder.join(".env"), url.as_str().trim_end_matches('/'));
+    // A Foundry project may well have one, for another network.
+    let is_taken =
+        text_file::read(&env).unwrap_or_default().lines().any(|line| sets_it(line.trim()));
+    match (has_key, is_taken) {
+        (false, false) => return Ok(format!("${{{name}:-{plain}}}")),
+        (false, true) => return Ok(plain.into()),
+        (true, true) => {
+            warn!(".env sets {name} already, and is left as it is: see that it is this URL");
+        }
+        (true, false) => {
+            add_line(&env, &format!("{name}='{}'", url.as_str().replace('\'', "%27")))?;
+        }
     }
-    add_line(&folder.join(".gitignore"), |line| line == ".env", ".env")?;
+    add_line(&folder.join(".gitignore"), ".env")?;
     Ok(format!("${{{name}}}"))
 }
 
-/// Unless one like it is there. Returns whether it was added.
-fn add_line(path: &Path, is_like: impl Fn(&str) -> bool, line: &str) -> Result<bool> {
+/// Unless it is there.
+fn add_line(path: &Path, line: &str) -> Result<()> {
     let old = text_file::read(path).unwrap_or_default();
-    if old.lines().any(|line| is_like(line.trim())) {
-        return Ok(false);
+    if old.lines().any(|known| known.trim() == line) {
+        return Ok(());
     }
     let line_break = if old.is_empty() || old.ends_with('\n') { "" } else { "\n" };
     let file = File::options().append(true).create(true).mode(0o600).open(path);
     let written = file.and_then(|mut file| writeln!(file, "{line_break}{line}"));
-    written.map(|()| true).with_context(|| format!("cannot write {}", path.display()))
+    written.with_context(|| format!("cannot write {}", path.display()))
 }
 
 /// The Portal has more datasets than there are presets, so any slug will do.

@@ -10,7 +10,7 @@ use sqlx::{PgConnection, Row};
 
 use super::{
     ChainSchemas, Database,
-    connection::sql::{idents, literal, query, run},
+    connection::sql::{idents, literal, own_name, query, run},
     ddl::table_ddl::column_list,
     mapping::{answers, handler_store::exactly},
     write::load::copy_out,
@@ -24,14 +24,13 @@ use crate::{
     },
 };
 
-const NAME: &str = "squid_test";
-
 /// The entities' rows, by table and id. Numerics are text.
 pub type Snapshot = BTreeMap<(String, String), Map<String, Value>>;
 
 pub struct Scratch {
     pub database: Database,
-    /// Holds the lock by which runs on one server take turns.
+    name: String,
+    /// Holds the lock by which runs take turns.
     owner: PgConnection,
 }
 
@@ -39,21 +38,23 @@ impl Scratch {
     /// On the same server as `host`, whose own data is left alone.
     pub async fn create(host: &Database) -> Result<Self> {
         let mut owner = host.connect().await?;
+        // A lock holds within one database, so each has a scratch database of its own.
+        let name = own_name("test", host.options().await?.get_database().unwrap_or_default());
         for statement in [
-            format!("select pg_advisory_lock(hashtext('{NAME}'))"),
-            format!("drop database if exists {NAME} with (force)"),
-            format!("create database {NAME}"),
-            format!("alter database {NAME} set synchronous_commit = off"),
+            format!("select pg_advisory_lock(hashtext('{name}'))"),
+            format!("drop database if exists {name} with (force)"),
+            format!("create database {name}"),
+            format!("alter database {name} set synchronous_commit = off"),
         ] {
             run(&mut owner, statement)
                 .await
-                .with_context(|| format!("cannot make the database {NAME}"))?;
+                .with_context(|| format!("cannot make the database {name}"))?;
         }
-        Ok(Self { database: host.sibling(NAME).await?, owner })
+        Ok(Self { database: host.sibling(&name).await?, name, owner })
     }
 
     pub async fn remove(mut self) -> Result<()> {
-        Ok(run(&mut self.owner, format!("drop database {NAME} with (force)")).await?)
+        Ok(run(&mut self.owner, format!("drop database {} with (force)", self.name)).await?)
     }
 }
 

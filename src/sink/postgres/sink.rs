@@ -147,6 +147,13 @@ impl Sink for Postgres {
         Ok(coverage.await?.unwrap_or_default())
     }
 
+    async fn peers(&self) -> Result<Vec<String>> {
+        let mut states =
+            State::sharing(&mut self.database.connect_plain().await?, &self.schemas.schema).await?;
+        states.retain(|it| it.schemas != self.schemas && it.holdings.definition.has_code());
+        Ok(states.into_iter().map(|state| state.schemas.chain).collect())
+    }
+
     async fn row_counts(&self) -> Result<Vec<(String, u64)>> {
         Ok(self.observe(catalog::row_counts).await?.unwrap_or_default())
     }

@@ -8,7 +8,7 @@ use sqlx::PgConnection;
 
 use super::{handler_store::HandlerStore, mapper::Mapper};
 use crate::{
-    handlers::{Batch, Orphaned, Program, Runner},
+    handlers::{Batch, Log, Orphaned, Program, Runner},
     model::{
         BlockRows,
         table::{Parcel, Rows, Table},
@@ -38,10 +38,10 @@ pub struct Handling<'a> {
 }
 
 impl Handling<'_> {
-    pub async fn run(self, connection: &mut PgConnection) -> Result<()> {
+    pub async fn run(self, connection: &mut PgConnection) -> Result<Log> {
         let Self { mapper, program, input } = self;
         let (batch, next) = match input {
-            Input::InMemory { batch: None, .. } => return Ok(()),
+            Input::InMemory { batch: None, .. } => return Ok(Log::default()),
             Input::InMemory { batch: Some(batch), next } => (batch.clone(), next.cloned()),
             Input::BatchTables { .. } => (self.read_batch_tables(connection).await?, None),
         };

@@ -11,6 +11,7 @@ use super::{
     script::{Origin, Script},
 };
 use crate::{
+    handlers::versions_of,
     model::{mapping::Statement, table::Table},
     sink::{
         Definition,
@@ -86,6 +87,12 @@ impl<'a> Mapper<'a> {
         script.push_as(Origin::Check(self), "set constraints all immediate");
         script.push("set constraints all deferred");
         self.push_after(script);
+        // Another chain's handlers may have cached the rows that these mappings write.
+        let (first, last) = versions_of(&self.schemas.chain).into_inner();
+        script.push(format!(
+            "delete from {} where cache_version not between {first} and {last}",
+            qualified(self.entity_schema, "squid_undo_turn")
+        ));
     }
 
     pub(super) fn push_before(self, script: &mut Script<'a>) {

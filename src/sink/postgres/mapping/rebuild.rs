@@ -103,7 +103,13 @@ impl Rebuild<'_> {
         info!("rebuilding the entities in schema {} from the stored rows", self.schema);
         self.create_staging(connection).await?;
         for at in 0..self.states.len() {
-            self.stage(connection, at).await?;
+            let staged = self.stage(connection, at).await;
+            match &self.states[..] {
+                [_] => staged?,
+                several => {
+                    staged.with_context(|| format!("chain {}", several[at].schemas.chain))?;
+                }
+            }
         }
         self.freeze_all(connection).await?;
         let mut persistence = Persistence::new(self.schema);

@@ -10,6 +10,7 @@ use sqlx::{
 
 use super::{blame::blame, handling::Handling, mapper::Mapper};
 use crate::{
+    handlers::Log,
     model::mapping::Statement,
     sink::{SinkError, postgres::connection::sql},
 };
@@ -64,12 +65,13 @@ impl<'a> Script<'a> {
 
     /// Leaves it empty. Returns the rows of its questions.
     pub async fn run(&mut self, connection: &mut PgConnection) -> Result<Vec<PgRow>> {
-        let (mut last, mut rows) = (std::mem::take(self), vec![]);
+        let (mut last, mut rows, mut logs) = (std::mem::take(self), vec![], vec![]);
         for (before, handling) in std::mem::take(&mut last.earlier) {
             rows.extend(before.send(connection).await?);
-            handling.run(connection).await?;
+            logs.push(handling.run(connection).await?);
         }
         rows.extend(last.send(connection).await?);
+        logs.iter().for_each(Log::print);
         Ok(rows)
     }
 

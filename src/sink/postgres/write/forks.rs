@@ -24,10 +24,13 @@ fn tables(schemas: &ChainSchemas) -> [String; 2] {
 /// The blocks above `kept` are orphaned.
 pub async fn record(connection: &mut PgConnection, state: &State, kept: Option<u64>) -> Result<()> {
     let ([forks, withdrawn], kept) = (tables(&state.schemas), or_start(kept));
-    if kept < or_start(state.height) {
+    let top = or_start(state.height);
+    if kept < top {
         run(
             connection,
-            format!("delete from {withdrawn}; insert into {forks} (kept) values ({kept})"),
+            format!(
+                "delete from {withdrawn}; insert into {forks} (kept, top) values ({kept}, {top})"
+            ),
         )
         .await?;
     }
@@ -37,8 +40,11 @@ pub async fn record(connection: &mut PgConnection, state: &State, kept: Option<u
 /// The unfinalized blocks are about to be dropped, and will most likely come back.
 pub async fn withdraw(connection: &mut PgConnection, state: &State) -> Result<()> {
     let ([forks, withdrawn], kept) = (tables(&state.schemas), or_start(state.finalized_height));
+    let top = or_start(state.height);
     let statements = [
-        format!("insert into {forks} (kept) select {kept} where not exists (table {withdrawn})"),
+        format!(
+            "insert into {forks} (kept, top) select {kept}, {top} where not exists (table {withdrawn})"
+        ),
         format!(
             "update {forks} set kept = least(kept, {kept}) where id = (select max(id) from \
              {forks})"
@@ -51,8 +57,23 @@ pub async fn withdraw(connection: &mut PgConnection, state: &State) -> Result<()
     Ok(run(connection, statements.join("; ")).await?)
 }
 
-pub async fn last_withdrawn(connection: &mut PgConnection, state: &State) -> Result<Option<u64>> {
-    let select = query(format!("select max(number) from {}", tables(&state.schemas)[1]));
+/// Those past the range's end will not come back, so nobody must wait for them.
+pub async fn last_withdrawn(
+    connection: &mut PgConnection,
+    state: &State,
+    end: Option<u64>,
+) -> Result<Option<u64>> {
+    let ([_, withdrawn], height) = (tables(&state.schemas), or_start(state.height));
+    if let Some(end) = end {
+        let awaited =
+            format!("select from {withdrawn} where number > {height} and number <= {end}");
+        run(
+            connection,
+            format!("delete from {withdrawn} where number > {end} or not exists ({awaited})"),
+        )
+        .await?;
+    }
+    let select = query(format!("select max(number) from {withdrawn}"));
     Ok(select.fetch_one(connection).await?.try_get::<Option<i64>, _>(0)?.map(|last| last as u64))
 }
 

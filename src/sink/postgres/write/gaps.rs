@@ -5,6 +5,7 @@ use itertools::Itertools;
 use sqlx::{PgConnection, Row};
 
 use super::{
+    forks,
     load::{copy, has_rows},
     rewind,
 };
@@ -101,6 +102,7 @@ pub async fn end(connection: &mut PgConnection, mut state: State) -> Result<()> 
         later.extend(dependents.iter().filter_map(|part| part.within(range?)));
     }
     if rewinds {
+        forks::withdraw(connection, &state).await?;
         rewind::unfinalized(connection, &state, state.finalized_height).await?;
     }
     (state.holdings.gaps, state.gap_height) =

@@ -9,7 +9,7 @@ use crate::{
     chain::plan_for_gaps,
     model::BlockRange,
     sink::{
-        Definition, Demand, Mandate, Resumption,
+        Demand, Mandate, Resumption,
         postgres::{Database, State, connection::sql::run, mapping::mapper::Mapper},
     },
 };
@@ -27,7 +27,7 @@ const SMALL_BATCH_BYTES: usize = 1 << 20;
 impl Committer {
     pub async fn resume(&mut self, database: &Database, mandate: &Mandate) -> Result<Resumption> {
         let gap = loop {
-            self.reload(&mandate.definition).await?;
+            self.reload(mandate).await?;
             match gap_demand(&mut self.connection, database, &self.state, mandate).await? {
                 None if !self.state.holdings.gaps.is_empty() => self.end_gaps().await?,
                 gap => break gap,
@@ -45,18 +45,19 @@ impl Committer {
         })
     }
 
-    async fn reload(&mut self, definition: &Definition) -> Result<()> {
+    async fn reload(&mut self, Mandate { plan, definition, .. }: &Mandate) -> Result<()> {
         run(&mut self.connection, "discard temp").await?;
         let state = State::load(&mut self.connection, &self.state.schemas).await?;
         let mut state = state.context("the chain's state has been dropped: start squid again")?;
         ensure!(
-            state.holdings.definition == *definition,
+            state.holdings.definition == **definition,
             "chain {} has been migrated to another manifest, so this process stores nothing more: \
              start it with the new one",
             state.schemas.chain
         );
         state.widened = widening::widened(&mut self.connection, &state).await?;
-        state.last_withdrawn = forks::last_withdrawn(&mut self.connection, &state).await?;
+        state.last_withdrawn =
+            forks::last_withdrawn(&mut self.connection, &state, plan.range.to).await?;
         Mapper::of(&state).prepare(&mut self.connection).await?;
         self.state = state;
         Ok(())
