@@ -32,6 +32,10 @@ pub fn write(out: &mut impl Write, text: impl Display) -> Result<()> {
     writeln!(out, "{text}").map_err(unwritten)
 }
 
+pub fn bytes(out: &mut impl Write, bytes: &[u8]) -> Result<()> {
+    out.write_all(bytes).map_err(unwritten)
+}
+
 pub fn flush(out: &mut impl Write) -> Result<()> {
     out.flush().map_err(unwritten)
 }

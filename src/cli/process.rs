@@ -13,7 +13,8 @@ use crate::{sink::Shard, support::progress::Meter};
 #[command(after_help = "Examples:\n  squid process\n  squid process --chain eth --log-format \
                         json\n  squid process --shard 0/8")]
 pub struct Arguments {
-    /// Take slice I of N of a bounded range that is written to files. I counts from 0
+    /// Take slice I of N of a bounded range that is written to files or ClickHouse. I counts from
+    /// 0
     #[arg(long, value_name = "I/N")]
     shard: Option<Shard>,
 }
@@ -25,8 +26,8 @@ pub async fn run(invocation: &Invocation<'_>, Arguments { shard }: Arguments) ->
     let slice = match (shard, plan.range.to.filter(|_| sink.abilities().shards)) {
         (Some(shard), Some(to)) => shard.slice(plan, to),
         (Some(_), None) => bail!(Usage(
-            "--shard takes a slice of a bounded backfill to files: give the chain `files` and \
-             `range.to`"
+            "--shard takes a slice of a bounded backfill to files or ClickHouse: give the chain \
+             `files` and `range.to`, or `clickhouse` and `range.to`"
                 .into()
         )),
         (None, _) => None,

@@ -1,6 +1,7 @@
 //! `squid status`.
 
 use anyhow::Result;
+use itertools::Itertools;
 
 use super::{
     invocation::Invocation,
@@ -17,13 +18,14 @@ pub struct Arguments {
 }
 
 pub async fn run(invocation: &Invocation<'_>, arguments: Arguments) -> Result<()> {
-    let (mut statuses, mut streams, mut database) = (vec![], vec![], None);
+    let (mut statuses, mut streams, mut servers) = (vec![], vec![], vec![]);
     for chain in invocation.chains()? {
         let sink = invocation.sink(&chain)?;
-        database = sink.server().or(database);
+        servers.extend(sink.server());
         statuses.push(sink.status(chain.plan().map(|plan| plan.range).map_err(Into::into)).await?);
         streams.push(stream::statuses(invocation, &chain).await?);
     }
+    let database = (!servers.is_empty()).then(|| servers.iter().unique().join(", "));
     if arguments.json {
         let mut json = serde_json::json!({"database": database, "chains": statuses});
         for (at, streams) in streams.iter().enumerate() {

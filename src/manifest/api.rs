@@ -28,7 +28,7 @@ impl Manifest {
             .map(|chain| Some(chain.name))
             .collect_vec();
         let shared = self.root().key("api").exists() && (only.is_none() || own.is_empty());
-        let has_tables = self.chains(only)?.iter().any(|chain| !chain.place.key("files").exists());
+        let has_tables = self.chains(only)?.iter().any(|chain| chain.writes_postgres());
         Ok((shared && has_tables).then_some(only).into_iter().chain(own).collect())
     }
 
@@ -65,7 +65,8 @@ impl Manifest {
             Ok(only) => only.clone(),
             Err(None) => {
                 return Err(self.root().key("chains").error(
-                    "the API reads Postgres, and there are only `files`: remove them to serve",
+                    "the API reads Postgres, and there are only `files` or `clickhouse`: remove \
+                     them to serve",
                 ));
             }
             Err(Some(_)) => self.schema_of(None)?,

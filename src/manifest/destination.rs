@@ -20,7 +20,7 @@ use crate::{
         table::{Index, Table, check_name},
     },
     sink::{
-        Definition, Destination,
+        Definition, Destination, clickhouse,
         files::{FileSettings, Location},
         postgres::{ChainSchemas, DatabaseSettings, Server, sql::literal},
     },
@@ -82,6 +82,9 @@ impl Manifest {
 
 impl Chain<'_> {
     pub fn destination(&self) -> Result<Destination> {
+        if let Some(settings) = self.clickhouse()? {
+            return Ok(Destination::ClickHouse(settings));
+        }
         let Some(spec) = self.part(&["files"])?.files else {
             return self.schemas().map(Destination::Postgres);
         };
@@ -115,8 +118,7 @@ impl Chain<'_> {
             .key("chains")
             .keys()
             .filter_map(|name| self.manifest.chain(Some(name)).ok());
-        let mut rivals =
-            others.filter(|other| other.name != self.name && !other.place.key("files").exists());
+        let mut rivals = others.filter(|other| other.name != self.name && other.writes_postgres());
         if let Some(rival) =
             rivals.find(|other| other.state_schema().is_ok_and(|theirs| theirs == state_schema))
         {
@@ -170,6 +172,12 @@ impl Chain<'_> {
     pub fn definition(&self, plan: &Plan) -> Result<Definition> {
         if self.place.key("files").is_map() {
             return Ok(Definition::new(plan, String::new(), vec![], vec![], None));
+        }
+        if self.place.key("clickhouse").is_map() {
+            // Its tables are shared with no other chain.
+            let schema = format!("clickhouse {}", self.name);
+            let definition = Definition::new(plan, schema, vec![], vec![], None);
+            return Ok(Definition { column_types: clickhouse::column_types(plan), ..definition });
         }
         let entities = self.manifest.entities()?.map(|schema| schema.tables());
         if let Some(taken) = entities

@@ -3,6 +3,7 @@
 
 mod api;
 mod cells;
+mod clickhouse;
 mod decoded;
 mod destination;
 mod error;

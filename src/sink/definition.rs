@@ -17,6 +17,8 @@ pub struct Definition {
     pub kind: String,
     pub schema: String,
     pub tables: Vec<Table>,
+    /// For each table, where the sink has more types than a [`Table`] tells apart.
+    pub column_types: Vec<Vec<String>>,
     /// The names of tables that an earlier release held or lacked under the same manifest.
     pub optional_tables: Vec<String>,
     pub coverage: Vec<Coverage>,
@@ -39,6 +41,7 @@ impl Definition {
             kind,
             schema,
             tables: plan.tables.clone(),
+            column_types: vec![],
             optional_tables: plan.optional_tables.clone(),
             coverage: Coverage::of(plan),
             indexes,

@@ -87,6 +87,7 @@ stored! {
         kind: String = kind,
         schema: String = schema,
         tables: Vec<Table> = tables,
+        #[serde(default, skip_serializing_if = "Vec::is_empty")] column_types: Vec<Vec<String>> = column_types,
         #[serde(default)] optional_tables: Vec<String> = optional_tables,
         coverage: Vec<Coverage> = coverage,
         indexes: Vec<Index> = indexes,

@@ -1,5 +1,6 @@
 //! Where rows are kept. Every sink takes the same changes, from the same loop.
 
+pub mod clickhouse;
 mod contract;
 mod definition;
 mod error;
@@ -11,6 +12,11 @@ mod shard;
 mod status;
 mod step;
 
+use self::{
+    clickhouse::{ClickHouse, ClickHouseSettings},
+    files::{FileSettings, Files},
+    postgres::{ChainSchemas, Database, Postgres},
+};
 pub use self::{
     contract::{
         Abilities, Chores, Demand, Lane, Mandate, Position, Report, Resumption, Sink, StoredRows,
@@ -22,15 +28,12 @@ pub use self::{
     status::Status,
     step::{Risk, Step},
 };
-use self::{
-    files::{FileSettings, Files},
-    postgres::{ChainSchemas, Database, Postgres},
-};
 use crate::support::failure;
 
 pub enum Destination {
     Postgres(ChainSchemas),
     Files(FileSettings),
+    ClickHouse(ClickHouseSettings),
 }
 
 /// Connects to nothing yet. `database` is asked for only by a sink that needs it.
@@ -42,6 +45,7 @@ pub fn open(
     Ok(match destination {
         Destination::Postgres(schemas) => Box::new(Postgres::new(database()?, schemas)),
         Destination::Files(settings) => Box::new(Files::new(chain, settings)),
+        Destination::ClickHouse(settings) => Box::new(ClickHouse::new(chain, settings)?),
     })
 }
 

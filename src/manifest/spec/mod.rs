@@ -91,6 +91,8 @@ pub struct ChainSpec {
     pub streams: Vec<StreamSpec>,
     /// Write files in place of Postgres.
     pub files: Option<FilesSpec>,
+    /// Write to ClickHouse in place of Postgres.
+    pub clickhouse: Option<ClickHouseSpec>,
     /// An API of its own, for a chain with its own `schema`.
     pub api: Option<ApiSpec>,
 }
@@ -117,6 +119,23 @@ pub struct FilesSpec {
     pub chunk_size_mb: Option<f64>,
     /// The age at which a chunk is closed whatever its size. 600 by default.
     pub chunk_seconds: Option<u32>,
+}
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ClickHouseSpec {
+    /// Of the HTTP interface, like `https://host:8443`. It may hold a user and a password.
+    pub url: String,
+    /// The URL's by default, and then `default`.
+    pub user: Option<String>,
+    /// The URL's by default.
+    pub password: Option<String>,
+    /// A database for this chain alone. The chain's name by default.
+    pub database: Option<String>,
+    /// A cluster of one shard, over which the tables are replicated.
+    pub cluster: Option<String>,
+    /// Compress rows on their way. True by default, unless the server is on this machine.
+    pub compression: Option<bool>,
 }
 
 #[derive(Default, Deserialize, JsonSchema)]

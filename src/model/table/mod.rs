@@ -12,6 +12,7 @@ use heck::ToSnakeCase;
 pub use self::{
     index::{Index, IndexKind},
     meaning::{Meaning, RowKind},
+    numeric::read as read_numeric,
     parcel::Parcel,
     rows::{Cell, Row, RowWriter, Rows},
     text::{RowText, csv_field},

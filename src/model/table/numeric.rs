@@ -38,6 +38,19 @@ pub fn write(out: &mut Vec<u8>, mut magnitude: U256, negative: bool) {
     }
 }
 
+/// The magnitude and the sign of what [`write`] wrote, without its length.
+pub fn read(bytes: &[u8]) -> Option<(U256, bool)> {
+    let mut words = bytes.as_chunks().0.iter().map(|&pair| u16::from_be_bytes(pair));
+    let (weight, sign, _) = (words.nth(1)?, words.next()?, words.next()?);
+    let mut digits = words.chain(std::iter::repeat(0)).take(usize::from(weight) + 1);
+    // Most numbers need no arithmetic of 256 bits.
+    let high = digits.by_ref().take(9).fold(0, |sum, digit| sum * 10_000 + u128::from(digit));
+    let magnitude = digits.try_fold(U256::from(high), |sum, digit| {
+        sum.checked_mul(U256::from(10_000))?.checked_add(U256::from(digit))
+    });
+    Some((magnitude?, sign == NEGATIVE))
+}
+
 /// The decimal text of what [`write`] wrote, without its length.
 pub fn to_decimal(bytes: &[u8]) -> String {
     let words: Vec<u16> =
@@ -64,6 +77,7 @@ mod tests {
             let magnitude = U256::from_limbs(limbs) >> shift;
             let mut bytes = vec![];
             write(&mut bytes, magnitude, negative);
+            prop_assert_eq!(read(&bytes[4..]), Some((magnitude, negative)));
             let sign = if negative && !magnitude.is_zero() { "-" } else { "" };
             prop_assert_eq!(to_decimal(&bytes[4..]), format!("{sign}{magnitude}"));
         }

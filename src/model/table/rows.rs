@@ -241,9 +241,14 @@ impl<'a> Row<'a> {
         self.bytes(1)?.try_into().ok().map(u64::from_be_bytes)
     }
 
-    fn bytes(self, column: usize) -> Option<&'a [u8]> {
+    /// The values as they are held, with `None` for null.
+    pub fn raw_cells(self) -> impl Iterator<Item = Option<&'a [u8]>> {
         let mut rest = self.0;
-        std::iter::from_fn(|| take_cell(&mut rest)).nth(column)?
+        std::iter::from_fn(move || take_cell(&mut rest))
+    }
+
+    fn bytes(self, column: usize) -> Option<&'a [u8]> {
+        self.raw_cells().nth(column)?
     }
 }
 

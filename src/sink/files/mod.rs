@@ -18,6 +18,7 @@ use std::{
 use schemars::JsonSchema;
 use serde::Deserialize;
 
+pub(super) use self::folder::missing;
 pub use self::sink::Files;
 use self::{folder::Folder, lease::Lease};
 
