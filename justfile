@@ -17,6 +17,12 @@ test *filter:
 soak seeds="0..100":
     SOAK_SEEDS={{ seeds }} cargo test --test integration soak -- --nocapture
 
+# Install ClickHouse's engine, and run the tests that need it
+clickhouse:
+    python3 -m venv target/chdb
+    target/chdb/bin/pip install --quiet chdb-core
+    cargo test clickhouse
+
 # Run the named workloads of docs/benchmarks.md, or all of them
 bench *workloads:
     cargo bench --bench suite -- {{ workloads }}

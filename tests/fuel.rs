@@ -11,7 +11,7 @@ use crate::{
 
 /// Second 1,700,000,000 in TAI64.
 const TIME: &str = "4611686020127387914";
-const EVERYTHING: &str = "
+pub const EVERYTHING: &str = "
 fields:
   block: [hash, time, daHeight, transactionsCount]
   transaction: [hash, type, status, policiesMaxFee, inputContractContractId, upgradePurpose, witnesses]
@@ -63,7 +63,7 @@ fn node_block(height: u64) -> Value {
 }
 
 /// The same block as a Portal gives it.
-fn portal_block(height: u64) -> Value {
+pub fn portal_block(height: u64) -> Value {
     let success = json!({"type": "SuccessStatus"});
     json!({
         "header": {"number": height, "hash": id(height), "time": TIME, "daHeight": "7", "transactionsCount": 3},

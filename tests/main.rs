@@ -3,6 +3,7 @@
 
 mod api;
 mod cli;
+mod clickhouse;
 mod corpus;
 mod decoding;
 mod dev;

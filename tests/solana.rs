@@ -12,7 +12,7 @@ use crate::{
 
 const TOKEN: &str = "TokenkegQfeZyiNwAJbNbGKPFXCWuBvf9Ss623VQ5DA";
 const TOKEN_2022: &str = "TokenzQdBNbLqP5VEhdkAS6EPFLC1PHnBqCXEpPxuEb";
-const TRANSFERS: &str = "calls: [{table: transfers, idl: spl-token, instruction: transfer}]";
+pub const TRANSFERS: &str = "calls: [{table: transfers, idl: spl-token, instruction: transfer}]";
 const STORED: &str = "select block_number, amount from transfers order by 1";
 /// Starts the inner instruction that carries an event.
 const EVENT_TAG: [u8; 8] = [0xe4, 0x45, 0xa5, 0x2e, 0x51, 0xcb, 0x9a, 0x1d];
@@ -59,7 +59,7 @@ fn block(parent: Option<&Value>, slot: u64, instructions: Vec<Value>) -> Value {
 }
 
 /// Each new block has one transfer of `amount`.
-fn extend(blocks: &mut Vec<Value>, slots: &[u64], amount: u64) {
+pub fn extend(blocks: &mut Vec<Value>, slots: &[u64], amount: u64) {
     slots.iter().for_each(|&slot| blocks.push(block(blocks.last(), slot, vec![transfer(amount)])));
 }
 

@@ -9,6 +9,7 @@ mod api;
 mod backfill;
 mod chains;
 mod handlers;
+mod clickhouse;
 mod live;
 mod measure;
 #[path = "../../tests/sim/mod.rs"]
@@ -47,6 +48,7 @@ const WORKLOADS: &[(&str, Workload)] = &[
     ("parquet", || backfill::to_files("parquet")),
     ("csv", || backfill::to_files("csv")),
     ("jsonl", || backfill::to_files("jsonl")),
+    ("clickhouse", clickhouse::transfers),
     ("ten-chains", backfill::ten_chains),
     ("rebuild", backfill::rebuild),
     ("start-up", live::start_up),

@@ -2,6 +2,7 @@
 #![allow(dead_code, unused_imports, reason = "tests and benchmarks each need a part")]
 
 mod clean_run;
+mod clickhouse;
 mod database;
 mod process;
 mod project;
@@ -20,6 +21,7 @@ use std::{
 };
 
 pub use self::{
+    clickhouse::{CLICKHOUSE, ClickHouse, Engine},
     database::{Connection, Database},
     process::{Outcome, Process},
     project::{BALANCES, Project, STANDBY, TRANSFERS, manifest},
