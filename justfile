@@ -20,7 +20,7 @@ soak seeds="0..100":
 # Install ClickHouse's engine, and run the tests that need it
 clickhouse:
     python3 -m venv target/chdb
-    target/chdb/bin/pip install --quiet chdb-core
+    target/chdb/bin/pip install --quiet 'chdb-core>=26.12'
     cargo test clickhouse
 
 # Run the named workloads of docs/benchmarks.md, or all of them

@@ -150,3 +150,22 @@ fn fast_blocks_share_inserts_and_old_partitions_leave_the_tips_tables() {
     squid.stop().succeeds();
     assert_eq!(setup.rows(Project::TRANSFER_ROWS), chain.transfers());
 }
+
+#[test]
+#[cfg_attr(not(clickhouse), ignore = "needs ClickHouse")]
+fn a_rollback_does_not_overtake_the_insert_of_a_killed_writer() {
+    let chain = Chain::new(1);
+    let setup = Setup::new(&[TRANSFERS], &chain);
+    setup.project.index(chain.mine(10));
+    (0..1000).for_each(|_| setup.proxy.spoil(FINAL_INSERT, Mishap::Late));
+    let killed = setup.project.set("TO", chain.mine(10).finalize().head().number).start("process");
+    killed.wait_for_log("will be tried again");
+    drop(killed);
+    setup.proxy.heal();
+    let rollback = setup.project.start("rollback --to 5 --yes");
+    rollback.wait_for_log("waiting for the last insert");
+    assert!(setup.proxy.deliver_late() > 0);
+    rollback.wait().succeeds();
+    setup.project.index(&chain);
+    setup.assert_follows(&chain);
+}

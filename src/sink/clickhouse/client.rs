@@ -29,9 +29,9 @@ const LONGEST_COMPLAINT: usize = 1500;
 
 /// The codes of a request that was cut short, of a server that is busy, full or restarting, and of
 /// replicas or a Keeper that are out of reach.
-const PASSING_CODES: [u32; 27] = [
-    3, 32, 33, 159, 202, 203, 209, 210, 225, 236, 241, 242, 243, 244, 252, 285, 286, 289, 319, 341,
-    394, 439, 473, 499, 517, 999, 1000,
+const PASSING_CODES: [u32; 31] = [
+    3, 32, 33, 75, 159, 202, 203, 209, 210, 225, 236, 241, 242, 243, 244, 252, 279, 285, 286, 289,
+    319, 341, 384, 394, 439, 473, 499, 517, 745, 999, 1000,
 ];
 
 /// An insert is one block, so that a token stands for the same rows each time, and is stored by the
@@ -46,12 +46,12 @@ const INSERT_SETTINGS: [(&str, &str); 8] = [
     ("min_insert_block_size_bytes", "1000000000000"),
     ("max_insert_threads", "1"),
 ];
-/// A replica answers only if it has all that a majority has confirmed.
-const REPLICA_SETTINGS: [(&str, &str); 3] = [
-    ("insert_quorum", "auto"),
-    ("insert_quorum_parallel", "0"),
-    ("select_sequential_consistency", "1"),
-];
+/// A replica answers only if it has all that was confirmed. ClickHouse Cloud has replicas and no
+/// `cluster`, and a lone server ignores this.
+pub const CONSISTENT: &str = "select_sequential_consistency";
+/// Reads can be consistent only if a majority confirms each insert, and one at a time.
+const QUORUM_SETTINGS: [(&str, &str); 2] =
+    [("insert_quorum", "auto"), ("insert_quorum_parallel", "0")];
 
 #[derive(Debug, thiserror::Error)]
 #[error("{words}")]
@@ -117,8 +117,8 @@ impl Client {
     }
 
     fn own_request(&self, parameters: &[(&str, &str)], patience: Duration) -> RequestBuilder {
-        let replicas = self.settings.cluster.as_ref().map_or(&[][..], |_| &REPLICA_SETTINGS);
-        self.request(&[parameters, replicas].concat(), patience)
+        let quorum = self.settings.cluster.as_ref().map_or(&[][..], |_| &QUORUM_SETTINGS);
+        self.request(&[parameters, quorum, &[(CONSISTENT, "1")]].concat(), patience)
     }
 
     pub async fn send(&self, request: RequestBuilder) -> Result<Lines> {
@@ -143,6 +143,7 @@ impl Client {
         };
         let remedy = match code {
             Some(192..=194 | 516) => " Check `clickhouse.user` and `clickhouse.password`.",
+            Some(164 | 452 | 497) => " Give the user the rights that docs/clickhouse.md lists.",
             None if !is_passing => {
                 " Check that `clickhouse.url` names the HTTP interface, usually on port 8123 or \
                  8443."

@@ -6,7 +6,7 @@ use anyhow::Result;
 use itertools::Itertools;
 
 use super::{
-    client::{BRIEF, Client, cell},
+    client::{BRIEF, CONSISTENT, Client, cell},
     text::{ident, literal},
 };
 use crate::model::table::Table;
@@ -165,7 +165,8 @@ impl Client {
             let pattern = format!("^{}$", regex::escape(&format!("{prefix}{}", table.name)));
             format!(
                 "with (select argMax((settled, islands, tip), revision) from {}) as \
-                 _state\nselect {} as chain, {} from merge({}, {})\nwhere {condition}",
+                 _state\nselect {} as chain, {} from merge({}, {})\nwhere {condition}\nsettings \
+                 {CONSISTENT} = 1",
                 self.table(STATE),
                 literal(chain),
                 column_list(table),

@@ -67,6 +67,8 @@ impl Store {
         Ok(!self.client().rows(&select, BRIEF).await?.is_empty())
     }
 
+    /// This also queues behind an exchange that an earlier writer has left running, which must not
+    /// be made twice.
     pub async fn prepare(&self, refill: &Refill) -> Result<()> {
         for (layout, name) in self.refilled(refill) {
             let creation = self.client().final_creation(&name, layout);

@@ -143,7 +143,14 @@ impl Sink for ClickHouse {
             if let Some(Lease { pid, host, .. }) = lease.rival(&state, journal.now()) {
                 bail!("process {pid} on {host} is writing chain {}: stop it first", self.chain);
             }
-            if lease.take(&journal, state.manifest).await? {
+            // Rows that arrived after they were deleted would be there twice in the end.
+            let ends = state.leases.iter().map(|lease| lease.expires.saturating_sub(journal.now()));
+            if state.pending.iter().any(|write| write.work != Work::Purge)
+                && let Some(rest @ 1..) = ends.max()
+            {
+                info!("waiting for the last insert of a writer that was killed");
+                sleep(Duration::from_millis(rest)).await;
+            } else if lease.take(&journal, state.manifest).await? {
                 break migration::holdings(&self.client, &state).await?;
             }
         };

@@ -75,7 +75,10 @@ pub fn of_table(plan: &Plan, table: &Table) -> Vec<Type> {
 fn of_column(plan: &Plan, table: &Table, at: usize) -> Type {
     let column = &table.columns[at];
     let mut declared = plan.abi_types.get(&table.name).into_iter().flatten();
-    let declared = declared.find(|(own, _)| *own == at).and_then(|(_, ty)| of_abi(ty));
+    let declared = match plan.dialect.name {
+        "solana" => idl_field(table, at).and_then(of_idl),
+        _ => declared.find(|(own, _)| *own == at).and_then(|(_, ty)| of_abi(ty)),
+    };
     let scalar = match (column.ty, declared) {
         // An array cannot be NULL, and an empty one would hide that a read has reverted.
         (ColumnType::Json, Some(list)) if !column.nullable => return list,
@@ -85,7 +88,7 @@ fn of_column(plan: &Plan, table: &Table, at: usize) -> Type {
         },
         (ColumnType::Numeric, Some(number)) => number.scalar,
         (ColumnType::Numeric, None) if plan.dialect.name == "evm" => Scalar::UInt256,
-        (ColumnType::Numeric, None) => of_idl(table, at).unwrap_or(Scalar::Int256),
+        (ColumnType::Numeric, None) => Scalar::Int256,
         _ if column.name == "block_number" => Scalar::UInt64,
         _ if column.is_position() => Scalar::Int64,
         (ty, _) => of_narrow(ty),
@@ -109,17 +112,20 @@ fn of_abi(ty: &AbiType) -> Option<Type> {
     Some(Type::plain(match *ty {
         AbiType::Tuple(_) => return None,
         AbiType::Array(ref inner, _) => return of_abi(inner).map(Type::list),
-        AbiType::Int { bits, signed } | AbiType::Decimal { bits, signed, .. }
-            if ty.column_type() == ColumnType::Numeric =>
-        {
-            match (bits, signed) {
-                (_, true) => Scalar::Int256,
-                (64, false) => Scalar::UInt64,
-                _ => Scalar::UInt256,
-            }
+        AbiType::Int { bits, signed } | AbiType::Decimal { bits, signed, .. } => {
+            of_integer(bits, signed)
         }
         _ => of_narrow(ty.column_type()),
     }))
+}
+
+fn of_integer(bits: usize, signed: bool) -> Scalar {
+    match (ColumnType::for_integer(bits, signed), bits, signed) {
+        (ColumnType::Numeric, _, true) => Scalar::Int256,
+        (ColumnType::Numeric, 64, false) => Scalar::UInt64,
+        (ColumnType::Numeric, _, false) => Scalar::UInt256,
+        (narrow, ..) => of_narrow(narrow),
+    }
 }
 
 /// The element of a list that squid names, and not a contract.
@@ -135,22 +141,36 @@ fn own_list(table: &Table, at: usize) -> Option<Scalar> {
     is_path.then_some(Scalar::Int32).or(is_text.then_some(Scalar::String))
 }
 
-/// The type of an unsigned field of a Solana program. The table's meaning lists the fields, as
+/// How a Solana program declares a column. The table's meaning lists the fields, as
 /// `name(field: type, …)`, in the order of their columns.
-fn of_idl(table: &Table, at: usize) -> Option<Scalar> {
+fn idl_field(table: &Table, at: usize) -> Option<&str> {
     let first = table.column("is_committed").filter(|_| !table.is_raw())? + 1;
     let declared = table.meaning.detail.split_once('(')?.1.rsplit_once(')')?.0;
     let mut depth = 0;
-    let fields = declared.split(|c| {
+    let mut fields = declared.split(|c| {
         depth += i32::from(c == '{') - i32::from(c == '}');
         c == ',' && depth == 0
     });
-    let field = *fields.collect_vec().get(at.checked_sub(first)?)?;
-    match field.trim_end_matches('>').rsplit([' ', '<']).next()? {
-        "u64" => Some(Scalar::UInt64),
-        "u128" | "u256" => Some(Scalar::UInt256),
-        _ => None,
+    let mut ty = fields.nth(at.checked_sub(first)?)?.split_once(": ")?.1;
+    // These only make the column nullable.
+    while let Some(inner) = ty.strip_prefix("option<").or(ty.strip_prefix("coption<")) {
+        ty = inner.strip_suffix('>')?;
     }
+    Some(ty)
+}
+
+/// `None` for what stays JSON: structs, enums, and lists of what can be null, as a float can.
+fn of_idl(ty: &str) -> Option<Type> {
+    if let Some(list) = ty.strip_prefix('[').and_then(|ty| ty.strip_suffix(']')) {
+        let sized = list.rsplit_once("; ").filter(|(_, length)| length.parse::<u64>().is_ok());
+        return of_idl(sized.map_or(list, |(inner, _)| inner)).map(Type::list);
+    }
+    Some(Type::plain(match (ty, ty.split_at_checked(1)?) {
+        ("bool", _) => Scalar::Bool,
+        ("bytes" | "string" | "pubkey", _) => Scalar::String,
+        (_, (sign @ ("i" | "u"), bits)) => of_integer(bits.parse().ok()?, sign == "i"),
+        _ => return None,
+    }))
 }
 
 #[cfg(test)]
@@ -159,10 +179,26 @@ mod tests {
 
     #[test]
     fn a_solana_field_is_found_by_its_place() {
-        let detail = "f(a: {x: u64, y: u8}, x: i128, c: option<u256>, d: u64) with layout 00";
+        let fields = [
+            ("{x: u64, y: u8}", None),
+            ("i128", Some("Int256")),
+            ("option<coption<u256>>", Some("UInt256")),
+            ("u64", Some("UInt64")),
+            ("[pubkey]", Some("Array(String)")),
+            ("[[u32; 4]]", Some("Array(Array(Int64))")),
+            ("[[bool]; 2]", Some("Array(Array(Bool))")),
+            ("[option<u8>]", None),
+            ("[f64]", None),
+            ("[#0]", None),
+        ];
+        let declared = fields.iter().map(|(ty, _)| format!("a: {ty}")).join(", ");
+        let detail = format!("f({declared}) with layout 00");
         let mut table = Table::new("t", RowKind::Instruction, detail);
         table.push_key("is_committed", ColumnType::Bool);
-        let found = [3, 4, 5, 6].map(|at| of_idl(&table, at));
-        assert_eq!(found, [None, None, Some(Scalar::UInt256), Some(Scalar::UInt64)]);
+        for (at, (ty, expected)) in fields.into_iter().enumerate() {
+            let found = idl_field(&table, 3 + at).and_then(of_idl).map(|ty| ty.to_string());
+            assert_eq!(found.as_deref(), expected, "{ty}");
+        }
+        assert_eq!(idl_field(&table, 3 + fields.len()), None);
     }
 }

@@ -8,7 +8,6 @@ mod tables;
 mod upgrade;
 
 use anyhow::{Result, bail};
-use itertools::Itertools;
 use sqlx::PgConnection;
 use tracing::info;
 
@@ -27,7 +26,7 @@ use super::{
 };
 use crate::{
     model::table::Table,
-    sink::{Definition, Risk, Step},
+    sink::{Definition, Risk, Step, step::check_risk},
 };
 
 /// A migration as it is worked out. Nothing is written until it is applied.
@@ -272,29 +271,9 @@ impl<'a> Draft<'a> {
     }
 
     fn check_risk(&self, allowed: Risk) -> Result<()> {
-        let Some(worst) = self.steps.iter().map(|step| step.risk).max() else { return Ok(()) };
-        let chain = &self.state.schemas.chain;
-        if allowed == Risk::Safe && self.before.holdings.superseded.as_ref() == Some(self.wanted) {
-            bail!(
-                "chain {chain} has been migrated away from this manifest: start with the new one, \
-                 or run `squid migrate` to go back"
-            );
-        }
-        if worst <= allowed {
-            return Ok(());
-        }
-        let list = self
-            .steps
-            .iter()
-            .filter(|step| step.risk > allowed)
-            .map(|step| format!("\n  - {}", step.words))
-            .join("");
-        let command =
-            if worst == Risk::Lossy { "squid migrate --allow-data-loss" } else { "squid migrate" };
-        bail!(
-            "the manifest no longer matches what is stored for chain {chain}. It would take \
-             this:{list}\nRun `{command}`, or change the manifest back."
-        )
+        let is_superseded = self.before.holdings.superseded.as_ref() == Some(self.wanted);
+        let has_steps = !self.steps.is_empty();
+        check_risk(&self.state.schemas.chain, &self.steps, allowed, has_steps && is_superseded)
     }
 
     async fn apply(mut self, connection: &mut PgConnection, allowed: Risk) -> Result<()> {
