@@ -2,8 +2,6 @@
 
 use std::fmt;
 
-use itertools::Itertools;
-
 use crate::{
     chain::{Plan, evm::abi::Type as AbiType},
     model::table::{ColumnType, RowKind, Table},
@@ -175,6 +173,8 @@ fn of_idl(ty: &str) -> Option<Type> {
 
 #[cfg(test)]
 mod tests {
+    use itertools::Itertools;
+
     use super::*;
 
     #[test]

@@ -8,6 +8,7 @@ mod tables;
 mod upgrade;
 
 use anyhow::{Result, bail};
+use itertools::Itertools;
 use sqlx::PgConnection;
 use tracing::info;
 
