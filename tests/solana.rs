@@ -17,12 +17,12 @@ const STORED: &str = "select block_number, amount from transfers order by 1";
 /// Starts the inner instruction that carries an event.
 const EVENT_TAG: [u8; 8] = [0xe4, 0x45, 0xa5, 0x2e, 0x51, 0xcb, 0x9a, 0x1d];
 
-fn key(byte: u8) -> String {
+pub fn key(byte: u8) -> String {
     bs58::encode([byte; 32]).into_string()
 }
 
 /// Transaction 0 of each block succeeds, and transaction 1 fails.
-fn instruction(
+pub fn instruction(
     transaction: usize,
     path: &[usize],
     program: &str,
@@ -40,7 +40,7 @@ fn transfer(amount: u64) -> Value {
     instruction(0, &[0], TOKEN, &[1, 2, 3], &[&[3], &amount.to_le_bytes()[..]].concat())
 }
 
-fn block(parent: Option<&Value>, slot: u64, instructions: Vec<Value>) -> Value {
+pub fn block(parent: Option<&Value>, slot: u64, instructions: Vec<Value>) -> Value {
     let parent_hash = parent.map_or(json!("none"), |parent| parent["header"]["hash"].clone());
     let hash = bs58::encode(alloy_primitives::keccak256(
         json!([parent_hash, slot, instructions]).to_string(),

@@ -76,10 +76,9 @@ impl Chain<'_> {
             "this needs Postgres, and this chain writes to `clickhouse`",
         )?;
         if self.manifest.chains(None).is_ok_and(|all| !all.iter().any(Chain::writes_postgres)) {
-            self.manifest.root().forbid(
-                &["entities", "api", "streams"],
-                "this needs Postgres, and no chain writes there",
-            )?;
+            self.manifest
+                .root()
+                .forbid(&["entities", "api"], "this needs Postgres, and no chain writes there")?;
         }
         Ok(())
     }

@@ -22,16 +22,25 @@ fn sql(project: &Project, arguments: &[&str]) -> String {
 #[test]
 fn the_manifest_refuses_what_needs_postgres_and_never_quotes_a_password() {
     let url = format!("clickhouse: {{url: 'http://me:hunter@127.0.0.1:{}'}}", free_port());
-    for (text, words) in [
-        (manifest(&[TRANSFERS, &url, "mappings: [a.sql]"]), "mappings: this needs Postgres"),
-        (manifest(&[TRANSFERS, &url, "files: {dest: out}"]), "writes to `clickhouse` already"),
-        (manifest(&[TRANSFERS, &url]) + "api: {}", "api: this needs Postgres"),
-        (manifest(&[TRANSFERS, &url.replace("http", "clickhouse")]), "HTTP interface"),
-        (manifest(&[TRANSFERS, &url.replace("'}", "/db'}")]), "use the keys `database`"),
-        (manifest(&[TRANSFERS, &url]), "the connection to ClickHouse at http://127.0.0.1:"),
+    let with = |part: &str| manifest(&[TRANSFERS, &url, part]);
+    for (text, code, words) in [
+        (with("mappings: [a.sql]"), 2, "mappings: this needs Postgres"),
+        (with("handlers: a.ts"), 2, "handlers: this needs Postgres"),
+        (with("streams: [{name: a, tables: [transfers]}]"), 2, "streams: this needs Postgres"),
+        (with("files: {dest: out}"), 2, "writes to `clickhouse` already"),
+        (with("") + "api: {}", 2, "api: this needs Postgres"),
+        (with("") + "entities: a.graphql", 2, "entities: this needs Postgres"),
+        (with("").replace("http", "clickhouse"), 2, "HTTP interface"),
+        (manifest(&[TRANSFERS, &url.replace("'}", "/db'}")]), 2, "use the keys `database`"),
+        (with(""), 1, "the connection to ClickHouse at http://127.0.0.1:"),
     ] {
-        let outcome = Project::without_database(&text).run("status").fails(1, &[words]);
-        assert!(!outcome.stderr.contains("hunter"), "{}", outcome.stderr);
+        let project = Project::without_database(&text);
+        let commands = if code == 2 { &["migrate", "process", "run"][..] } else { &["status"] };
+        for command in commands {
+            let outcome = project.set("PORTAL_URL", "http://127.0.0.1:1").run(command);
+            let said = outcome.fails(code, &[words]).stderr;
+            assert!(!said.contains("hunter"), "{said}");
+        }
     }
 }
 
@@ -42,6 +51,7 @@ fn status_sql_and_rollback_work_and_rows_travel_compressed() {
     let setup = Setup::new(&[TRANSFERS], chain.mine(10));
     let (project, early) = (setup.project.set("CH_ZSTD", true), chain.snapshot());
     assert_eq!(status(project)["state"], "not started");
+    setup.keep_balances();
     project.index(chain.mine(10));
     assert_eq!(status(project.set("TO", 20))["state"], "finished");
     let password = setup.proxy.url.password().unwrap_or("none").split('+').next().unwrap();
@@ -55,18 +65,20 @@ fn status_sql_and_rollback_work_and_rows_travel_compressed() {
     assert!(sql(project, &["select 7 as a"]).contains("| 7 |"));
     assert!(sql(project, &["select nope"]).contains("UNKNOWN_IDENTIFIER"));
 
-    project.run("rollback --to 10 --yes").succeeds();
+    project.run("rollback --to 10 --yes").fails(0, &["balances_view has missed a change"]);
+    setup.fill_balances_again();
     assert_eq!(status(project)["height"], 10);
     setup.assert_follows(&early);
     project.index(&chain);
     setup.assert_follows(&chain);
+    setup.assert_balances(&chain);
 
     let mut wrong = setup.proxy.url.clone();
     wrong.set_password(Some("wrong-password")).unwrap();
     project.set("CH_URL", wrong).run("process").fails(1, &["`clickhouse.password`"]);
-    project.set("CH_URL", &setup.proxy.url).edit("squid.yaml", "eth:", "base:");
+    project.set("CH_URL", &setup.proxy.url).edit("squid.yaml", "eth:", "other:");
     project.run("process").fails(1, &["belongs to chain eth"]);
-    project.edit("squid.yaml", "base:", "eth:");
+    project.edit("squid.yaml", "other:", "eth:");
     setup.rows("insert into squid_state (chain, revision, format) values ('eth', 1000000, 2)");
     project.run("process").fails(1, &["format 2, from a later squid"]);
 }
@@ -115,7 +127,8 @@ fn a_clusters_tables_are_replicated() {
     setup.proxy.spoil("system.clusters", super::proxy::Mishap::Answered("1\n"));
     let said = project.run("migrate --dry-run").succeeds().stdout;
     let statements = said.lines().filter(|line| line.starts_with("      ")).join("\n");
-    assert_eq!(statements.matches("engine = Replicated").count(), 5);
+    let count = |words: &str| statements.matches(words).count();
+    assert!(count("create table") > 0 && count("create table") == count("engine = Replicated"));
     for statement in statements.split_terminator(';') {
         assert!(statement.contains(" on cluster `my c`"), "{statement}");
         setup.database.engine.post(&[], format!("explain ast {statement}").into()).unwrap();

@@ -79,6 +79,23 @@ fn rows_that_reached_only_some_tables_stay_unseen_and_are_checked_when_written_a
 
 #[test]
 #[cfg_attr(not(clickhouse), ignore = "needs ClickHouse")]
+fn a_materialized_view_can_be_filled_again_while_a_write_is_unfinished() {
+    let chain = Chain::new(1);
+    let setup = Setup::new(&[TRANSFERS], &chain);
+    setup.keep_balances();
+    setup.project.index(chain.mine(10));
+    (0..1000).for_each(|_| setup.proxy.spoil(FINAL_INSERT, Mishap::ReplyLost));
+    let killed = setup.project.set("TO", chain.mine(10).finalize().head().number).start("process");
+    killed.wait_for_log("will be tried again");
+    drop(killed);
+    setup.proxy.heal();
+    setup.fill_balances_again();
+    setup.project.index(&chain);
+    setup.assert_balances(&chain);
+}
+
+#[test]
+#[cfg_attr(not(clickhouse), ignore = "needs ClickHouse")]
 fn a_second_writer_stands_by_and_one_that_wakes_up_late_stores_nothing() {
     let chain = Chain::new(1).with_finality(4);
     let setup = Setup::new(&[TRANSFERS], chain.mine(10));

@@ -116,6 +116,7 @@ fn what_loses_rows_or_cannot_be_migrated_is_refused_with_the_remedy() {
     setup.project.index(&chain);
     assert_eq!(setup.rows("select count() from transfers"), ["0"]);
     setup.rows(remedy);
-    setup.declare(&[TRANSFERS]).index(&chain);
+    setup.declare(&[TRANSFERS]).run("migrate").succeeds();
+    setup.project.index(&chain);
     assert_eq!(setup.rows(Project::TRANSFER_ROWS), chain.transfers());
 }

@@ -75,6 +75,18 @@ impl Setup {
         ));
     }
 
+    /// The manual's way, for a view that has missed a change.
+    fn fill_balances_again(&self) {
+        self.rows("truncate table balances");
+        self.rows(&format!(
+            "insert into balances {}",
+            balances_of(
+                "squid_final_transfers where block_number < (select argMax(settled, revision) \
+                 from squid_state)"
+            )
+        ));
+    }
+
     /// For when all blocks are final.
     #[track_caller]
     fn assert_balances(&self, chain: &Chain) {

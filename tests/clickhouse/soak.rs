@@ -87,7 +87,9 @@ fn soak(database: ClickHouse, seed: u64) {
     assert_eq!(setup.rows(FLAWS), ["0|0|0"]);
     assert_eq!(setup.rows(Project::TRANSFER_ROWS), chain.transfers());
     // A crash in the middle of an insert can cost a view its rows, and then squid says so.
-    if !logs.contains("has missed a change") {
-        setup.assert_balances(&chain);
+    if logs.contains("has missed a change") {
+        println!("the materialized view is filled again");
+        setup.fill_balances_again();
     }
+    setup.assert_balances(&chain);
 }

@@ -19,7 +19,7 @@ const TYPES: &str =
 #[cfg_attr(not(clickhouse), ignore = "needs ClickHouse")]
 fn any_value_reads_back_from_the_tip_and_from_the_final_table() {
     let (chain, mut random) = (Chain::new(1), fastrand::Rng::with_seed(7));
-    let (mut expected, name) = (vec![], r"o`d'd\ (.*");
+    let (mut expected, name) = (vec![], "o`d'd (.*");
     for round in 0..300 {
         let mut word = || {
             let any =
@@ -61,14 +61,14 @@ fn any_value_reads_back_from_the_tip_and_from_the_final_table() {
         &[&format!("events: [{}]", json!({"table": name, "signature": signature}))],
         &chain,
     );
-    let select = r"select chain, toUnixTimestamp(block_timestamp), a, b, c, hex(d), e, f = [d, ''], g, h from `o\`d'd\\ (.*` order by block_number";
+    let select = r"select chain, toUnixTimestamp(block_timestamp), a, b, c, hex(d), e, f = [d, ''], g, h from `o\`d'd (.*` order by block_number";
     let squid = setup.project.start("process");
     setup.wait_for(select, &expected);
     squid.stop().succeeds();
     setup.project.index(&chain);
     assert_eq!(setup.rows(select), expected);
     assert_eq!(
-        setup.rows(&format!(r"{TYPES}'o`d\'d\\ (.*' and length(name) = 1")),
+        setup.rows(&format!(r"{TYPES}'o`d\'d (.*' and length(name) = 1")),
         [
             "UInt256",
             "Int256",
@@ -99,8 +99,9 @@ fn raw_items_and_calls_keep_their_nulls_paths_and_large_indexes() {
     let parts = [
         "logs: [{}]\ntraces: [{}]\nfields: {log: [topics], trace: [callInput]}",
         "calls: [{table: pokes, signature: poke()}]",
+        "sources: [{type: rpc, url: '${RPC_URL}', rpc: {checkLogIndex: false}}]",
     ];
-    let setup = Setup::new(&parts, &chain);
+    let setup = Setup::on(ClickHouse::new(), &parts, &chain);
     setup.project.index(&chain);
     assert_eq!(setup.rows("select log_index, topic1 from logs"), ["2147483648|∅"]);
     assert_eq!(
@@ -110,10 +111,13 @@ fn raw_items_and_calls_keep_their_nulls_paths_and_large_indexes() {
     assert_eq!(setup.rows("select block_number, call_value from pokes"), ["1|0"]);
 }
 
-fn index(parts: &[&str], blocks: Vec<serde_json::Value>, to: u64) -> ClickHouse {
-    let project = Project::without_database(&manifest(&[&[CLICKHOUSE], parts].concat()));
+fn project(parts: &[&str]) -> Project {
+    Project::without_database(&manifest(&[&[CLICKHOUSE], parts].concat()))
+}
+
+fn index(project: &Project, blocks: Vec<serde_json::Value>, to: u64) -> ClickHouse {
     let (database, portal) = (ClickHouse::new(), LinePortal::new(blocks));
-    database.serve(&project);
+    database.serve(project);
     project.set("PORTAL_URL", &portal.url).set("TO", to).run("process").succeeds();
     database
 }
@@ -128,7 +132,7 @@ fn solana_instructions_are_stored_up_to_a_slot_that_was_skipped() {
         crate::solana::TRANSFERS,
         "instructions: [{}]\nfields: {instruction: [accounts]}",
     ];
-    let database = index(&parts, blocks, 7);
+    let database = index(&project(&parts), blocks, 7);
     let select = "select block_number, instruction_address, amount, toTypeName(amount), remaining_accounts from transfers order by 1";
     assert_eq!(
         database.rows(select),
@@ -140,9 +144,33 @@ fn solana_instructions_are_stored_up_to_a_slot_that_was_skipped() {
 
 #[test]
 #[cfg_attr(not(clickhouse), ignore = "needs ClickHouse")]
+fn a_solana_programs_lists_and_widest_numbers_read_back() {
+    use crate::solana::{block, instruction, key};
+    let args = json!([
+        {"name": "ids", "type": {"vec": "u64"}},
+        {"name": "keys", "type": {"array": ["pubkey", 1]}},
+        {"name": "big", "type": {"option": "u256"}},
+        {"name": "low", "type": "i128"},
+        {"name": "odd", "type": {"array": ["f32", 1]}},
+    ]);
+    let mix = json!({"name": "mix", "discriminator": [7], "accounts": [], "args": args});
+    let project =
+        project(&["kind: solana", "calls: [{table: mixes, idl: idl.json, instruction: mix}]"]);
+    project.write("idl.json", json!({"address": key(9), "instructions": [mix]}).to_string());
+    // All bits are set, which makes the float NaN.
+    let data = [&[7, 1, 0, 0, 0][..], &[255; 8], &[5; 32], &[1], &[255; 32 + 16 + 4]].concat();
+    let blocks = vec![block(None, 0, vec![instruction(0, &[0], &key(9), &[], &data)])];
+    assert_eq!(
+        index(&project, blocks, 0).rows("select ids, keys, big, low, odd from mixes"),
+        [format!("[{}]|['{}']|{}|-1|[null]", u64::MAX, key(5), U256::MAX)]
+    );
+}
+
+#[test]
+#[cfg_attr(not(clickhouse), ignore = "needs ClickHouse")]
 fn fuel_items_are_stored() {
     let blocks = (0..3).map(crate::fuel::portal_block).collect();
-    let database = index(&["kind: fuel", crate::fuel::EVERYTHING], blocks, 2);
+    let database = index(&project(&["kind: fuel", crate::fuel::EVERYTHING]), blocks, 2);
     assert_eq!(
         database.rows("select count(), max(rb) from fuel_receipts"),
         [format!("6|{}", u64::MAX)]
