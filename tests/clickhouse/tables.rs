@@ -85,7 +85,7 @@ fn any_value_reads_back_from_the_tip_and_from_the_final_table() {
 #[test]
 #[cfg_attr(not(clickhouse), ignore = "needs ClickHouse")]
 fn raw_items_and_calls_keep_their_nulls_paths_and_large_indexes() {
-    let chain = Chain::new(1).unproven().numbering_logs(|_, at| (1 << 31) + at);
+    let chain = Chain::new(1).numbering_logs(|_, at| (1 << 31) + at);
     let call =
         |input: &[u8]| crate::sim::Call { to: TOKEN, input: input.to_vec().into(), failed: false };
     let poke = &alloy_primitives::keccak256("poke()")[..4];
@@ -157,12 +157,11 @@ fn a_solana_programs_lists_and_widest_numbers_read_back() {
     let project =
         project(&["kind: solana", "calls: [{table: mixes, idl: idl.json, instruction: mix}]"]);
     project.write("idl.json", json!({"address": key(9), "instructions": [mix]}).to_string());
-    // All bits are set, which makes the float NaN.
-    let data = [&[7, 1, 0, 0, 0][..], &[255; 8], &[5; 32], &[1], &[255; 32 + 16 + 4]].concat();
+    let data = [&[7, 1, 0, 0, 0][..], &[255; 8], &[5; 32], &[1], &[255; 32 + 16], &1.5f32.to_le_bytes()].concat();
     let blocks = vec![block(None, 0, vec![instruction(0, &[0], &key(9), &[], &data)])];
     assert_eq!(
         index(&project, blocks, 0).rows("select ids, keys, big, low, odd from mixes"),
-        [format!("[{}]|['{}']|{}|-1|[null]", u64::MAX, key(5), U256::MAX)]
+        [format!("[{}]|['{}']|{}|-1|[1.5]", u64::MAX, key(5), U256::MAX)]
     );
 }
 

@@ -157,7 +157,7 @@ fn idl_field(table: &Table, at: usize) -> Option<&str> {
     Some(ty)
 }
 
-/// `None` for what stays JSON: structs, enums, and lists of what can be null, as a float can.
+/// `None` for what stays JSON: structs, enums, and lists of those, of options or of floats.
 fn of_idl(ty: &str) -> Option<Type> {
     if let Some(list) = ty.strip_prefix('[').and_then(|ty| ty.strip_suffix(']')) {
         let sized = list.rsplit_once("; ").filter(|(_, length)| length.parse::<u64>().is_ok());
