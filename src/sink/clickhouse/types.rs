@@ -74,12 +74,13 @@ fn of_column(plan: &Plan, table: &Table, at: usize) -> Type {
     let column = &table.columns[at];
     let mut declared = plan.abi_types.get(&table.name).into_iter().flatten();
     let declared = match plan.dialect.name {
-        "solana" => idl_field(table, at).and_then(of_idl),
+        "solana" => idl_field(table, at).and_then(of_idl_field),
         _ => declared.find(|(own, _)| *own == at).and_then(|(_, ty)| of_abi(ty)),
     };
+    // An array cannot be NULL, and an empty one would hide that a read has reverted.
+    let may_revert = table.meaning.kind == RowKind::Read && column.nullable;
     let scalar = match (column.ty, declared) {
-        // An array cannot be NULL, and an empty one would hide that a read has reverted.
-        (ColumnType::Json, Some(list)) if !column.nullable => return list,
+        (ColumnType::Json, Some(list)) if !may_revert => return list,
         (ColumnType::Json, _) => match own_list(table, at) {
             Some(scalar) => return Type::plain(scalar).list(),
             None => Scalar::String,
@@ -149,12 +150,15 @@ fn idl_field(table: &Table, at: usize) -> Option<&str> {
         depth += i32::from(c == '{') - i32::from(c == '}');
         c == ',' && depth == 0
     });
-    let mut ty = fields.nth(at.checked_sub(first)?)?.split_once(": ")?.1;
-    // These only make the column nullable.
-    while let Some(inner) = ty.strip_prefix("option<").or(ty.strip_prefix("coption<")) {
-        ty = inner.strip_suffix('>')?;
+    Some(fields.nth(at.checked_sub(first)?)?.split_once(": ")?.1)
+}
+
+/// An option only makes the column nullable, which an array cannot be.
+fn of_idl_field(ty: &str) -> Option<Type> {
+    match ty.strip_prefix("option<").or(ty.strip_prefix("coption<")) {
+        Some(inner) => of_idl_field(inner.strip_suffix('>')?).filter(|inner| inner.depth == 0),
+        None => of_idl(ty),
     }
-    Some(ty)
 }
 
 /// `None` for what stays JSON: structs, enums, and lists of those, of options or of floats.
@@ -188,6 +192,7 @@ mod tests {
             ("[[u32; 4]]", Some("Array(Array(Int64))")),
             ("[[bool]; 2]", Some("Array(Array(Bool))")),
             ("[option<u8>]", None),
+            ("option<[u8]>", None),
             ("[f64]", None),
             ("[#0]", None),
         ];
@@ -196,7 +201,7 @@ mod tests {
         let mut table = Table::new("t", RowKind::Instruction, detail);
         table.push_key("is_committed", ColumnType::Bool);
         for (at, (ty, expected)) in fields.into_iter().enumerate() {
-            let found = idl_field(&table, 3 + at).and_then(of_idl).map(|ty| ty.to_string());
+            let found = idl_field(&table, 3 + at).and_then(of_idl_field).map(|ty| ty.to_string());
             assert_eq!(found.as_deref(), expected, "{ty}");
         }
         assert_eq!(idl_field(&table, 3 + fields.len()), None);
