@@ -120,3 +120,23 @@ fn what_loses_rows_or_cannot_be_migrated_is_refused_with_the_remedy() {
     setup.project.index(&chain);
     assert_eq!(setup.rows(Project::TRANSFER_ROWS), chain.transfers());
 }
+
+#[test]
+#[cfg_attr(not(clickhouse), ignore = "needs ClickHouse")]
+fn a_refilled_table_refuses_a_late_insert_and_takes_its_blocks_again_after_a_rollback() {
+    let (chain, wider) = (Chain::new(1), ["logs: [{}]", "fields: {log: [address]}"]);
+    let setup = Setup::new(&wider[..1], &chain);
+    setup.proxy.spoil("insert into …squid_final_logs", Mishap::Late);
+    setup.project.index(chain.mine(10));
+    setup.declare(&wider).index(&chain);
+    let select = "select * from logs order by all";
+    let stored = setup.rows(select);
+    setup.proxy.wait_until_spoiled();
+    assert_eq!(setup.proxy.deliver_late(), 0);
+    assert_eq!(setup.rows(select), stored);
+
+    setup.project.run("rollback --to 2 --yes").succeeds();
+    assert_ne!(setup.rows(select), stored);
+    setup.project.index(&chain);
+    assert_eq!(setup.rows(select), stored);
+}

@@ -1,5 +1,5 @@
-//! The whole binary under seeded source faults, reorgs, kills, spoiled requests and crashes of the
-//! engine. `SOAK_SEEDS=0..100 cargo test clickhouse::soak` runs more seeds.
+//! The whole binary under seeded source faults, reorgs, kills, spoiled requests, crashes of the
+//! engine and a migration. `SOAK_SEEDS=0..100 cargo test clickhouse::soak` runs more seeds.
 
 use std::{thread::sleep, time::Duration};
 
@@ -44,7 +44,13 @@ fn soak(database: ClickHouse, seed: u64) {
     let Setup { project, database, proxy, portal, node } = &setup;
     setup.keep_balances();
     let (mut squids, mut logs) = (vec![project.start("process")], String::new());
-    for _ in 0..STEPS {
+    let migration = random.usize(..STEPS);
+    for step in 0..STEPS {
+        if step == migration {
+            logs.extend(squids.drain(..).map(|squid| squid.log()));
+            project.edit("squid.yaml", "fields: {", "fields: {log: [address], ");
+            squids.push(project.start("process"));
+        }
         let source = [portal, node][random.usize(..2)];
         match random.u8(..26) {
             0..7 => drop(chain.mine(random.u64(1..9))),
@@ -86,6 +92,7 @@ fn soak(database: ClickHouse, seed: u64) {
     proxy.deliver_late();
     assert_eq!(setup.rows(FLAWS), ["0|0|0"]);
     assert_eq!(setup.rows(Project::TRANSFER_ROWS), chain.transfers());
+    assert_eq!(setup.rows("select count() from logs where ifNull(address, '') = ''"), ["0"]);
     // A crash in the middle of an insert can cost a view its rows, and then squid says so.
     if logs.contains("has missed a change") {
         println!("the materialized view is filled again");

@@ -18,6 +18,8 @@ pub const BLOCKS: &str = "squid_blocks";
 pub const FINAL: &str = "squid_final_";
 pub const TIP: &str = "squid_tip_";
 pub const REFILL: &str = "squid_refill_";
+/// The constraint by which a refilled table refuses the blocks that it has.
+pub const SEAL: &str = "squid_seal";
 /// No parameter's column starts with an underscore.
 pub const ERA: &str = "_era";
 

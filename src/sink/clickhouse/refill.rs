@@ -8,7 +8,7 @@ use itertools::Itertools;
 
 use super::{
     client::{BRIEF, cell},
-    ddl::{FINAL, Layout, REFILL, column_list, key_list, refill_name},
+    ddl::{FINAL, Layout, REFILL, SEAL, column_list, key_list, refill_name},
     state::Refill,
     store::Store,
     text::literal,
@@ -87,9 +87,12 @@ impl Store {
             if self.is_made_by(refill, &old).await? {
                 continue;
             }
+            // An earlier try may have come further.
+            self.unseal(&new).await?;
             if table.holds_misfits() {
                 self.keep_other_misfits(refill, plan, table, [&old, &new]).await?;
             }
+            self.seal(&new).await?;
             // Only the holder of the lease may, and a long copy can outlast it.
             self.commit(|_| {}).await?;
             let (first, second) = (client.table(&old), client.everywhere(&new));
@@ -97,6 +100,21 @@ impl Store {
             self.warn_of_views(&old).await?;
         }
         self.commit(|state| state.refill = None).await
+    }
+
+    /// A new table lacks the old one's tokens, so it must refuse a late copy of an insert there.
+    async fn seal(&self, name: &str) -> Result<()> {
+        let (table, settled) = (self.client().table(name), self.journal.state().settled());
+        let check = format!("{SEAL} check block_number >= {settled}");
+        self.client()
+            .run(&format!("alter table {table} add constraint if not exists {check}"))
+            .await
+    }
+
+    /// Lets a table take earlier blocks again.
+    pub async fn unseal(&self, name: &str) -> Result<()> {
+        let table = self.client().table(name);
+        self.client().run(&format!("alter table {table} drop constraint if exists {SEAL}")).await
     }
 
     async fn keep_other_misfits(

@@ -17,7 +17,7 @@ use super::{
     lease::RENEWAL,
     load::Load,
     native::Block,
-    state::{Pending, Report, State, Work},
+    state::{Pending, Report, Span, State, Work},
     text::literal,
 };
 use crate::{sink::holdings::Holdings, support::secrets};
@@ -172,6 +172,10 @@ impl Store {
                 format!("alter table {table} delete where {condition} settings mutations_sync = 2");
             client.rows(&delete, ENDLESS).await?;
             self.warn_of_views(name).await?;
+        }
+        // Only a rollback reaches below the blocks that were settled.
+        for name in tables.iter().filter(|_| purge.span.last == Span::ALL.last) {
+            self.unseal(name).await?;
         }
         self.commit(|state| state.end(purge)).await
     }
