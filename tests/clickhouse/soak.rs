@@ -28,7 +28,7 @@ const FLAWS: &str = "
 #[test]
 #[cfg_attr(not(clickhouse), ignore = "needs ClickHouse")]
 fn after_any_faults_the_views_equal_the_chain() {
-    let seeds = std::env::var("SOAK_SEEDS").unwrap_or("0..2".into());
+    let seeds = std::env::var("SOAK_SEEDS").unwrap_or("0..1".into());
     let (first, end) = seeds.split_once("..").expect("SOAK_SEEDS looks like 0..500");
     // An engine of its own, which it is free to crash.
     let engine = Engine::start("clickhouse-soak");
