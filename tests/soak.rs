@@ -55,17 +55,7 @@ fn soak(project: &Project, seed: u64) {
         match random.u8(..20) {
             0..5 => drop(chain.mine(random.u64(1..6))),
             5..9 => drop(chain.reorg(random.u64(..=unfinalized))),
-            9..13 => {
-                let faults = [
-                    Fault::down(),
-                    Fault::Hang,
-                    Fault::Frozen,
-                    Fault::CutOff,
-                    Fault::DropLog,
-                    Fault::ForgeLog,
-                ];
-                source.fail(random.choice(faults).unwrap());
-            }
+            9..13 => source.fail(Fault::any(&mut random)),
             13..16 => source.heal(),
             16..18 => squids[0] = project.start("process"),
             18 if squids.len() == 1 => squids.push(project.start("process")),

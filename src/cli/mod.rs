@@ -44,7 +44,7 @@ Examples:
 
 Exit codes: 2 for a wrong command line or manifest, 1 for any other failure.";
 
-/// Indexes blockchains into Postgres or files, from a YAML manifest.
+/// Indexes blockchains into Postgres, ClickHouse or files, from a YAML manifest.
 #[derive(Parser)]
 #[command(name = "squid", version, after_help = EXAMPLES)]
 struct Cli {

@@ -55,17 +55,7 @@ fn soak(database: ClickHouse, seed: u64) {
         match random.u8(..26) {
             0..7 => drop(chain.mine(random.u64(1..9))),
             7..11 => drop(chain.reorg(random.u64(..=chain.head().number - chain.finalized()))),
-            11..13 => {
-                let faults = [
-                    Fault::down(),
-                    Fault::Hang,
-                    Fault::Frozen,
-                    Fault::CutOff,
-                    Fault::DropLog,
-                    Fault::ForgeLog,
-                ];
-                source.fail(random.choice(faults).unwrap());
-            }
+            11..13 => source.fail(Fault::any(&mut random)),
             13..16 => source.heal(),
             16..18 => logs += &std::mem::replace(&mut squids[0], project.start("process")).log(),
             18 if squids.len() == 1 => squids.push(project.start("process")),

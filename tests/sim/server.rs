@@ -59,6 +59,13 @@ impl Fault {
     pub fn down() -> Self {
         Self::Reply(503, "upstream is down".into())
     }
+
+    /// One of those that a soak throws at a source.
+    pub fn any(random: &mut fastrand::Rng) -> Self {
+        let faults =
+            [Self::down(), Self::Hang, Self::Frozen, Self::CutOff, Self::DropLog, Self::ForgeLog];
+        random.choice(faults).unwrap()
+    }
 }
 
 pub struct Server {

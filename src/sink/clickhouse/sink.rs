@@ -19,6 +19,7 @@ use super::{
     writer::TableWriter,
 };
 use crate::{
+    chain::Coverage,
     model::BlockRange,
     sink::{Abilities, Definition, Mandate, Risk, Sink, SinkError, Status, Step, Writer},
 };
@@ -123,9 +124,15 @@ impl Sink for ClickHouse {
             trouble: Some(trouble).filter(|trouble| !trouble.is_empty()),
             missing: state.gap().map(Span::range).into_iter().chain(holes).collect(),
             rows: live.iter().filter_map(|report| report.rows).sum1(),
+            anchor: state.identity().chain_id.zip(state.finalized()),
             ..Status::default()
         };
         Ok(status.with_state(to))
+    }
+
+    async fn coverage(&self) -> Result<Vec<Coverage>> {
+        let state = self.journal().look().await?;
+        Ok(migration::holdings(&self.client, &state).await?.definition.coverage)
     }
 
     async fn migration(&self, wanted: &Definition) -> Result<Vec<Step>> {

@@ -130,9 +130,8 @@ impl TableWriter {
             }),
             None if work == Work::Refill => {}
             None => {
-                self.start(
-                    async move { store.write_tip(span.map(|span| Era { id, span }), load).await },
-                )
+                let era = span.map(|span| Era { id, span });
+                self.start(async move { store.write_tip(era, load).await });
             }
         }
         self.written = Instant::now();
