@@ -64,7 +64,7 @@ impl Fault {
     pub fn any(random: &mut fastrand::Rng) -> Self {
         let faults =
             [Self::down(), Self::Hang, Self::Frozen, Self::CutOff, Self::DropLog, Self::ForgeLog];
-        random.choice(faults).unwrap()
+        random.choice(faults).unwrap_or(Self::Hang)
     }
 }
 
