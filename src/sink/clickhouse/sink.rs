@@ -124,7 +124,7 @@ impl Sink for ClickHouse {
             trouble: Some(trouble).filter(|trouble| !trouble.is_empty()),
             missing: state.gap().map(Span::range).into_iter().chain(holes).collect(),
             rows: live.iter().filter_map(|report| report.rows).sum1(),
-            anchor: state.identity().chain_id.zip(state.finalized()),
+            anchor: state.identity().chain_id.zip(state.finalized().or(state.identity().block)),
             ..Status::default()
         };
         Ok(status.with_state(to))
