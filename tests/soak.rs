@@ -1,8 +1,10 @@
 //! The whole binary under seeded source faults, reorgs, kills and database crashes, against the
-//! chain's own truth. `SOAK_SEEDS=0..500 cargo test soak` runs more seeds.
+//! truth of two chains that share their balances. `SOAK_SEEDS=0..500 cargo test soak` runs more
+//! seeds, and `SOAK_SQUID` names another build.
 
 use std::{fs, thread::sleep, time::Duration};
 
+use itertools::Itertools;
 use nix::{
     sys::signal::{Signal, kill},
     unistd::Pid,
@@ -10,7 +12,8 @@ use nix::{
 
 use crate::{
     handlers::ADD,
-    sim::{Chain, Fault, Mood, Receiver, Server},
+    mocks::{Gateway, Terms},
+    sim::{Chain, Fault, Mood, Receiver, Server, WITNESS},
     support::{BALANCES, Connection, Project, STANDBY, TRANSFERS, eventually, manifest},
 };
 
@@ -25,6 +28,7 @@ fn after_any_faults_the_tables_equal_the_chain() {
     let (first, end) = seeds.split_once("..").expect("SOAK_SEEDS looks like 0..500");
     // An embedded server of its own, which it is free to crash.
     let project = Project::without_database("");
+    std::env::var_os("SOAK_SQUID").into_iter().for_each(|program| project.use_program(program));
     for seed in first.parse().unwrap()..end.parse().unwrap() {
         println!("seed {seed}");
         soak(&project, seed);
@@ -35,30 +39,48 @@ fn soak(project: &Project, seed: u64) {
     let (mut random, chain) =
         (fastrand::Rng::with_seed(seed), Chain::new(seed).with_finality(FINALITY));
     let (portal, node) = (Server::portal(chain.mine(random.u64(1..200))), Server::node(&chain));
-    let code = if seed.is_multiple_of(2) { BALANCES } else { "handlers: balances.ts" };
-    project.with_balances(&manifest(&[TRANSFERS, STANDBY, code, STREAM]));
-    let receiver = Receiver::start();
+    let second = Chain::new(!seed).with_finality(FINALITY);
+    let second_portal = Server::portal(second.mine(random.u64(1..50)));
+    let code = |bit: u64| if seed >> bit & 1 == 0 { BALANCES } else { "handlers: balances.ts" };
+    let reads = format!(
+        "reads: [{{table: seen, on: transfers, address: {WITNESS}, function: 'seen() returns (bytes32 hash)'}}]"
+    );
+    let base = manifest(&[
+        TRANSFERS,
+        &format!("sources: [{{type: portal, url: '{}'}}]", second_portal.url),
+        code(1),
+    ]);
+    let eth = manifest(&[TRANSFERS, STANDBY, code(0), &reads, STREAM]);
+    project.with_balances(&(eth + &base.replace("chains:\n  eth:", "  base:")));
+    let metered = |server: &Server, limit| {
+        Gateway::new(&server.url, Terms { calls_per_second: Some(limit), ..Terms::default() })
+    };
+    let (gateways, receiver) = ([metered(&portal, 60), metered(&node, 400)], Receiver::start());
+    let urls =
+        if random.bool() { [&gateways[0].url, &gateways[1].url] } else { [&portal.url, &node.url] };
     project.write(
         "balances.ts",
         format!("import {{ on }} from 'squid'; on('transfers', ({{ event, db }}) => {{ {ADD} }});"),
     );
-    project.set("PORTAL_URL", &portal.url).set("RPC_URL", &node.url).set("HOOK", &receiver.url);
+    project.set("PORTAL_URL", urls[0]).set("RPC_URL", urls[1]).set("HOOK", &receiver.url);
     let keeper = project.start("sql --url");
     eventually(|| keeper.stdout().ends_with('\n'), true);
     let rows = |sql: &str| Connection::try_open(keeper.stdout().trim())?.try_rows(sql);
-    rows("drop schema if exists public, eth_processor cascade").unwrap();
+    rows("drop schema if exists public, eth_processor, base_processor cascade").unwrap();
 
-    let mut squids = vec![project.start("process")];
+    let start = |chain: &str| project.start(&format!("process --chain {chain}"));
+    // The last may be a replica.
+    let mut squids = vec![start("eth"), start("base")];
     for _ in 0..STEPS {
-        let (source, unfinalized) =
-            ([&portal, &node][random.usize(..2)], chain.head().number - chain.finalized());
+        let (source, at) = ([&portal, &node][random.usize(..2)], usize::from(random.u8(..3) == 0));
+        let (name, changed) = [("eth", &chain), ("base", &second)][at];
         match random.u8(..20) {
-            0..5 => drop(chain.mine(random.u64(1..6))),
-            5..9 => drop(chain.reorg(random.u64(..=unfinalized))),
+            0..5 => drop(changed.mine(random.u64(1..6))),
+            5..9 => drop(changed.reorg(random.u64(..=changed.head().number - changed.finalized()))),
             9..13 => source.fail(Fault::any(&mut random)),
             13..16 => source.heal(),
-            16..18 => squids[0] = project.start("process"),
-            18 if squids.len() == 1 => squids.push(project.start("process")),
+            16..18 => squids[at] = start(name),
+            18 if squids.len() == 2 => squids.push(start("eth")),
             18 => drop(squids.pop()),
             _ => crash_database(project),
         }
@@ -73,15 +95,25 @@ fn soak(project: &Project, seed: u64) {
     portal.heal();
     node.heal();
     receiver.turn(Mood::Well);
-    let head = chain.mine(1).head();
-    let position = || {
-        assert!(squids.iter_mut().all(|squid| squid.is_running()), "squid gave up");
-        rows("select hash from eth_processor.squid_status")
-    };
-    eventually(position, Ok(vec![head.hash.to_string()]));
+    for (name, chain) in [("eth", &chain), ("base", &second)] {
+        let head = chain.mine(1).head();
+        let position = || {
+            assert!(squids.iter_mut().all(|squid| squid.is_running()), "squid gave up");
+            rows(&format!("select hash from {name}_processor.squid_status"))
+        };
+        eventually(position, Ok(vec![head.hash.to_string()]));
+        let own =
+            Project::TRANSFER_ROWS.replace("order by", &format!("where chain = '{name}' order by"));
+        assert_eq!(rows(&own), Ok(chain.transfers()));
+    }
     assert_eq!(rows(WRONG_BALANCES), Ok(vec![]));
-    assert_eq!(rows(Project::TRANSFER_ROWS), Ok(chain.transfers()));
-    assert_eq!(rows(Project::BALANCE_ROWS), Ok(chain.balances()));
+    let blocks = chain.blocks();
+    let seen = |row: &String| {
+        let number: usize = row.split('|').next().unwrap().parse().unwrap();
+        format!("{number}|{}", blocks[number].hash)
+    };
+    let seen = chain.transfers().iter().map(seen).dedup().collect();
+    assert_eq!(rows("select block_number, hash from seen order by 1"), Ok(seen));
     eventually(|| receiver.inbox().transfers(), chain.transfers());
     drop(squids);
     keeper.stop().succeeds();

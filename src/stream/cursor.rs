@@ -107,6 +107,11 @@ mod tests {
 
     proptest! {
         #![proptest_config(crate::support::testing::seeded())]
+        #[test]
+        fn an_id_is_refused_or_is_that_of_its_cursor(id in "(-?[1-9][0-9]{0,19}_){2,4}[1-9]") {
+            prop_assert!(Cursor::parse(&id).is_none_or(|cursor| cursor.to_string() == id && cursor.position < i64::MAX));
+        }
+
         /// Each block has at most one row, which is the turn in which it was mined.
         #[test]
         fn a_receiver_ends_up_equal_to_the_chain(turns in prop::collection::vec((0..6u8, 0..5usize), 0..60)) {
