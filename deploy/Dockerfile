@@ -1,6 +1,6 @@
 # From the repository's root: docker build -f deploy/Dockerfile -t squid .
 
-FROM rust:1.95-slim-bookworm AS build
+FROM rust:1.100-slim-bookworm AS build
 WORKDIR /src
 COPY . .
 RUN --mount=type=cache,target=/usr/local/cargo/registry \

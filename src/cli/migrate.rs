@@ -109,9 +109,9 @@ fn migratable<'a>(invocation: &'a Invocation<'_>) -> Result<Vec<Migratable<'a>>>
 
 /// Chains that share a schema must agree on what is in it.
 pub fn check_together<'a>(
-    chains: impl Iterator<Item = (&'a Chain<'a>, &'a Definition)> + Clone,
+    chains: impl Iterator<Item = (&'a Chain<'a>, &'a Definition)>,
 ) -> Result<()> {
-    for ((other, theirs), (chain, definition)) in chains.tuple_combinations() {
+    for [(other, theirs), (chain, definition)] in chains.array_combinations() {
         chain.check_sharing(definition, other.name, theirs)?;
         if let Some(name) = definition.rival_routine(theirs) {
             bail!(

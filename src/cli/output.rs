@@ -58,7 +58,7 @@ pub fn table(
             .collect::<String>()
     };
     let mut table = Table::new();
-    table.load_preset(presets::ASCII_MARKDOWN).set_header(header.into_iter().map(tame));
+    table.load_style(presets::ASCII_MARKDOWN).set_header(header.into_iter().map(tame));
     table.add_rows(rows.into_iter().map(|row| row.into_iter().map(tame))).to_string()
 }
 

@@ -28,12 +28,21 @@ type Imports = Vec<(String, usize)>;
 
 /// The entry comes first.
 pub fn bundle(folder: &Path, entry: &str) -> Result<Vec<Module>, String> {
-    std::thread::scope(|scope| {
-        let thread = std::thread::Builder::new().stack_size(STACK_BYTES);
-        let work = thread.spawn_scoped(scope, || follow_imports(folder, entry));
-        let work = work.map_err(|why| why.to_string())?;
-        work.join().unwrap_or_else(|_| Err(format!("{entry} cannot be compiled")))
-    })
+    on_large_stack(|| follow_imports(folder, entry))
+        .unwrap_or_else(|| Err(format!("{entry} cannot be compiled")))
+}
+
+/// Another release's compiler may have printed the same code differently.
+pub fn is_same(code: &str, other: &str) -> bool {
+    let reprinted = |code| compile("module.js".into(), code).map(|(module, _)| module.code);
+    code == other
+        || on_large_stack(|| reprinted(other).is_ok_and(|it| Ok(it) == reprinted(code)))
+            == Some(true)
+}
+
+fn on_large_stack<T: Send>(work: impl FnOnce() -> T + Send) -> Option<T> {
+    let thread = std::thread::Builder::new().stack_size(STACK_BYTES);
+    std::thread::scope(|scope| thread.spawn_scoped(scope, work).ok()?.join().ok())
 }
 
 fn follow_imports(folder: &Path, entry: &str) -> Result<Vec<Module>, String> {
@@ -135,7 +144,9 @@ fn imports_of(program: &ast::Program<'_>, text: &str) -> Imports {
         _ => None,
     });
     sources
-        .map(|source| (source.value.to_string(), line_at(text, source.span.start as usize)))
+        .map(|source| {
+            (source.value.display().to_string(), line_at(text, source.span.start as usize))
+        })
         .collect()
 }
 
@@ -153,4 +164,19 @@ fn print(program: &ast::Program<'_>, path: PathBuf) -> (String, Vec<usize>) {
         lines.resize(count, token.get_src_line() as usize + 1);
     }
     (printed.code, lines)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn code_is_the_same_however_it_is_printed() {
+        let same = |other| is_same("const a = { b: 1e3, c: \"x\" };\n", other);
+        assert!(
+            same("const a = {\n\tb: 1000,\n\tc: 'x'\n}")
+                && !same("const a = { b: 1, c: 'x' }")
+                && !same("(")
+        );
+    }
 }

@@ -80,7 +80,9 @@ impl Program {
                 entity[list].as_array_mut().into_iter().for_each(|items| items.retain(counts));
             }
         }
-        layout == old_layout && self.code().eq(old.code())
+        layout == old_layout
+            && self.modules.len() == old.modules.len()
+            && self.code().zip(old.code()).all(|(own, old)| compile::is_same(own, old))
     }
 
     fn code(&self) -> impl Iterator<Item = &str> {

@@ -1,6 +1,6 @@
 //! `api`, at the top of the manifest or on a chain.
 
-use itertools::Itertools;
+use itertools::{AllEqualValueError, Itertools};
 use url::{Position, Url};
 
 use super::{
@@ -63,13 +63,13 @@ impl Manifest {
         }
         let schema = match chains.iter().map(|chain| &chain.schemas.schema).all_equal_value() {
             Ok(only) => only.clone(),
-            Err(None) => {
+            Err(AllEqualValueError(None)) => {
                 return Err(self.root().key("chains").error(
                     "the API reads Postgres, and there are only `files` or `clickhouse`: remove \
                      them to serve",
                 ));
             }
-            Err(Some(_)) => self.schema_of(None)?,
+            Err(_) => self.schema_of(None)?,
         };
         if chains.iter().all(|chain| chain.schemas.schema != schema) {
             return Err(place.error(

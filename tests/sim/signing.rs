@@ -2,7 +2,7 @@
 
 use alloy_primitives::{Address, B256, U256, keccak256};
 use alloy_rlp::{Encodable, encode};
-use secp256k1::{Message, SECP256K1, SecretKey};
+use secp256k1::{Message, SecretKey, ecdsa::RecoverableSignature};
 use serde_json::{Value, json};
 
 use super::{
@@ -23,11 +23,11 @@ pub(super) struct Signed {
 
 /// Who sends, on a signed chain, a transaction that was mined as from `name`.
 pub fn signer(name: Address) -> Address {
-    Address::from_raw_public_key(&key(name).public_key(SECP256K1).serialize_uncompressed()[1..])
+    Address::from_raw_public_key(&key(name).public_key().serialize_uncompressed()[1..])
 }
 
 fn key(name: Address) -> SecretKey {
-    SecretKey::from_byte_array(keccak256(name).0).expect("a hash is a key")
+    SecretKey::from_secret_bytes(keccak256(name).0).expect("a hash is a key")
 }
 
 /// Fields in their order, in RLP and in JSON.
@@ -56,8 +56,8 @@ impl Draft {
     fn sign(&mut self, message: &[u8], name: Address, v_name: &str, first_v: u64) {
         let digest = Message::from_digest(keccak256(message).0);
         let (parity, halves) =
-            SECP256K1.sign_ecdsa_recoverable(digest, &key(name)).serialize_compact();
-        self.add(v_name, first_v + i32::from(parity) as u64)
+            RecoverableSignature::sign_ecdsa_recoverable(digest, &key(name)).serialize_compact();
+        self.add(v_name, first_v + parity.to_u8() as u64)
             .add("r", U256::from_be_slice(&halves[..32]))
             .add("s", U256::from_be_slice(&halves[32..]));
     }

@@ -1,6 +1,6 @@
 //! Keeps one chain running, and shows how it stands.
 
-use std::{convert::Infallible, time::Duration};
+use std::time::Duration;
 
 use anyhow::Result;
 use futures_util::future::join_all;
@@ -37,7 +37,7 @@ pub async fn keep_running(indexer: &Indexer, restarted: &Restarted, stop: &Cance
         tokio::select! {
             () = index(indexer, sources, &mut meter, stop) => {}
             () = fresh_node => {}
-            never = show(indexer, caption.as_ref()) => match never {},
+            () = show(indexer, caption.as_ref()) => {}
         }
         if !stop.is_cancelled() {
             warn!("the node has started over or gone back, so chain {name} starts afresh");
@@ -78,7 +78,8 @@ async fn index(
     stop.cancelled().await;
 }
 
-async fn show(Indexer { plan, sink, .. }: &Indexer, caption: Option<&Caption>) -> Infallible {
+/// For ever.
+async fn show(Indexer { plan, sink, .. }: &Indexer, caption: Option<&Caption>) {
     let Some(caption) = caption else { return std::future::pending().await };
     let mut shown = None;
     loop {

@@ -327,9 +327,9 @@ impl Reader for Verified {
             return Err(invalid(pair[1].id.number)("its parent is not the block before it".into()));
         }
         let fitting = (shared.rpc.piece_bytes() * numbers.len() / bytes.max(1)) as u64;
-        let _ = shared.stride.fetch_update(Relaxed, Relaxed, |stride| {
-            Some(fitting.clamp(1, LONGEST_PIECE.min(4 * stride)))
-        });
+        shared
+            .stride
+            .update(Relaxed, Relaxed, |stride| fitting.clamp(1, LONGEST_PIECE.min(4 * stride)));
         Ok(Some(blocks))
     }
 }

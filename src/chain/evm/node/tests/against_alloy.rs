@@ -14,7 +14,7 @@ use op_alloy_consensus::{
     OpReceiptEnvelope, OpTxType, PostExecPayload, SDMGasEntry, TxDeposit, TxPostExec,
 };
 use proptest::{collection::vec, option, prelude::*};
-use secp256k1::{Message, SECP256K1, SecretKey};
+use secp256k1::{Message, SecretKey, ecdsa::RecoverableSignature};
 
 use super::*;
 use crate::{
@@ -93,12 +93,12 @@ fn assert_read_as(shown: &Value, encoded: Vec<u8>, sender: Option<Address>) {
 }
 
 fn assert_signed(sent: impl SignableTransaction<Signature> + RlpEcdsaEncodableTx, seed: B256) {
-    let key = SecretKey::from_byte_array(keccak256(seed).0).unwrap();
-    let sender =
-        Address::from_raw_public_key(&key.public_key(SECP256K1).serialize_uncompressed()[1..]);
+    let key = SecretKey::from_secret_bytes(keccak256(seed).0).unwrap();
+    let sender = Address::from_raw_public_key(&key.public_key().serialize_uncompressed()[1..]);
     let digest = Message::from_digest(sent.signature_hash().0);
-    let (parity, halves) = SECP256K1.sign_ecdsa_recoverable(digest, &key).serialize_compact();
-    let signature = Signature::from_bytes_and_parity(&halves, i32::from(parity) == 1);
+    let (parity, halves) =
+        RecoverableSignature::sign_ecdsa_recoverable(digest, &key).serialize_compact();
+    let signature = Signature::from_bytes_and_parity(&halves, parity.to_u8() == 1);
     let mut encoded = vec![];
     match sent.ty() {
         0 => sent.rlp_encode_signed(&signature, &mut encoded),
