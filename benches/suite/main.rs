@@ -8,8 +8,8 @@
 mod api;
 mod backfill;
 mod chains;
-mod handlers;
 mod clickhouse;
+mod handlers;
 mod live;
 mod measure;
 #[path = "../../tests/sim/mod.rs"]

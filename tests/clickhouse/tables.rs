@@ -157,7 +157,9 @@ fn a_solana_programs_lists_and_widest_numbers_read_back() {
     let project =
         project(&["kind: solana", "calls: [{table: mixes, idl: idl.json, instruction: mix}]"]);
     project.write("idl.json", json!({"address": key(9), "instructions": [mix]}).to_string());
-    let data = [&[7, 1, 0, 0, 0][..], &[255; 8], &[5; 32], &[1], &[255; 32 + 16], &1.5f32.to_le_bytes()].concat();
+    let data =
+        [&[7, 1, 0, 0, 0][..], &[255; 8], &[5; 32], &[1], &[255; 32 + 16], &1.5f32.to_le_bytes()]
+            .concat();
     let blocks = vec![block(None, 0, vec![instruction(0, &[0], &key(9), &[], &data)])];
     assert_eq!(
         index(&project, blocks, 0).rows("select ids, keys, big, low, odd from mixes"),

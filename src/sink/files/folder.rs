@@ -248,8 +248,8 @@ fn name(range: BlockRange) -> String {
 
 fn range_of(path: &Path) -> Option<BlockRange> {
     let (from, to) = path.as_ref().split('/').next()?.split_once('-')?;
-    Some(BlockRange { from: from.parse().ok()?, to: Some(to.parse().ok()?) })
-        .filter(|_| from.len() >= 10)
+    (from.len() >= 10)
+        .then_some(BlockRange { from: from.parse().ok()?, to: Some(to.parse().ok()?) })
 }
 
 /// The parts of a range that no chunk holds. The chunks are in order.
