@@ -4,5 +4,5 @@ kind: Kustomization
 # The name gets a hash of the files, so that a change rolls the pods.
 configMapGenerator:
   - name: squid-project
-    files: # list ABIs, mappings and schema.graphql too: all land side by side
+    files: # list schema.graphql, ABIs, mappings, handlers and their imports too: all land side by side
       - squid.yaml
