@@ -364,7 +364,8 @@ fn few_children_are_asked_for_by_name_and_none_is_missed() {
     for source in [
         "portal, url: '${PORTAL_URL}'",
         "rpc, url: '${RPC_URL}', backfill: ranged",
-        "rpc, url: '${RPC_URL}'",
+        // With more, so short a chain is all under way before the waste shows.
+        "rpc, url: '${RPC_URL}', capacity: 1",
     ] {
         let download = |events: &str| {
             let (project, portal, node) =

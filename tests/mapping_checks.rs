@@ -134,7 +134,7 @@ fn a_migration_says_which_reader_it_waits_for_and_holds_no_other_back() {
     let (project, _portal) = project(TOTAL, &format!("{FIRST}{SUMMED}"), &chain);
     project.index(&chain);
     let reader = project.rows("begin; select pg_backend_pid() from total").remove(0);
-    let migration = project.edit("schema.graphql", "}", "note: String }").start("migrate");
+    let migration = project.edit("schema.graphql", "}", "note: String @unique }").start("migrate");
     migration.wait_for_log(&format!("session {reader}"));
     assert!(project.run("sql table/**/total").succeeds().stdout.contains("all"));
     eventually(|| project.run("status").stdout.contains("rebuil"), true);

@@ -154,17 +154,24 @@ fn history_is_not_sent_unasked_and_no_migration_or_takeover_sends_it_again() {
     assert_eq!(rows.map(|row| row["value"].as_str().unwrap()).join(""), "12345");
 }
 
-#[test]
-fn a_reorg_of_blocks_that_a_migration_fetches_again_is_told() {
+/// Fifty blocks are delivered, and then a migration drops those that are not final.
+fn withdrawn() -> Streamed {
     let streamed = Streamed::new(50, &[&stream("from: 0")]);
-    let Streamed { project, chain, .. } = &streamed;
-    let squid = project.start("process");
+    let squid = streamed.project.start("process");
     streamed.settle();
     squid.stop().succeeds();
-    project
+    streamed
+        .project
         .edit("squid.yaml", "    streams:", "    logs: [{}]\n    streams:")
         .run("migrate")
         .succeeds();
+    streamed
+}
+
+#[test]
+fn a_reorg_of_blocks_that_a_migration_fetches_again_is_told() {
+    let streamed = withdrawn();
+    let Streamed { project, chain, .. } = &streamed;
     assert_eq!(project.rows("select height <= 30 from eth_processor.squid_status"), ["t"]);
     chain.reorg(8);
     let _squid = project.start("process");
@@ -329,21 +336,14 @@ fn a_client_of_the_api_resumes_by_its_last_id_across_a_reorg() {
     (0..10).fold(chain.rewind(5), |chain, _| chain.mine_logs([]));
     pull(&url, &id, &mut inbox, chain);
     assert_ne!(inbox.rows[0].1, first);
-    let foreign = async { HTTP.get(&url).header("last-event-id", "0_0_0_999").send().await };
+    let foreign =
+        async { HTTP.get(&url).header("last-event-id", "0_0_0_999999999999999").send().await };
     assert_eq!(RUNTIME.block_on(foreign).unwrap().status(), 400);
 }
 
 #[test]
 fn blocks_that_a_migration_drops_past_the_ranges_end_are_not_waited_for() {
-    let streamed = Streamed::new(50, &[&stream("from: 0")]);
-    let Streamed { project, chain, receiver, .. } = &streamed;
-    let squid = project.start("process");
-    streamed.settle();
-    squid.stop().succeeds();
-    project
-        .edit("squid.yaml", "    streams:", "    logs: [{}]\n    streams:")
-        .run("migrate")
-        .succeeds();
+    let Streamed { project, chain, receiver, .. } = &withdrawn();
     chain.finalize();
     project.set("TO", 45).run("process").succeeds();
     assert_eq!(receiver.inbox().transfers(), project.transfers());

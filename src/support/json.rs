@@ -8,6 +8,9 @@ use serde::{
 };
 use serde_json::value::RawValue;
 
+/// Numbers up to this width are exact in JavaScript.
+pub const JSON_NUMBER_BITS: usize = 48;
+
 #[derive(Clone, Debug, Default)]
 pub struct Object<'a>(Vec<(&'a str, &'a str)>);
 

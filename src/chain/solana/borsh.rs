@@ -7,14 +7,12 @@ use alloy_primitives::U256;
 use crate::{
     chain::Misfit,
     model::table::{Column, ColumnType, RowWriter},
-    support::json::storable_text,
+    support::json::{JSON_NUMBER_BITS, storable_text},
 };
 
 const MAX_DEPTH: usize = 64;
 /// Values that take no bytes could otherwise go on for ever.
 pub const MAX_JSON_BYTES: usize = 4 << 20;
-/// Numbers up to this width are exact in JavaScript.
-const JSON_NUMBER_BITS: usize = 48;
 
 const TOO_SHORT: Misfit = Misfit("its data is too short, so the IDL may be older than the program");
 const NO_SUCH_VALUE: Misfit =

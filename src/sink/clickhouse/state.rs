@@ -234,11 +234,14 @@ impl State {
         }
         self.tip = self.eras(kept);
         self.held = self.held.iter().filter_map(|span| span.within(kept)).collect();
+        if last == 0 {
+            (self.tip, self.held) = (vec![], vec![]);
+        }
         self.start_refill(fastrand::u64(..), []);
-        for write in self.pending.iter_mut().filter(|write| write.span.last > last) {
+        let span = Span { from: if last == 0 { 0 } else { last.saturating_add(1) }, ..Span::ALL };
+        for write in self.pending.iter_mut().filter(|write| write.span.last >= span.from) {
             write.work = Work::Purge;
         }
-        let span = Span { from: last.saturating_add(1), ..Span::ALL };
         self.begin(&Pending { id: last, span, work: Work::Purge });
     }
 }

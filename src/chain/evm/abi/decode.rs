@@ -9,13 +9,11 @@ use super::{Param, Type, types::member_key};
 use crate::{
     chain::Misfit,
     model::table::{ColumnType, RowWriter},
-    support::json::storable_text,
+    support::json::{JSON_NUMBER_BITS, storable_text},
 };
 
 /// Hex digits in a word.
 const WORD: usize = 64;
-/// Numbers up to this width are exact in JavaScript.
-const JSON_NUMBER_BITS: usize = 48;
 /// Offsets may point at the same bytes again and again. Honest data reads each word once.
 const REREADS: usize = 16;
 
