@@ -25,6 +25,10 @@ pub struct Api {
     pub limits: Limits,
     pub pool: Pool,
     pub memory: Memory,
+    pub bodies: Memory,
+    statements: Memory,
+    /// For the events of streams.
+    pub events: Memory,
     /// Changes with every commit and rollback, and with the edition.
     pub changed: watch::Sender<()>,
     pub editions: Editions,
@@ -46,6 +50,9 @@ impl Api {
         Ok(Self {
             editions: Editions::new(settings, read_again, &pool).await?,
             memory: Memory::new(&limits),
+            bodies: Memory::side(&limits),
+            statements: Memory::side(&limits),
+            events: Memory::side(&limits),
             changed: watch::Sender::new(()),
             feeds: Feeds::new(&limits),
             persisted: Persisted::default(),
@@ -96,7 +103,7 @@ impl Api {
     /// An answer's size is not known before it is made. So where memory is short, a statement first
     /// runs with little, and only a large one waits for more and runs again.
     async fn run(&self, statement: &Statement, response: &mut Response) -> Result<(), Failed> {
-        let (_held, room) = (self.memory.hold(statement.bytes()).await?, response.room());
+        let (_held, room) = (self.statements.hold(statement.bytes()).await?, response.room());
         if !response.try_reserve() {
             match self
                 .pool

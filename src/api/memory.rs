@@ -28,11 +28,20 @@ pub struct Memory {
 pub type Held = Option<OwnedSemaphorePermit>;
 
 impl Memory {
+    /// For responses, of which the largest always fits.
     pub fn new(limits: &Limits) -> Self {
-        // A batch's body and statement are held beside its response.
-        let least =
-            limits.response_mb.saturating_add(limits.body_kb / 1024 + limits.cost / 512 + 2);
-        let total = limits.memory_mb.max(least).saturating_mul(1024);
+        // A WebSocket's message and its request are held beside the response.
+        let least = limits.response_mb.saturating_add(limits.body_kb / 512 + 1);
+        Self::of(limits.memory_mb.max(least), limits)
+    }
+
+    /// For what is held while other memory is awaited, which from one budget could be for ever.
+    pub fn side(limits: &Limits) -> Self {
+        Self::of(limits.memory_mb.div_ceil(4), limits)
+    }
+
+    fn of(megabytes: u32, limits: &Limits) -> Self {
+        let total = megabytes.saturating_mul(1024);
         Self {
             free: Semaphore::new(total as usize).into(),
             total,
@@ -124,6 +133,12 @@ impl Response {
     }
 }
 
+pub fn shrink(held: &mut Held, bytes: usize) {
+    if let Some(permits) = held {
+        drop(permits.split(permits.num_permits().saturating_sub(bytes.div_ceil(1024))));
+    }
+}
+
 /// Keeps as much of `held` as the bytes take, until all their copies are dropped.
 pub fn until_sent(mut bytes: Vec<u8>, mut held: Held) -> Bytes {
     struct Sending(Vec<u8>, #[expect(dead_code, reason = "it is only held")] Held);
@@ -132,8 +147,10 @@ pub fn until_sent(mut bytes: Vec<u8>, mut held: Held) -> Bytes {
             &self.0
         }
     }
-    let Some(permits) = held.as_mut().filter(|_| bytes.len() > SMALL) else { return bytes.into() };
-    drop(permits.split(permits.num_permits().saturating_sub(bytes.len().div_ceil(1024))));
+    if bytes.len() <= SMALL {
+        return bytes.into();
+    }
+    shrink(&mut held, bytes.len());
     bytes.shrink_to_fit();
     Bytes::from_owner(Sending(bytes, held))
 }

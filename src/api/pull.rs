@@ -66,7 +66,7 @@ impl Api {
                     yield format!("id: {cursor}\n\n").into();
                 }
                 changed.mark_unchanged();
-                let read = self.next_events(&mut log, &mut cursor, served.settings.most_bytes);
+                let read = self.next_events(&mut log, &mut cursor);
                 let Ok((events, has_more)) = read.await else {
                     sleep(RETRY_PAUSE).await;
                     continue;
@@ -104,21 +104,29 @@ impl Api {
         }
     }
 
-    /// Also returns whether more can be read at once.
+    /// Also returns whether more can be read at once. The turns bound what is being read, so memory
+    /// is asked for afterwards. A step that has to wait for it is dropped, and read again.
     async fn next_events(
         &self,
         log: &mut Log,
         cursor: &mut Cursor,
-        most_bytes: usize,
     ) -> Result<(Bytes, bool), Failed> {
-        let held = self.feeds.memory.hold(most_bytes).await?;
-        let _turn = self.feeds.turns.acquire().await;
-        let mut reading = self.pool.begin().await?;
-        let step =
-            Pool::within(reading.deadline, log.next(&mut reading.connection, *cursor)).await?;
-        reading.end().await?;
-        *cursor = step.after;
-        Ok((memory::until_sent(events(&step), held), step.has_more()))
+        let mut awaited = None;
+        loop {
+            let turn = self.feeds.turns.acquire().await;
+            let mut reading = self.pool.begin().await?;
+            let step =
+                Pool::within(reading.deadline, log.next(&mut reading.connection, *cursor)).await?;
+            reading.end().await?;
+            let (text, after, has_more) = (events(&step), step.after, step.has_more());
+            let bytes = text.len();
+            if let Ok(held) = awaited.take().map_or_else(|| self.events.hold_now(bytes), Ok) {
+                *cursor = after;
+                return Ok((memory::until_sent(text, held), has_more));
+            }
+            drop((text, step, turn));
+            awaited = Some(self.events.hold(bytes).await?);
+        }
     }
 }
 

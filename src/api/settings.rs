@@ -55,7 +55,7 @@ pub struct Limits {
     pub rows: u32,
     /// Of one response, or a whole batch's. 64 by default.
     pub response_mb: u32,
-    /// For large requests and responses, over all clients. Subscriptions have as much again. 256
+    /// For large responses, over all clients. Subscriptions have as much again. 256
     /// by default.
     pub memory_mb: u32,
     /// Sockets open at once. 4000 by default.

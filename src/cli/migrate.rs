@@ -81,11 +81,7 @@ pub async fn run(invocation: &Invocation<'_>, arguments: Arguments) -> Result<()
     for chain in chains.iter().unique_by(|chain| &chain.definition.schema) {
         chain.sink.do_chores().await?;
     }
-    match (shown.is_empty(), invocation.manifest.served(None)?.is_empty()) {
-        (true, _) => Ok(()),
-        (_, true) => output::line("Done."),
-        _ => output::line("Done. A running API shows new tables and fields once it is restarted."),
-    }
+    if shown.is_empty() { Ok(()) } else { output::line("Done.") }
 }
 
 struct Migratable<'a> {

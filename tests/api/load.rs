@@ -102,6 +102,17 @@ fn an_unread_answer_holds_back_only_large_ones() {
 }
 
 #[test]
+fn large_requests_do_not_take_the_memory_that_their_answers_need() {
+    let (_project, api) = entities(&format!("limits: {{responseMb: 4, memoryMb: 8}}, {TEXTS}"));
+    let query = format!("{}{{ texts(count: 2, bytes: 800000) {{ text }} }}", " ".repeat(70_000));
+    std::thread::scope(|scope| {
+        for _ in 0..12 {
+            scope.spawn(|| assert_eq!(api.data(&query)["texts"].as_array().unwrap().len(), 2));
+        }
+    });
+}
+
+#[test]
 fn clients_that_stall_are_cut_off_and_make_room() {
     let (_project, api) = entities(&format!("limits: {{clientMs: 1000, clients: 1}}, {TEXTS}"));
     assert_eq!(all_of(connect(&api, "")), "");

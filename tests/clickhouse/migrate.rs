@@ -140,3 +140,17 @@ fn a_refilled_table_refuses_a_late_insert_and_takes_its_blocks_again_after_a_rol
     setup.project.index(&chain);
     assert_eq!(setup.rows(select), stored);
 }
+
+#[test]
+#[cfg_attr(not(clickhouse), ignore = "needs ClickHouse")]
+fn a_table_that_leaves_keeps_the_rows_that_were_not_final_yet() {
+    let chain = Chain::new(1).with_finality(8);
+    let setup = Setup::new(&[MADE, PINGS], breed(&chain, 20));
+    let squid = setup.project.start("process");
+    setup.wait_for(HEIGHT, &[20]);
+    squid.stop().succeeds();
+    let pings = setup.rows("select n from pings order by 1");
+    setup.project.edit("squid.yaml", PINGS, "").run("migrate").succeeds();
+    setup.project.index(breed(&chain, 20));
+    assert_eq!((pings.len(), setup.rows("select n from pings order by 1")), (19, pings));
+}

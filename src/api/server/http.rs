@@ -228,12 +228,14 @@ impl Served {
                 return Err(self.refuse(StatusCode::PAYLOAD_TOO_LARGE, words));
             }
             if length > memory::SMALL && held.is_none() {
-                let holding = self.api.memory.hold(limits.body_bytes()).await;
+                let holding = self.api.bodies.hold(limits.body_bytes()).await;
                 held = holding
                     .map_err(|it| self.refuse(StatusCode::SERVICE_UNAVAILABLE, it.to_string()))?;
             }
             read.extend_from_slice(&chunk);
         }
+        read.shrink_to_fit();
+        memory::shrink(&mut held, read.len());
         Ok((read, held))
     }
 

@@ -14,9 +14,12 @@ use super::{
     text::literal,
     types::{Scalar, Type},
 };
-use crate::model::{
-    BlockRef,
-    table::{ColumnType, RowKind, Rows, Table},
+use crate::{
+    model::{
+        BlockRef,
+        table::{ColumnType, RowKind, Rows, Table},
+    },
+    sink::holdings::Holdings,
 };
 
 fn condition(eras: &[Era]) -> String {
@@ -91,9 +94,23 @@ impl Store {
         Ok(())
     }
 
+    /// A table that has left the manifest may still have rows to settle, unless it was dropped.
+    async fn with_tips(&self) -> Result<Vec<&Table>> {
+        let Holdings { definition, retired_tables, .. } = &self.holdings;
+        let mut tables = definition.tables.iter().collect_vec();
+        if !retired_tables.is_empty() {
+            let catalog = self.client().catalog().await?;
+            let is_there = |table: &&Table| {
+                [TIP, FINAL].iter().all(|it| catalog.contains_key(&format!("{it}{}", table.name)))
+            };
+            tables.extend(retired_tables.iter().filter(is_there));
+        }
+        Ok(tables)
+    }
+
     /// Copies final rows to the final tables. See [`Store::write`].
     pub async fn copy(&self, write: Pending, is_repeat: bool) -> Result<()> {
-        let (client, tables) = (self.client(), &self.holdings.definition.tables);
+        let (client, tables) = (self.client(), self.with_tips().await?);
         let (live, token) =
             (condition(&self.journal.state().eras(write.span)), write.id.to_string());
         let [from, into] = [TIP, FINAL]
@@ -101,7 +118,7 @@ impl Store {
         let counts = self.counts(&from, &live).await?;
         let mut statements = vec![];
         for at in counts.iter().positions(|&rows| rows > 0) {
-            let (columns, key) = (column_list(&tables[at]), key_list(&tables[at]));
+            let (columns, key) = (column_list(tables[at]), key_list(tables[at]));
             let [from, into] = [&from[at], &into[at]].map(|name| client.table(name));
             statements.push(format!(
                 "insert into {into} ({columns}) select {columns} from {from} where {live} order \
@@ -126,7 +143,7 @@ impl Store {
 
     pub async fn sweep(&self) -> Result<()> {
         let old = format!("block_number < {}", self.oldest_partition() * TIP_PARTITION);
-        let tables = self.holdings.definition.tables.iter().map(|it| format!("{TIP}{}", it.name));
+        let tables = self.with_tips().await?.into_iter().map(|it| format!("{TIP}{}", it.name));
         for name in tables.chain([BLOCKS.into()]).collect_vec() {
             let table = self.client().table(&name);
             let select = format!("select distinct _partition_id from {table} where {old}");
