@@ -46,6 +46,7 @@ static OWN_MODULES: LazyLock<Vec<(String, Result<String, String>)>> = LazyLock::
         ("entities", include_str!("js/entities.ts")),
         ("globals", include_str!("js/globals.ts")),
         ("runtime", include_str!("js/runtime.ts")),
+        ("slots", include_str!("js/slots.ts")),
         ("values", include_str!("js/values.ts")),
     ];
     sources.map(|(name, text)| (format!("squid:./{name}"), compile::strip_types(name, text))).into()

@@ -5,7 +5,7 @@ use std::{cell::RefCell, collections::HashMap, rc::Rc};
 use alloy_dyn_abi::DynSolValue;
 use alloy_primitives::keccak256;
 use itertools::Itertools;
-use rquickjs::{Ctx, Exception, Function, IntoJs, Object};
+use rquickjs::{Atom, Ctx, Exception, Function, IntoJs, Object};
 use serde_json::{Value, json};
 
 use super::{
@@ -80,6 +80,9 @@ pub fn functions<'js>(ctx: &Ctx<'js>, knowledge: &Shared) -> rquickjs::Result<Ob
         fromUtf8[](hex: String) { Ok(String::from_utf8_lossy(&bytes(&hex)?).into_owned()) }
         toUtf8[](text: String) { Ok(text.into_bytes()) }
     }
+    // Unlike `Object.keys`, it makes no array and no text.
+    let count_keys = |row: Object<'js>| row.keys::<Atom<'js>>().len();
+    object.set("countKeys", Function::new(ctx.clone(), count_keys)?)?;
     Ok(object)
 }
 

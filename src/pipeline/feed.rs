@@ -1,9 +1,10 @@
 //! Fetching and decoding, as tasks that run ahead of the sink by a bounded number of bytes.
 
-use std::{mem, sync::Arc};
+use std::{mem, sync::Arc, time::Duration};
 
 use anyhow::Result;
 use futures_util::{FutureExt, future::try_join_all};
+use tokio::time::{Instant, sleep};
 use tokio_util::task::AbortOnDropHandle;
 
 use super::{
@@ -27,12 +28,18 @@ const READ_QUEUE_BYTES: usize = 8 << 20;
 /// compressed.
 const LARGEST_PLAIN_BATCH: usize = 16 << 20;
 
+/// Where each batch has a high price, history waits this long for a full one, as long as rows keep
+/// coming at the second pace.
+const LINGERING: (Duration, Duration) = (Duration::from_millis(1500), Duration::from_millis(40));
+
 pub struct Feed {
     changes: queue::Receiver<Change>,
     put_back: Option<Held<Change>>,
     foresees: bool,
     foreseen: Option<Batch>,
     batch_bytes: usize,
+    capacity: usize,
+    lingers_until: Option<Instant>,
     /// Says why there are no more changes.
     task: AbortOnDropHandle<Result<Next>>,
 }
@@ -83,7 +90,8 @@ impl Pipeline {
         let inquirer = Arc::new(Inquirer::new(plan.clone(), caller));
         let (awaited, staged) = readers(&inquirer, &mut demand);
         let foresees = demand.foresees;
-        let (sender, changes) = queue::channel((2 + usize::from(foresees)) * batch_bytes);
+        let capacity = (2 + usize::from(foresees)) * batch_bytes;
+        let (sender, changes) = queue::channel(capacity);
         let mut outlet = Outlet::Sink { changes: sender, packs: batch_bytes > LARGEST_PLAIN_BATCH };
         let mut stages = vec![];
         for reader in staged.into_iter().rev() {
@@ -116,6 +124,8 @@ impl Pipeline {
             put_back: None,
             foresees,
             foreseen: None,
+            capacity,
+            lingers_until: None,
             batch_bytes,
             task: AbortOnDropHandle::new(task),
         }
@@ -140,17 +150,39 @@ impl Feed {
         if let Some(batch) = self.foreseen.take() {
             return Ok(Next::Blocks(batch));
         }
-        let first = match self.put_back.take() {
-            Some(first) => first,
-            None => match self.changes.recv().await {
-                Some(first) => first,
-                None => return (&mut self.task).await?,
-            },
-        };
+        if self.put_back.is_none() {
+            self.put_back = self.changes.recv().await;
+        }
+        self.linger().await;
+        let Some(first) = self.put_back.take() else { return (&mut self.task).await? };
         Ok(match first.value {
             Change::Rollback(kept) => Next::Rollback(kept),
-            Change::Blocks(_) => Next::Blocks(self.gather(first)),
+            // Half is left for the writer to go on with while it stores this.
+            Change::Blocks(BlockRows { is_final: true, .. }) if self.foresees => {
+                let half = (self.capacity - first.free_bytes()) / 2;
+                Next::Blocks(self.gather(first, half.min(self.batch_bytes)))
+            }
+            Change::Blocks(_) => Next::Blocks(self.gather(first, self.batch_bytes)),
         })
+    }
+
+    async fn linger(&mut self) {
+        let is_costly = self.batch_bytes > LARGEST_PLAIN_BATCH && !self.foresees;
+        let is_history = |first: &&Held<Change>| rows_of(first).is_some_and(|rows| rows.is_final);
+        let Some(first) = self.put_back.as_ref().filter(is_history).filter(|_| is_costly) else {
+            return;
+        };
+        let until = *self.lingers_until.get_or_insert_with(|| Instant::now() + LINGERING.0);
+        let mut before = 0;
+        while let waiting = self.capacity - first.free_bytes()
+            && (before + 1..self.batch_bytes).contains(&waiting)
+            && Instant::now() < until
+            && !self.changes.is_closed()
+        {
+            before = waiting;
+            sleep(LINGERING.1).await;
+        }
+        self.lingers_until = None;
     }
 
     /// What [`Self::next`] will give, if that is blocks that are here already.
@@ -158,18 +190,18 @@ impl Feed {
         if self.foresees && self.foreseen.is_none() {
             self.put_back = self.put_back.take().or_else(|| self.changes.try_recv().ok());
             let first = self.put_back.take_if(|first| rows_of(first).is_some())?;
-            self.foreseen = Some(self.gather(first));
+            self.foreseen = Some(self.gather(first, self.batch_bytes));
         }
         self.foreseen.as_ref()
     }
 
-    fn gather(&mut self, first: Held<Change>) -> Batch {
+    fn gather(&mut self, first: Held<Change>, most_bytes: usize) -> Batch {
         let (mut bytes, mut batch) = (first.bytes(), Batch(vec![first]));
         // Unfinalized blocks may have to be undone, which must not drag history along.
         let has_history = batch.parts().iter().any(|part| part.is_final);
         while let Ok(next) = self.changes.try_recv() {
             bytes += next.bytes();
-            if bytes > self.batch_bytes
+            if bytes > most_bytes
                 || !rows_of(&next).is_some_and(|next| next.is_final || !has_history)
             {
                 self.put_back = Some(next);

@@ -51,6 +51,11 @@ impl<T> Held<T> {
         (self.value, self.room)
     }
 
+    /// The room that its channel has left.
+    pub fn free_bytes(&self) -> usize {
+        self.room.0.semaphore().available_permits()
+    }
+
     pub fn bytes(&self) -> usize {
         self.room.0.num_permits()
     }

@@ -1,17 +1,11 @@
 // `db.<Entity>`: the rows that handlers have met, in front of the cache in `knowledge.rs`.
 
 import type { Entity, Member } from "./layout";
+import { generateAccess, type Helpers, type Slot } from "./slots";
 import { type Codec, codecOf, Misfit, type Row, recordCodec, takeField } from "./values";
 
 /** About what a field takes in memory. A slot takes as much as four. */
 const FIELD_BYTES = 50;
-
-/** A row by its id, or the knowledge that there is none. `row` is undefined until it is looked at. */
-interface Slot {
-  id: string;
-  row: Row | null | undefined;
-  isChanged: boolean;
-}
 
 export function openEntity(
   name: string,
@@ -21,15 +15,12 @@ export function openEntity(
   const codec = recordCodec(fields);
   const idCodec = codecOf(fields.find((field) => field.name === "id") as Member);
   const slots = new Map<string, Slot>();
-  let changed: Slot[] = [];
-  /** A `set` often follows a `get` of the same row. */
-  let last: Slot | undefined;
+  const changed: Slot[] = [];
   /** For each field that `findBy` has met in this batch: the changed rows that have had each value. */
   const indexes = new Map<
     string,
     { keyOf(value: unknown): string; ids: Map<string, Set<string>> }
   >();
-  const isBare = fields.length === 1;
   const rowBytes = (fields.length + 4) * FIELD_BYTES;
 
   function named(error: unknown): unknown {
@@ -44,58 +35,44 @@ export function openEntity(
     }
   }
 
-  function slotOf(id: string): Slot {
-    if (last !== undefined && last.id === id) return last;
-    last = slots.get(id);
-    if (last !== undefined) return last;
-    if (typeof id !== "string")
-      throw new Error(`the id of a ${name} is a string, and not ${typeof id}`);
-    const stored = taken("id", idCodec, id) as string;
-    last = slots.get(stored) ?? { id: stored, row: undefined, isChanged: false };
-    slots.set(stored, last);
-    return last;
-  }
-
-  function get(id: string): Row | undefined {
-    const slot = slotOf(id);
-    if (slot.row === undefined) {
+  const helpers: Helpers = {
+    slots,
+    changed,
+    open(id) {
+      if (typeof id !== "string")
+        throw new Error(`the id of a ${name} is a string, and not ${typeof id}`);
+      const stored = taken("id", idCodec, id) as string;
+      const slot = slots.get(stored) ?? blank(stored);
+      slots.set(stored, slot);
+      return slot;
+    },
+    load(slot) {
       const text = squidNative.row(table, slot.id) ?? "null";
-      slot.row = text === "null" ? null : (codec.read(JSON.parse(text)) as Row);
-    }
-    return slot.row === null ? undefined : codec.copy(slot.row);
-  }
+      slot.exists = text !== "null";
+      if (slot.exists) fill(slot, JSON.parse(text));
+    },
+    explain(row) {
+      try {
+        codec.take(row);
+      } catch (error) {
+        throw named(error);
+      }
+    },
+    onSet: undefined,
+  };
+  const { get, set, blank, fill, write, forget } = generateAccess(fields, helpers);
 
-  function change(slot: Slot, row: Row | null) {
-    slot.row = row;
-    if (!slot.isChanged) changed.push(slot);
-    slot.isChanged = true;
-  }
-
-  function index(field: string, row: Row) {
-    const known = indexes.get(field);
-    const key = known?.keyOf(row[field]) ?? "";
-    known?.ids.set(key, (known.ids.get(key) ?? new Set<string>()).add(row.id));
-  }
-
-  function set(given: Row) {
-    const id = given?.id;
-    // The codec refuses any other id.
-    const slot = typeof id === "string" ? slotOf(id) : undefined!;
-    let row: Row;
-    try {
-      row = codec.take(given, slot?.row) as Row;
-    } catch (error) {
-      throw named(error);
-    }
-    // A row that is only an id cannot change.
-    if (isBare && slot.row) return;
-    row.id = slot.id;
-    change(slot, row);
-    if (indexes.size > 0) for (const field of indexes.keys()) index(field, row);
+  function index(field: string, slot: Slot) {
+    const [known, row] = [indexes.get(field), get(slot.id)];
+    if (!known || !row) return;
+    const key = known.keyOf(row[field]);
+    known.ids.set(key, (known.ids.get(key) ?? new Set<string>()).add(slot.id));
   }
 
   function remove(id: string) {
-    change(slotOf(id), null);
+    const slot = helpers.open(id);
+    if (!slot.isChanged) changed.push(slot);
+    [slot.exists, slot.isChanged] = [false, true];
     cascade(id);
   }
 
@@ -109,7 +86,8 @@ export function openEntity(
     const keyOf = (it: unknown) => JSON.stringify(it === null ? null : required.write(it));
     if (!indexes.has(field)) {
       indexes.set(field, { keyOf, ids: new Map() });
-      for (const { row } of changed) if (row) index(field, row);
+      for (const slot of changed) index(field, slot);
+      helpers.onSet = (slot) => indexes.forEach((_, field) => index(field, slot));
     }
     const key = keyOf(taken(field, required, value));
     const ids = new Set([
@@ -124,14 +102,11 @@ export function openEntity(
 
   function flush(isFull: boolean) {
     for (const slot of changed) {
-      squidNative.change(
-        table,
-        slot.id,
-        slot.row ? JSON.stringify(codec.write(slot.row)) : undefined,
-      );
+      squidNative.change(table, slot.id, slot.exists ? JSON.stringify(write(slot)) : undefined);
       slot.isChanged = false;
     }
-    [changed, last] = [[], undefined];
+    [changed.length, helpers.onSet] = [0, undefined];
+    forget();
     indexes.clear();
     if (isFull) slots.clear();
   }

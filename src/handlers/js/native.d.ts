@@ -13,6 +13,7 @@ declare const squidNative: {
   decimal(operation: string, left: string, right: string): string;
   keccak(hex: string): `0x${string}`;
   fromUtf8(hex: string): string;
+  countKeys(row: object): number;
   toUtf8(text: string): number[];
 };
 

@@ -3,7 +3,7 @@
 import "./globals";
 import { read } from "./abi";
 import { openEntity } from "./entities";
-import { type Codec, type Row, recordCodec, storable } from "./values";
+import { type Codec, recordCodec, storable } from "./values";
 
 type Handler = (context: object) => unknown;
 
@@ -28,7 +28,8 @@ const db = Object.fromEntries(entities.map(({ name, rows }) => [name, rows]));
 Object.freeze(Object.setPrototypeOf(db, unknownEntities));
 /** In the order of their first handlers. */
 const tables: { name: string; codec: Codec; handlers: Handler[] }[] = [];
-let hasStarted = false;
+/** All events share it, so nothing but its event can change. */
+let context: { event: unknown } | undefined;
 
 function deleteOwned(owner: string, id: string): void {
   for (const { name, rows } of entities) {
@@ -41,7 +42,7 @@ function deleteOwned(owner: string, id: string): void {
 }
 
 export function on(name: string, handler: Handler) {
-  if (hasStarted) throw new Error("call `on` at the top of a module, and not in a handler");
+  if (context) throw new Error("call `on` at the top of a module, and not in a handler");
   if (typeof handler !== "function") throw new Error("`on` takes a table's name and a function");
   if (!Object.hasOwn(squidLayout.tables, name)) {
     throw new Error(
@@ -64,14 +65,22 @@ function fetch(url: unknown): object {
   );
 }
 
+function contextOf(chain: unknown) {
+  const made = Object.seal({ event: undefined, db, chain, read, fetch });
+  for (const key of ["db", "chain", "read", "fetch"])
+    Object.defineProperty(made, key, { writable: false });
+  return made;
+}
+
 /** Returns a promise if a handler has. */
 export function dispatch(at: number, cells: unknown[], first = 0): unknown {
-  hasStarted = true;
+  context ??= contextOf(cells[0]);
   const { codec, handlers } = tables[at];
   for (let next = first; next < handlers.length; next++) {
-    const event = codec.read(cells) as Row;
-    const returned = handlers[next]({ event, db, chain: event.chain, read, fetch });
-    if (returned instanceof Promise) return returned.then(() => dispatch(at, cells, next + 1));
+    context.event = codec.read(cells);
+    const returned = handlers[next](context);
+    if (returned !== undefined && returned instanceof Promise)
+      return returned.then(() => dispatch(at, cells, next + 1));
   }
   return undefined;
 }

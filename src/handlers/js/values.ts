@@ -12,17 +12,8 @@ export interface Codec {
   write(value: any): unknown;
 }
 
-export interface RecordCodec extends Codec {
-  /** Fields that equal those of `old`, which was taken before, need no check. */
-  take(value: any, old?: Row | null): unknown;
-  /** Of a row that was taken. */
-  copy(row: Row): Row;
-}
-
 /** Without the guard of `globals.ts`, which is slow. */
 const PlainDate = Date;
-/** A handler could change values of these kinds in place. */
-const MUTABLE = ["time", "json", "jsonList", "list", "struct", "object", "union"];
 
 export class Misfit extends Error {
   path = "";
@@ -51,7 +42,7 @@ function plainJson(value: any): unknown {
   return Object.fromEntries(keys.map((key) => [storable(key), plainJson(value[key])]));
 }
 
-const same = (value: unknown) => value;
+export const same = (value: unknown) => value;
 
 function hex(value: unknown): string {
   return typeof value === "string" && /^0x([0-9a-f]{2})*$/i.test(value)
@@ -194,68 +185,45 @@ function objectCodec(name: string): Codec {
 }
 
 /** QuickJS is fastest with a plain name or a number. */
-function accessor(key: string): string {
+export function accessor(key: string): string {
   if (/^[a-z]\w*$/i.test(key)) return `.${key}`;
   return `[${/^(0|[1-9]\d{0,8})$/.test(key) ? key : toJson(key)}]`;
 }
 
-/** Its functions are generated, because QuickJS runs an object literal several times as fast as a loop. */
-export function recordCodec(members: Member[]): RecordCodec {
+const shapes: object[] = [];
+
+/** QuickJS makes an object faster while others live that have its first key, its first two, and so on. */
+function keepShape(keys: string[]) {
+  for (let count = 1; count <= Math.min(keys.length, 32); count++)
+    shapes.push(Object.fromEntries(keys.slice(0, count).map((key) => [key, 0])));
+}
+
+export function recordCodec(members: Member[]): Codec {
   const codecs = members.map(codecOf);
-  const generate = (way: keyof Codec, source: string) =>
-    new Function("keys", "check", ...members.map((_, at) => `f${at}`), `return ${source}`)(
-      Object.keys,
-      checkShape,
-      ...codecs.map((codec) => codec[way]),
-    );
-  const literal = (to: "name" | "key", value: (member: Member, at: number) => string) =>
-    `({${members.map((member, at) => `${toJson(member[to])}: ${value(member, at)}`)}})`;
-  const converter = (
-    way: keyof Codec,
-    from: "name" | "key",
-    to: "name" | "key",
-    skips: (at: number) => boolean,
-  ) => {
-    const value = (member: Member, at: number) =>
-      `${skips(at) ? "" : `f${at}`}(it${accessor(member[from])})`;
-    return generate(way, `(it) => ${literal(to, value)}`);
-  };
-  const isFixed = (at: number) => !MUTABLE.includes(members[at].type.kind);
   const names = members.map(({ name }) => name);
-
-  function checkShape(row: Row) {
-    if (typeof row !== "object" || row === null || Array.isArray(row)) refuse("an object", row);
-    const unknown = Object.keys(row).find((name) => !names.includes(name));
-    if (unknown !== undefined)
-      throw new Misfit(`has no field \`${unknown}\`: it has ${names.join(", ")}`);
-  }
-
-  const checked = ({ name }: Member, at: number) =>
-    `${isFixed(at) ? `old && v${at} === old${accessor(name)} ? old${accessor(name)} : ` : ""}f${at}(v${at})`;
-  // A row with as many keys as it has known fields has no other.
-  const takeAll = generate(
-    "take",
-    `(it, old) => {
-      ${names.map((name, at) => `const v${at} = it${accessor(name)};`).join("")}
-      const count = ${names.map((_, at) => `(v${at} !== undefined)`).join("+") || 0};
-      if (!count || keys(it).length != count) check(it);
-      return ${literal("name", checked)};
-    }`,
-  );
+  keepShape(names);
+  // Generated, because QuickJS runs an object literal several times as fast as a loop.
+  const converter = (way: keyof Codec, from: "name" | "key", to: "name" | "key") => {
+    const entry = (member: Member, at: number) =>
+      `${toJson(member[to])}: ${codecs[at][way] === same ? "" : `f${at}`}(it${accessor(member[from])})`;
+    const make = new Function(
+      ...members.map((_, at) => `f${at}`),
+      `return (it) => ({${members.map(entry)}})`,
+    );
+    return make(...codecs.map((codec) => codec[way]));
+  };
   return {
-    take(row, old) {
-      try {
-        return takeAll(row, old);
-      } catch (error) {
-        // Once more, slowly, to name the field.
-        checkShape(row);
-        members.forEach(({ name }, at) => takeField(name, codecs[at], row[name]));
-        throw error;
-      }
+    take(row) {
+      if (typeof row !== "object" || row === null || Array.isArray(row)) refuse("an object", row);
+      const unknown = Object.keys(row).find((name) => !names.includes(name));
+      if (unknown !== undefined)
+        throw new Misfit(`has no field \`${unknown}\`: it has ${names.join(", ")}`);
+      return Object.fromEntries(
+        names.map((name, at) => [name, takeField(name, codecs[at], row[name])]),
+      );
     },
-    copy: converter("take", "name", "name", isFixed),
-    read: converter("read", "key", "name", (at) => codecs[at].read === same),
-    write: converter("write", "name", "key", (at) => codecs[at].write === same),
+    read: converter("read", "key", "name"),
+    write: converter("write", "name", "key"),
   };
 }
 

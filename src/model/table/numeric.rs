@@ -1,7 +1,5 @@
 //! Whole numbers in the binary form of Postgres's `numeric`: a header, then digits in base 10,000.
 
-use std::fmt::Write;
-
 use alloy_primitives::U256;
 
 const NEGATIVE: u16 = 0x4000;
@@ -59,7 +57,7 @@ pub fn to_decimal(bytes: &[u8]) -> String {
     let mut text = format!("{}{first}", if *sign == NEGATIVE { "-" } else { "" });
     // Postgres leaves out the last digits if they are zero.
     for digit in rest.iter().chain(std::iter::repeat(&0)).take((*weight).into()) {
-        let _ = write!(text, "{digit:04}");
+        text.extend([1000, 100, 10, 1].map(|unit| char::from(b'0' + (digit / unit % 10) as u8)));
     }
     text
 }

@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use bytes::Bytes;
 use futures_util::{FutureExt, TryStreamExt, stream::BoxStream};
 use serde_json::{Map, Value};
-use tokio::time::{Instant, sleep_until};
+use tokio::time::{Instant, sleep_until, timeout_at};
 
 use super::{
     Answer, Transport,
@@ -26,6 +26,7 @@ use crate::{
 
 /// Small enough that the stages after it start early.
 const DELIVERY_BYTES: usize = 1 << 20;
+const GATHERING: Duration = Duration::from_millis(20);
 /// A Portal holds a request above its head for seconds. One that does not is asked no faster than
 /// this.
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
@@ -159,14 +160,21 @@ impl Cursor {
         Ok((asked, self.transport.query(with_range(&self.query, asked, parent), only_final).await?))
     }
 
-    /// Whatever has arrived goes on as soon as the next chunk would take a wait.
+    /// Near the tip, whatever has arrived goes on as soon as the next chunk would take a wait.
+    /// History is gathered for a moment, because each delivery has a price for each table.
     async fn read(&mut self, mut response: Response) -> Result<Option<Vec<Block>>, StreamError> {
-        let (mut blocks, mut bytes) = (vec![], 0);
+        let (mut blocks, mut bytes, gathered) = (vec![], 0, Instant::now() + GATHERING);
         while response.ending.is_none() && bytes < DELIVERY_BYTES {
+            let is_history =
+                self.finalized.as_ref().is_some_and(|mark| self.range.from < mark.number);
             let next = match response.chunks.try_next().now_or_never() {
                 Some(next) => next,
                 None if blocks.is_empty() => within(SILENCE, response.chunks.try_next()).await,
-                None => break,
+                None if !is_history => break,
+                None => match timeout_at(gathered, response.chunks.try_next()).await {
+                    Ok(next) => next,
+                    Err(_) => break,
+                },
             };
             match next {
                 Ok(Some(chunk)) => response.lines.push(&chunk, |line| {

@@ -25,7 +25,7 @@ use crate::{
     support::json::excerpt,
 };
 
-const SAMPLE_ROWS: usize = 2000;
+const SAMPLE_ROWS: usize = 600;
 const MOST_PARTS: usize = 6;
 /// A check is followed by this many times as long without one, so that checks take under 3% of the
 /// time.

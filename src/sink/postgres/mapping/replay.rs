@@ -178,6 +178,8 @@ impl<'a> Replay<'a> {
         rows: usize,
     ) -> Result<Vec<u64>> {
         let mut script = Script::default();
+        // With no statistics yet, the planner would sort the whole span to find its first rows.
+        script.push("set enable_sort = off");
         for table in self.mapper.batched() {
             let first = format!(
                 "select block_number from {} order by 1 limit {rows}",
@@ -191,6 +193,7 @@ impl<'a> Replay<'a> {
                 ),
             );
         }
+        script.push("reset enable_sort");
         let (mut blocks, mut last) = (vec![], span.last);
         for row in script.run(connection).await? {
             let own = row

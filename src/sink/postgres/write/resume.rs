@@ -17,9 +17,9 @@ use crate::{
 const BATCH_BYTES: usize = 6 << 20;
 /// For where each batch has a high price: a mapping pays for each row that it changes, and each
 /// table for a `COPY`.
-const LARGE_BATCH_BYTES: usize = 24 << 20;
+const LARGE_BATCH_BYTES: usize = 36 << 20;
 /// Three of these are in memory, beside the cache.
-const HANDLED_BATCH_BYTES: usize = 17 << 20;
+const HANDLED_BATCH_BYTES: usize = 24 << 20;
 const FEW_TABLES: usize = 12;
 /// For mappings that loop, and for gaps, because the tip waits while one is written.
 const SMALL_BATCH_BYTES: usize = 1 << 20;
