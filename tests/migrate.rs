@@ -172,6 +172,27 @@ fn a_changed_mapping_or_entity_is_rebuilt_with_no_source() {
 }
 
 #[test]
+fn a_rebuild_writes_only_the_rows_that_differ_and_what_their_deletion_takes_along() {
+    let indexed = Indexed::new();
+    let types = "} type Owner @entity { share: BigDecimal } type Pet @entity { owner: Owner! @cascade } type Car @entity { owner: Owner! }";
+    let rows = "insert into owner values ('same', null), ('other', 1.0) on conflict do nothing;
+        insert into pet select id, id from owner on conflict do nothing;
+        insert into car select id, id from owner on conflict do nothing;
+        insert into";
+    let project = indexed.project.edit("schema.graphql", "}", types);
+    project.edit("balances.sql", "insert into", rows);
+    indexed.migrate("", &[]);
+    let versions =
+        "select xmin::text from owner where id = 'same' union all select xmin::text from car";
+    let before = project.rows(versions);
+    project.edit("balances.sql", "1.0", "1.00");
+    indexed.migrate("", &["use the changed mappings"]);
+    assert_eq!(project.rows(versions), before);
+    assert_eq!(project.rows("select share::text from owner where id = 'other'"), ["1.00"]);
+    assert_eq!(project.rows("select id from pet order by 1"), ["other", "same"]);
+}
+
+#[test]
 fn a_routine_may_change_its_arguments_and_its_result() {
     let indexed = Indexed::new();
     let project =

@@ -22,6 +22,26 @@ pub const MANY: usize = 200;
 
 /// Empties the entities, and changes only what differs, so that users' views and grants stay.
 pub fn reshape(schema: &str, entities: &[EntityTable], catalog: &Catalog) -> Vec<String> {
+    let mut sql = drop_unwanted(schema, entities, catalog);
+    let present = entities.iter().filter(|entity| {
+        catalog.get(&entity.name).is_some_and(|existing| !existing.blank || entities.len() <= MANY)
+    });
+    sql.extend(present.map(|entity| format!("delete from {}", qualified(schema, &entity.name))));
+    if !sql.is_empty() {
+        // A table cannot be altered while checks of its rows are pending.
+        sql.push("set constraints all immediate; set constraints all deferred".into());
+    }
+    sql.extend(shape(schema, entities, catalog));
+    sql
+}
+
+/// Whether [`reshape`] would only empty the entities.
+pub fn fits(schema: &str, entities: &[EntityTable], catalog: &Catalog) -> bool {
+    drop_unwanted(schema, entities, catalog).is_empty()
+        && shape(schema, entities, catalog).is_empty()
+}
+
+fn drop_unwanted(schema: &str, entities: &[EntityTable], catalog: &Catalog) -> Vec<String> {
     let mut sql = vec![];
     for (name, existing) in catalog.iter().filter(|(_, existing)| existing.tracked) {
         let (target, wanted) =
@@ -45,15 +65,6 @@ pub fn reshape(schema: &str, entities: &[EntityTable], catalog: &Catalog) -> Vec
             }
         }
     }
-    let present = entities.iter().filter(|entity| {
-        catalog.get(&entity.name).is_some_and(|existing| !existing.blank || entities.len() <= MANY)
-    });
-    sql.extend(present.map(|entity| format!("delete from {}", qualified(schema, &entity.name))));
-    if !sql.is_empty() {
-        // A table cannot be altered while checks of its rows are pending.
-        sql.push("set constraints all immediate; set constraints all deferred".into());
-    }
-    sql.extend(shape(schema, entities, catalog));
     sql
 }
 

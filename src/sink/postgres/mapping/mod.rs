@@ -2,6 +2,7 @@
 
 pub mod answers;
 pub mod blame;
+mod copying;
 pub mod diagnosis;
 mod flush;
 pub mod handler_store;

@@ -10,6 +10,7 @@ use tracing::info;
 
 use super::{
     blame::MappingFailure,
+    copying,
     diagnosis::diagnose,
     independence::Schedule,
     journal,
@@ -26,16 +27,16 @@ use crate::{
         connection::{
             locks::Lock,
             recovery::{Persistence, SHORT_LOCK_TIMEOUT, end_transaction},
-            sql::{idents, own_name, qualified, query, run},
+            sql::{own_name, query, run},
         },
         ddl::{catalog, entity_ddl, long_values},
     },
     support::progress::LINE_INTERVAL,
 };
 
-const BATCH_ROWS: usize = 250_000;
+const BATCH_ROWS: usize = 500_000;
 /// Handlers hold their batch in memory.
-const HANDLED_BATCH_ROWS: usize = 30_000;
+const HANDLED_BATCH_BYTES: usize = 64 << 20;
 const SMALL_BATCH_ROWS: usize = 4000;
 /// Each round of catching up with the writers leaves less for the next.
 const ROUNDS: usize = 2;
@@ -179,19 +180,13 @@ impl Rebuild<'_> {
     async fn stage(&mut self, connection: &mut PgConnection, at: usize) -> Result<()> {
         let (mut state, mut checks, mut logged) =
             (self.states[at].clone(), Schedule::default(), Instant::now());
-        let rows = if state.holdings.definition.may_repeat_updates() {
-            SMALL_BATCH_ROWS
-        } else if state.holdings.definition.handlers.is_some() {
-            HANDLED_BATCH_ROWS
-        } else {
-            BATCH_ROWS
-        };
         'prepared: loop {
             state.inputs.keys =
                 long_values::Keys::of(connection, &self.staging, &state.holdings.definition)
                     .await?;
             let replay = Replay::apart(connection, &state, &self.staging).await?;
             while let Some(rest) = Span::between(self.done[at], state.finalized_height) {
+                let rows = batch_rows(connection, replay, rest).await?;
                 let Some(&last) = replay.first_blocks(connection, rest, rows).await?.last() else {
                     break;
                 };
@@ -266,18 +261,20 @@ impl Rebuild<'_> {
 
     async fn copy_into_place(&self, connection: &mut PgConnection) -> Result<()> {
         let (schema, catalog) = (self.schema, catalog::read(connection, self.schema).await?);
-        let copies = self.staged().into_iter().map(|entity| {
-            let columns = idents(entity.columns.iter().map(|column| &column.name));
-            format!(
-                "insert into {} ({columns}) select {columns} from {}",
-                qualified(schema, &entity.name),
-                qualified(&self.staging, &entity.name)
-            )
-        });
-        let shaping = entity_ddl::reshape(schema, self.entities(), &catalog)
-            .into_iter()
-            .chain(entity_ddl::track(schema, self.entities(), &catalog));
-        let statements = shaping.chain([self.tuning(schema)]).chain(copies).join("; ");
+        let (entities, staged) = (self.entities(), self.staged());
+        // Each row that is written costs a check of its references, and most edits leave most rows.
+        let (shaping, filling) =
+            if staged.len() == entities.len() && entity_ddl::fits(schema, entities, &catalog) {
+                (vec![], copying::differences(&self.staging, schema, &staged))
+            } else {
+                (
+                    entity_ddl::reshape(schema, entities, &catalog),
+                    copying::all(&self.staging, schema, &staged),
+                )
+            };
+        let tracking = entity_ddl::track(schema, entities, &catalog);
+        let statements =
+            [shaping, tracking, vec![self.tuning(schema)], filling].concat().join("; ");
         // The foreign keys are checked now, and not at the commit that the writers wait for.
         run(
             connection,
@@ -319,6 +316,22 @@ impl Rebuild<'_> {
         }
         Ok(())
     }
+}
+
+async fn batch_rows(
+    connection: &mut PgConnection,
+    replay: Replay<'_>,
+    rest: Span,
+) -> Result<usize> {
+    let definition = replay.mapper.definition;
+    Ok(if definition.may_repeat_updates() {
+        SMALL_BATCH_ROWS
+    } else if definition.handlers.is_some() {
+        (HANDLED_BATCH_BYTES / replay.row_bytes(connection, rest).await?.max(1))
+            .clamp(1, BATCH_ROWS)
+    } else {
+        BATCH_ROWS
+    })
 }
 
 async fn stage_batch(

@@ -20,6 +20,9 @@ use crate::{
     },
 };
 
+/// With no statistics yet, the planner would sort a whole span to find its first rows.
+const BY_KEY: &str = "set enable_sort = off";
+
 /// The blocks above `after`, up to `last`.
 #[derive(Clone, Copy, Debug)]
 pub struct Span {
@@ -169,6 +172,23 @@ impl<'a> Replay<'a> {
         Ok(script.run(connection).await?.iter().map(|row| row.get(0)).collect())
     }
 
+    /// The size of one row of each batched table together, judged by the span's first rows.
+    pub async fn row_bytes(self, connection: &mut PgConnection, span: Span) -> Result<usize> {
+        let mut script = Script::default();
+        script.push(BY_KEY);
+        for table in self.mapper.batched() {
+            let rows = self.rows_of(table, span);
+            script.push_as(
+                Origin::Question,
+                &format!(
+                    "select coalesce(avg(octet_length(first::text)), 0)::bigint from (select * from {rows} order by block_number limit 200) first"
+                ),
+            );
+        }
+        script.push("reset enable_sort");
+        Ok(script.run(connection).await?.iter().map(|row| row.get::<i64, _>(0) as usize).sum())
+    }
+
     /// The first blocks of the span that have rows, as far as no table has more than about `rows`
     /// in them.
     pub async fn first_blocks(
@@ -178,8 +198,7 @@ impl<'a> Replay<'a> {
         rows: usize,
     ) -> Result<Vec<u64>> {
         let mut script = Script::default();
-        // With no statistics yet, the planner would sort the whole span to find its first rows.
-        script.push("set enable_sort = off");
+        script.push(BY_KEY);
         for table in self.mapper.batched() {
             let first = format!(
                 "select block_number from {} order by 1 limit {rows}",
