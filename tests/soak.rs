@@ -9,6 +9,7 @@ use nix::{
     sys::signal::{Signal, kill},
     unistd::Pid,
 };
+use url::Url;
 
 use crate::{
     handlers::ADD,
@@ -65,7 +66,13 @@ fn soak(project: &Project, seed: u64) {
     project.set("PORTAL_URL", urls[0]).set("RPC_URL", urls[1]).set("HOOK", &receiver.url);
     let keeper = project.start("sql --url");
     eventually(|| keeper.stdout().ends_with('\n'), true);
-    let rows = |sql: &str| Connection::try_open(keeper.stdout().trim())?.try_rows(sql);
+    let rows = |sql: &str| {
+        // After a crash, another program may have taken the server's port.
+        let mut url: Url = keeper.stdout().trim().parse().unwrap();
+        let port = fs::read_to_string(project.path(".squid/postgres/port")).unwrap();
+        url.set_port(port.parse().ok().or(url.port())).unwrap();
+        Connection::try_open(url.as_str())?.try_rows(sql)
+    };
     rows("drop schema if exists public, eth_processor, base_processor cascade").unwrap();
 
     let start = |chain: &str| project.start(&format!("process --chain {chain}"));
