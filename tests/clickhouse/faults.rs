@@ -58,6 +58,26 @@ fn a_write_counts_once_if_its_reply_is_lost_or_it_arrives_late() {
 
 #[test]
 #[cfg_attr(not(clickhouse), ignore = "needs ClickHouse")]
+fn a_late_copy_from_the_tip_counts_once_although_its_parts_have_merged_since() {
+    let chain = Chain::new(1).with_finality(100);
+    let setup = Setup::new(&[TRANSFERS], &chain);
+    setup.keep_balances();
+    setup.rows("system stop merges squid_tip_transfers");
+    let _squid = setup.project.start("process");
+    (0..4).for_each(|_| setup.assert_follows(chain.mine(3)));
+    setup.proxy.spoil(&format!("{FINAL_INSERT}…select"), Mishap::Late);
+    chain.finalize().mine_with([]);
+    setup.proxy.wait_until_spoiled();
+    setup.wait_for("select max(settled) from squid_state", &[chain.finalized() + 1]);
+    setup.rows("system start merges squid_tip_transfers");
+    setup.rows("optimize table squid_tip_transfers final");
+    assert_eq!(setup.proxy.deliver_late(), 1);
+    assert_eq!(setup.rows(Project::TRANSFER_ROWS), chain.transfers());
+    setup.assert_balances(&chain);
+}
+
+#[test]
+#[cfg_attr(not(clickhouse), ignore = "needs ClickHouse")]
 fn rows_that_reached_only_some_tables_stay_unseen_and_are_checked_when_written_again() {
     let chain = Chain::new(1);
     let setup = Setup::new(&[TRANSFERS, RAW], chain.mine(10).finalize());

@@ -170,7 +170,12 @@ impl Client {
 
     /// Runs an `insert … select`. Of those with one token, a table takes only the first.
     pub async fn copy(&self, sql: &str, token: &str) -> Result<()> {
-        let own = [("insert_deduplication_token", token), ("max_threads", "1")];
+        // A token holds only for rows that come in the same chunks, which must therefore depend on neither threads nor parts.
+        let own = [
+            ("insert_deduplication_token", token),
+            ("max_threads", "1"),
+            ("optimize_read_in_order", "0"),
+        ];
         let request = self.own_request(&[&own[..], &INSERT_SETTINGS].concat(), LONG);
         self.send(request.body(sql.to_owned())).await?.rest().await.map(drop)
     }
