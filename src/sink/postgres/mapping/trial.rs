@@ -1,10 +1,15 @@
 //! Tries mappings on empty tables, before anything is stored.
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Result, bail};
 use itertools::Itertools;
 use sqlx::{PgConnection, Row};
 
-use super::{blame::blame, mapper::Mapper, routines, script::Script};
+use super::{
+    blame::{MappingFailure, blame},
+    mapper::Mapper,
+    routines,
+    script::Script,
+};
 use crate::{
     model::{entities::EntityTable, mapping::Statement},
     sink::{
@@ -44,13 +49,14 @@ impl Mapper<'_> {
             .map(|table| &table.name)
             .chain(entities.iter().map(|entity| &entity.name));
         self.check_stand_ins(connection, names.cloned().collect()).await?;
-        self.try_batch(connection).await.map_err(|error| {
-            anyhow!(
+        match self.try_batch(connection).await {
+            Err(error) if MappingFailure::is(&error) => bail!(
                 "{}. This runs for every batch, and fails from the second on: create it once, \
                  with `squid sql`",
                 describe(&error)
-            )
-        })?;
+            ),
+            outcome => outcome?,
+        }
         if self.inputs.batched.is_empty()
             && let Some((file, Statement { line, .. })) = self.batch_statements().last()
         {
