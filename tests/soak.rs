@@ -69,7 +69,7 @@ fn soak(project: &Project, seed: u64) {
     let rows = |sql: &str| {
         // After a crash, another program may have taken the server's port.
         let mut url: Url = keeper.stdout().trim().parse().unwrap();
-        let port = fs::read_to_string(project.path(".squid/postgres/port")).unwrap();
+        let port = fs::read_to_string(project.path(".squid/port")).unwrap();
         url.set_port(port.parse().ok().or(url.port())).unwrap();
         Connection::try_open(url.as_str())?.try_rows(sql)
     };
