@@ -21,7 +21,6 @@ fn a_mistake_is_named_with_its_place_before_the_database_is_touched() {
             &["squid.yaml:7", "START is not set", ".env"],
         ),
         (format!("{TRANSFERS}range: {{from: 9, to: 3}}"), &["range.to", "before the start"]),
-        // It would make the tables depend on when squid was first run.
         (format!("{TRANSFERS}range: {{from: newest}}"), &["range.from", "newest"]),
         (event("address: 0x1234"), &["squid.yaml:4", "address", "0x1234"]),
         (event("address: []"), &["can match nothing"]),
