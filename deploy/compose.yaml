@@ -21,12 +21,12 @@ x-squid: &squid
 
 services:
   postgres:
-    image: postgres:17
+    image: postgres:19
     environment:
       POSTGRES_USER: squid
       POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:?put it in deploy/.env}
     shm_size: 1g
-    volumes: ["postgres:/var/lib/postgresql/data"]
+    volumes: ["postgres:/var/lib/postgresql"]
     restart: unless-stopped
     healthcheck:
       # Over TCP, because the image's first start runs a temporary server on the socket.
@@ -56,14 +56,14 @@ services:
     ports: ["127.0.0.1:4350:4350"]
 
   prometheus:
-    image: prom/prometheus:v3.5.0
+    image: prom/prometheus:v3.16.0
     profiles: [monitoring]
     volumes: ["./prometheus:/etc/prometheus:ro"]
     ports: ["127.0.0.1:9090:9090"]
     restart: unless-stopped
 
   grafana:
-    image: grafana/grafana:12.1.0
+    image: grafana/grafana:13.3.2
     profiles: [monitoring]
     volumes:
       - ./grafana/datasource.yaml:/etc/grafana/provisioning/datasources/squid.yaml:ro
