@@ -47,6 +47,20 @@ pub fn balances() -> String {
     timed(&DENSE, || project(BALANCES, ""), |it| assert!(it.rows(Project::BALANCE_ROWS) == truth))
 }
 
+/// `squid migrate` after a change to the handler that changes every balance.
+pub fn rebuild() -> String {
+    let (project, portal) = (project(BALANCES, ""), Server::portal(&DENSE));
+    project.set("PORTAL_URL", &portal.url).set("TO", DENSE.head().number);
+    measure::command(&project, "process");
+    let run = || {
+        let handler = std::fs::read_to_string(project.path("handlers.ts")).unwrap();
+        project.write("handlers.ts", handler.replace("0n) + ", "0n) + 1n + "));
+        let run = measure::command(&project, "migrate");
+        Backfill { run, rows: DENSE.head().number * PER_BLOCK, floor: None }
+    };
+    median(run, |backfill| backfill.run.seconds).to_string()
+}
+
 /// Of a million holders.
 pub fn many_holders() -> String {
     let anyone = || holder(fastrand::u64(..scaled(1_000_000)));
@@ -111,7 +125,7 @@ pub fn prices() -> String {
     let node = Server::node(&chain);
     let project = || {
         let project = Project::new("");
-        project.copy_from("examples/uniswap-v3-prices").set("DATABASE_URL", project.database_url());
+        project.copy_from("examples/uniswap-v3-prices").set("DATABASE_URL", project.get("DB_URL"));
         project.set("RPC_URL", &node.url).set("FACTORY", TOKEN).set("FROM_BLOCK", 0);
         project
     };

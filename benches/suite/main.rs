@@ -2,7 +2,8 @@
 //! figures.
 //!
 //! `cargo bench -- transfers parquet` runs the workloads of those names. `SCALE=10` makes the
-//! chains ten times as long.
+//! chains ten times as long, `FAR=1` moves the sources and Postgres away, and `RUNS=1` times one
+//! run in place of three.
 #![allow(clippy::unwrap_used, reason = "a benchmark fails by panicking")]
 
 mod api;
@@ -42,6 +43,7 @@ const WORKLOADS: &[(&str, Workload)] = &[
     ("handler-holders", handlers::many_holders),
     ("handler-prices", handlers::prices),
     ("handler-reads", handlers::reads),
+    ("handler-rebuild", handlers::rebuild),
     ("handler-tip", live::tip_with_handler),
     ("solana-raw", solana::raw),
     ("solana-decoded", solana::decoded),

@@ -13,8 +13,6 @@ use crate::{
     support::{Connection, Project},
 };
 
-const RUNS: usize = 3;
-
 #[derive(Clone, Copy)]
 pub struct Run {
     pub seconds: f64,
@@ -43,8 +41,9 @@ pub fn command(project: &Project, line: &str) -> Run {
 
 /// The median of a few runs, after one that fills the simulator's caches.
 pub fn median<T>(mut run: impl FnMut() -> T, key: impl Fn(&T) -> f64) -> T {
+    let runs = std::env::var("RUNS").map_or(3, |runs| runs.parse().unwrap());
     run();
-    percentile((0..RUNS).map(|_| run()).collect(), 50, key)
+    percentile((0..runs).map(|_| run()).collect(), 50, key)
 }
 
 /// Of delays in milliseconds.

@@ -4,6 +4,7 @@
 
 mod block;
 mod chain;
+pub mod distance;
 mod node;
 mod portal;
 mod receiver;

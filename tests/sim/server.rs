@@ -1,6 +1,5 @@
 //! A source on loopback, and the faults that it can be given.
 
-use axum::body::HttpBody;
 use std::{
     collections::HashMap,
     sync::{
@@ -13,17 +12,17 @@ use std::{
 use alloy_primitives::B256;
 use axum::{
     Router,
-    body::{Body, Bytes, to_bytes},
+    body::{Body, Bytes, HttpBody, to_bytes},
     extract::{DefaultBodyLimit, Request, State},
     http::{HeaderMap, StatusCode},
-    middleware::{Next, from_fn_with_state},
+    middleware::{Next, from_fn_with_state, map_response},
     response::{IntoResponse, Response},
     serve::ListenerExt,
 };
 use tokio::{net::TcpListener, runtime::Runtime, sync::watch};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::{Chain, node, portal};
+use super::{Chain, distance, node, portal};
 
 pub static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| Runtime::new().expect("a runtime"));
 
@@ -41,6 +40,8 @@ pub enum Fault {
     CutOff,
     /// A node leaves out the last log of each block.
     DropLog,
+    /// From this block on, `eth_getLogs` alone leaves out the first log of each.
+    IndexLacksLog(u64),
     /// A node changes the data of the last log of each block.
     ForgeLog,
     /// A node replaces the first text by the second in its replies.
@@ -153,6 +154,7 @@ pub fn serve(routes: Router) -> (String, AbortOnDropHandle<std::io::Result<()>>)
     let listener = RUNTIME.block_on(TcpListener::bind("127.0.0.1:0")).expect("a free port");
     let url = format!("http://{}", listener.local_addr().expect("an address"));
     let listener = listener.tap_io(|socket| drop(socket.set_nodelay(true)));
+    let routes = routes.layer(map_response(distance::delay));
     (url, AbortOnDropHandle::new(RUNTIME.spawn(axum::serve(listener, routes).into_future())))
 }
 

@@ -12,7 +12,7 @@ use itertools::Itertools;
 use sqlx::{AssertSqlSafe, Connection as _, PgConnection, Row, ValueRef};
 use url::Url;
 
-use crate::sim::RUNTIME;
+use crate::sim::{RUNTIME, distance};
 
 /// The server stops when this process ends, and so closes the child's input.
 static SERVER: LazyLock<(Url, Child)> = LazyLock::new(|| {
@@ -35,6 +35,8 @@ static SERVER: LazyLock<(Url, Child)> = LazyLock::new(|| {
     (line.unwrap().parse().unwrap(), child)
 });
 
+static FOR_SQUID: LazyLock<Url> = LazyLock::new(|| distance::to_database(&SERVER.0));
+
 pub struct Database {
     pub url: String,
     name: String,
@@ -45,6 +47,10 @@ impl Database {
         let name = format!("test_{:016x}", getrandom::u64().unwrap());
         Connection::open(SERVER.0.as_str()).rows(&format!("create database {name}"));
         Self { url: SERVER.0.join(&name).unwrap().into(), name }
+    }
+
+    pub fn url_for_squid(&self) -> Url {
+        FOR_SQUID.join(&self.name).unwrap()
     }
 
     /// As plain SQL, which needs no `psql` to load.

@@ -68,7 +68,7 @@ impl Project {
     pub fn new(manifest: &str) -> Self {
         let database = Database::create();
         let project = Self::without_database(manifest);
-        project.set("DB_URL", &database.url);
+        project.set("DB_URL", database.url_for_squid());
         Self { database: Some(database), ..project }
     }
 
@@ -128,6 +128,10 @@ impl Project {
     pub fn set(&self, name: &str, value: impl ToString) -> &Self {
         self.variables.borrow_mut().insert(name.into(), value.to_string());
         self
+    }
+
+    pub fn get(&self, name: &str) -> String {
+        self.variables.borrow()[name].clone()
     }
 
     /// Another build of squid for the commands that follow.
