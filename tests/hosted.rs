@@ -244,6 +244,24 @@ fn ranged_fails_its_audit_on_dropped_logs_and_on_none() {
     }
 }
 
+#[test]
+fn a_dense_range_and_its_audit_take_one_request_which_still_catches_a_lie() {
+    let chain = Chain::new(9);
+    (0..600).for_each(|_| _ = chain.mine_logs([payment(1), payment(2)]));
+    let node = Server::node(chain.finalize());
+    node.fail(Fault::RangeLimit(10));
+    let project = lone("rpc", &node.url, "backfill: ranged", "");
+    project.index(&chain);
+    assert_eq!(project.transfers(), chain.transfers());
+    assert!(node.requests() < 2 * 60, "{} requests for 60 ranges", node.requests());
+
+    // The first range, of 100 blocks, shows how dense the chain is.
+    node.fail(Fault::IndexLacksLog(100));
+    let project = lone("rpc", &node.url, "backfill: ranged", GIVES_UP);
+    project.set("TO", 600).run("process").fails(1, &["eth_getLogs differs from the receipts"]);
+    assert_eq!(project.rows("select count(*) from transfers where block_number >= 100"), ["0"]);
+}
+
 /// A node whose index of logs is another's.
 fn with_logs_of(index: &Server, node: &Server) -> Gateway {
     Gateway::new(&node.url, Terms { logs_from: Some(index.url.clone()), ..Terms::default() })

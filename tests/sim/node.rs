@@ -190,7 +190,9 @@ impl Node<'_> {
             let texts = block
                 .log_replies
                 .get_or_init(|| logs(&block).map(|(_, log)| log.to_string()).collect());
-            for ((_, log), text) in block.logs().zip(texts) {
+            let lacks =
+                matches!(self.fault, Some(Fault::IndexLacksLog(from)) if block.number >= from);
+            for ((_, log), text) in block.logs().zip(texts).skip(lacks.into()) {
                 let has_topic = |(at, wanted): (usize, &Vec<B256>)| {
                     wanted.is_empty()
                         || log.topics.get(at).is_some_and(|topic| wanted.contains(topic))

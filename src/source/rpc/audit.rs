@@ -5,7 +5,7 @@ use std::{
     ops::RangeInclusive,
     sync::{
         Arc, Mutex, MutexGuard, Once, PoisonError,
-        atomic::{AtomicU32, Ordering::Relaxed},
+        atomic::{AtomicBool, AtomicU32, Ordering::Relaxed},
     },
 };
 
@@ -15,6 +15,7 @@ use tracing::warn;
 
 use super::{
     Rpc,
+    bodies::Body,
     client::SendOptions,
     hex,
     verified::{Header, Verified},
@@ -56,28 +57,38 @@ pub struct Audit {
     query: Arc<Query>,
     verified: Verified,
     passed: AtomicU32,
+    /// Whether a block that is drawn blindly is likely to have a log, and to be read for the audit.
+    is_dense: AtomicBool,
     impossible: Once,
 }
 
 impl Audit {
     pub fn new(rpc: Arc<Rpc>, rules: Rules, query: Arc<Query>, verified: Verified) -> Self {
-        Self { rpc, rules, query, verified, passed: 0.into(), impossible: Once::new() }
+        let (passed, is_dense) = (0.into(), false.into());
+        Self { rpc, rules, query, verified, passed, is_dense, impossible: Once::new() }
+    }
+
+    /// A block to ask for together with the range's logs, which saves the audit a round trip.
+    pub fn draw(&self, range: &RangeInclusive<u64>) -> Option<u64> {
+        (self.is_dense.load(Relaxed) && self.verified.has_plain_bodies())
+            .then(|| fastrand::u64(range.clone()))
     }
 
     /// `found` has the range's blocks with logs. With `are_proven`, those are about to be read
-    /// whole anyway.
+    /// whole anyway. `drawn` is the body of the block that [`Self::draw`] gave.
     pub async fn check(
         &self,
         range: &RangeInclusive<u64>,
         found: &[Block],
         are_proven: bool,
+        drawn: Option<Body>,
     ) -> Result<(), Failure> {
         let failed = self.rpc.failed_audits.blocks().range(range.clone()).copied().collect_vec();
         let is_due = !failed.is_empty()
             || self.rpc.block_receipts.are_served()
             || self.passed.load(Relaxed).is_multiple_of(SPARING);
         if is_due && !self.query.requests.is_empty() {
-            match self.sample(range, found, are_proven, &failed).await {
+            match self.sample(range, found, are_proven, drawn, &failed).await {
                 Err(failure) if failure.outlook == Outlook::Refused => {
                     self.impossible.call_once(|| {
                         warn!(
@@ -100,6 +111,7 @@ impl Audit {
         range: &RangeInclusive<u64>,
         found: &[Block],
         are_proven: bool,
+        drawn: Option<Body>,
         failed: &[u64],
     ) -> Result<(), Failure> {
         let with_logs = found
@@ -112,6 +124,7 @@ impl Audit {
             .clone()
             .filter(|number| *number > 0 && with_logs.binary_search(number).is_err())
             .collect_vec();
+        self.is_dense.store(!are_proven && with_logs.len() > quiet.len(), Relaxed);
         let quiet = fastrand::choose_multiple(
             &quiet,
             quiet.len().div_ceil(QUIET_SAMPLE.0).min(QUIET_SAMPLE.1),
@@ -120,7 +133,10 @@ impl Audit {
         let (mut headers, _) = self.verified.headers(&quiet).await?;
         let suspects =
             headers.iter().filter(|header| header.may_match).map(|header| header.block.id.number);
-        let chosen = fastrand::choice(&with_logs).copied().filter(|_| !are_proven);
+        let drawn = drawn.filter(|body| with_logs.contains(&body.number));
+        let drawn = self.verified.try_block(drawn).await;
+        let chosen =
+            fastrand::choice(&with_logs).copied().filter(|_| !are_proven && drawn.is_none());
         let numbers = suspects
             .take(MOST_SUSPECTS)
             .chain(chosen)
@@ -128,7 +144,7 @@ impl Audit {
             .sorted()
             .dedup()
             .collect_vec();
-        for proven in self.verified.whole(&numbers).await?.0 {
+        for proven in self.verified.whole(&numbers).await?.0.into_iter().chain(drawn) {
             let number = proven.id.number;
             let claimed = found
                 .iter()

@@ -13,7 +13,7 @@ use tracing::info;
 
 use super::{
     Rpc,
-    answers::Json,
+    answers::{Answer, Json},
     client::{Call, SendOptions},
     errors::Action,
     hex, invalid, skipped,
@@ -60,6 +60,15 @@ pub struct Body {
 }
 
 impl Body {
+    /// Of a chain whose blocks need no further call. `None` if the receipts were asked for in vain.
+    pub fn plain(number: u64, block: Json, receipts: Option<Answer>) -> Option<Self> {
+        let receipts = match receipts {
+            Some(answer) => Some(vec![answer.ok().filter(|receipts| receipts.get().is_some())?]),
+            None => None,
+        };
+        Some(Self { number, block, receipts, logs: None, repair: cronos::Repair::default() })
+    }
+
     pub fn len(&self) -> usize {
         self.receipts.iter().flatten().chain(&self.logs).chain([&self.block]).map(Json::len).sum()
     }
@@ -96,23 +105,10 @@ pub async fn latest(
         [block].into_iter().chain(with_receipts.then(|| receipts_call(number))).collect_vec();
     let mut answers = rpc.client.send(&calls, SendOptions::POLL).await?;
     let block = answers.remove(0)?;
-    let receipts: Vec<_> =
-        answers.into_iter().flatten().filter(|receipts| receipts.get().is_some()).collect();
-    let is_whole = !with_receipts || !receipts.is_empty();
-    let receipts = with_receipts.then_some(receipts);
-    Ok((
-        block.clone(),
-        is_whole.then(|| Body {
-            number,
-            block,
-            receipts,
-            logs: None,
-            repair: cronos::Repair::default(),
-        }),
-    ))
+    Ok((block.clone(), Body::plain(number, block, answers.pop())))
 }
 
-fn receipts_call(number: u64) -> Call {
+pub fn receipts_call(number: u64) -> Call {
     Call { method: "eth_getBlockReceipts", params: json!([hex(number)]) }
 }
 

@@ -74,6 +74,7 @@ const FALLBACK_CONFIRMATIONS: u64 = 1000;
 
 const NEAR: Duration = Duration::from_millis(80);
 const NEAR_PIECE_BYTES: usize = 2 << 20;
+const SPARE_PIECES: usize = 3;
 
 /// Anvil's and Hardhat's, and that of Ganache and `geth --dev`.
 pub const DEVELOPMENT_CHAINS: [u64; 2] = [31_337, 1337];
@@ -173,8 +174,16 @@ impl Rpc {
     /// What the replies for a piece of history should weigh. From afar, round trips limit the rate,
     /// so each carries more, for more memory.
     fn piece_bytes(&self) -> usize {
-        let distance = self.client.latency.usual().unwrap_or_default().div_duration_f64(NEAR);
-        (NEAR_PIECE_BYTES as f64 * distance.clamp(1.0, 3.0)) as usize
+        (NEAR_PIECE_BYTES as f64 * self.distance().clamp(1.0, 3.0)) as usize
+    }
+
+    /// From afar a few pieces wait for a turn, and take it while others are parsed or delivered.
+    fn pieces_under_way(&self) -> usize {
+        self.settings.capacity + if self.distance() > 1.0 { SPARE_PIECES } else { 0 }
+    }
+
+    fn distance(&self) -> f64 {
+        self.client.latency.usual().unwrap_or_default().div_duration_f64(NEAR)
     }
 
     /// Only there does a head that moves backwards mean a revert, and not a lagging backend.

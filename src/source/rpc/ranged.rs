@@ -13,7 +13,7 @@ use super::{
     Rpc,
     answers::Json,
     audit::Audit,
-    bodies::block_call,
+    bodies::{Body, block_call, receipts_call},
     client::SendOptions,
     errors::{Action, RpcError},
     hex, invalid,
@@ -133,7 +133,7 @@ impl Reader for Ranged {
             () if self.filters.is_empty() => (u64::MAX, 1),
             () => (
                 limits.window.min(limits.ceiling).max(1),
-                if limits.tried { self.rpc.settings.capacity } else { 1 },
+                if limits.tried { self.rpc.pieces_under_way() } else { 1 },
             ),
         }
     }
@@ -143,9 +143,11 @@ impl Reader for Ranged {
             (*piece.end(), piece.end() - piece.start() + 1, self.rpc.limits.get().most_addresses);
         // The last header comes first: an older node answers a range past its head with what it
         // has.
-        let calls =
+        let mut calls =
             [vec![block_call(last, false)], self.filters.over_range(&piece, most_addresses)]
                 .concat();
+        let (log_calls, drawn) = (calls.len(), self.audit.draw(&piece));
+        calls.extend(drawn.into_iter().flat_map(|at| [block_call(at, true), receipts_call(at)]));
         let options = SendOptions::history(*piece.start());
         let reply_limit = if asked > 1 { MAX_PIECE_BYTES } else { options.reply_limit };
         let mut answers =
@@ -156,6 +158,9 @@ impl Reader for Ranged {
                 }
                 answers => answers?,
             };
+        let drawn = drawn.zip(answers.split_off(log_calls).into_iter().collect_array());
+        let drawn =
+            drawn.and_then(|(at, [block, receipts])| Body::plain(at, block.ok()?, Some(receipts)));
         if let Some(around) = skipped::around(&self.rpc, last, &answers[0]).await? {
             return self.read_part(*piece.start()..=around.before.number).await;
         }
@@ -195,7 +200,7 @@ impl Reader for Ranged {
             return Ok(None);
         }
         let mut blocks = found.blocks;
-        self.audit.check(&piece, &blocks, whole_blocks > 0).await?;
+        self.audit.check(&piece, &blocks, whole_blocks > 0, drawn).await?;
         // The audit may have shown how the node counts.
         let needs_whole_blocks = needs_whole_blocks();
         let better = match () {

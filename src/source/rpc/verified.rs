@@ -30,6 +30,8 @@ use crate::{
 };
 
 const LONGEST_PIECE: u64 = 100;
+/// A piece is at most this many times as long as those before it.
+const GROWTH: u64 = 8;
 /// Under a rate limit a piece has this many blocks for each call a second, so that it is stored
 /// within a second of its first call.
 const PIECE_OF_RATE: f64 = 0.25;
@@ -169,11 +171,19 @@ impl Verified {
 
     /// Whether [`Self::latest`] is likely to be worth its calls.
     pub fn wants_whole(&self, number: u64) -> bool {
-        let Shared { rpc, rules, dense, .. } = &*self.0;
-        // Their blocks need further calls.
-        (dense.load(Relaxed) || !self.0.can_skip(number))
-            && rpc.block_receipts.are_served()
-            && !matches!(rules.family(), Family::Cronos | Family::ZkSync)
+        (self.0.dense.load(Relaxed) || !self.0.can_skip(number)) && self.has_plain_bodies()
+    }
+
+    /// Whether a block and its receipts take two calls, and no more.
+    pub fn has_plain_bodies(&self) -> bool {
+        self.0.rpc.block_receipts.are_served()
+            && !matches!(self.0.rules.family(), Family::Cronos | Family::ZkSync)
+    }
+
+    /// For a block that came in a batch with other calls. A batch is no snapshot, so a block that
+    /// fails here is simply read again.
+    pub async fn try_block(&self, body: Option<Body>) -> Option<Block> {
+        self.finish(vec![body?]).await.ok()?.0.pop()
     }
 
     pub fn by_logs(&self) -> Option<Arc<ByLogs>> {
@@ -185,12 +195,8 @@ impl Verified {
         let (reply, body) =
             bodies::latest(&self.0.rpc, number, node::needs_receipts(&self.0.query)).await?;
         let Some((head, _)) = read_header(&reply)? else { return Ok(None) };
-        // A batch is no snapshot, so a block that fails here is simply read again.
-        let read = match body.filter(|_| head.number == number) {
-            Some(body) => self.finish(vec![body]).await.ok(),
-            None => None,
-        };
-        Ok(Some((head, read.and_then(|(mut blocks, _)| blocks.pop()))))
+        let block = self.try_block(body.filter(|_| head.number == number)).await;
+        Ok(Some((head, block)))
     }
 }
 
@@ -291,7 +297,7 @@ impl Reader for Verified {
         let stride = self.0.stride.load(Relaxed).min(within_rate.unwrap_or(u64::MAX)).max(1);
         // A whole block takes two calls, and a half-empty batch takes a turn as a full one does.
         let batch = (rpc.client.batch_limit() as u64 / 2).max(1);
-        (if stride > batch { stride / batch * batch } else { stride }, rpc.settings.capacity)
+        (if stride > batch { stride / batch * batch } else { stride }, rpc.pieces_under_way())
     }
 
     async fn read(&self, piece: RangeInclusive<u64>) -> Result<Option<Vec<Block>>, Failure> {
@@ -327,9 +333,9 @@ impl Reader for Verified {
             return Err(invalid(pair[1].id.number)("its parent is not the block before it".into()));
         }
         let fitting = (shared.rpc.piece_bytes() * numbers.len() / bytes.max(1)) as u64;
-        shared
-            .stride
-            .update(Relaxed, Relaxed, |stride| fitting.clamp(1, LONGEST_PIECE.min(4 * stride)));
+        shared.stride.update(Relaxed, Relaxed, |stride| {
+            fitting.clamp(1, LONGEST_PIECE.min(GROWTH * stride))
+        });
         Ok(Some(blocks))
     }
 }
