@@ -14,7 +14,9 @@ use axum::{Router, extract::Path, http::StatusCode, response::Redirect, routing:
 
 use crate::{
     mappings::mine_values,
-    sim::{Call, Chain, ECHO, Fault, Server, TOKEN, Transaction, WITNESS, holder, serve, transfer},
+    sim::{
+        Call, Chain, ECHO, Fault, Log, Server, TOKEN, Transaction, WITNESS, holder, serve, transfer,
+    },
     support::{Project, TRANSFERS, eventually, manifest},
 };
 
@@ -421,4 +423,27 @@ fn a_handler_sees_what_another_chains_mapping_has_done_to_its_row() {
         project.wait_for_head(name, chain);
     }
     assert_eq!(project.rows(Project::BALANCE_ROWS), ["all|7"]);
+}
+
+#[test]
+fn a_rebuild_runs_each_event_once_where_rows_grow_much_wider() {
+    let chain = Chain::new(1).unproven();
+    let note =
+        |length: usize| Log::new(TOKEN, "Note(string)", &[], vec!["x".repeat(length).into()]);
+    (0..10).for_each(|_| _ = chain.mine_logs(vec![note(1); 500]));
+    (0..60).for_each(|_| _ = chain.mine_logs([note(1 << 20)]));
+    let (project, portal) = (Project::new(""), Server::portal(&chain));
+    let events = "events: [{table: notes, signature: Note(string text)}]";
+    project.with_balances(&manifest(&[events, "handlers: handlers.ts"]));
+    project.set("PORTAL_URL", &portal.url);
+    let count = |each: u32| {
+        let body = format!(
+            "db.Balance.set({{ id: 'all', value: (db.Balance.get('all')?.value ?? 0n) + {each}n }})"
+        );
+        let handler = format!("import {{ on }} from 'squid'; on('notes', ({{ db }}) => {body});");
+        project.write("handlers.ts", handler)
+    };
+    count(1).index(&chain);
+    count(2).run("migrate").succeeds();
+    assert_eq!(project.rows(Project::BALANCE_ROWS), ["all|10120"]);
 }

@@ -18,10 +18,13 @@ use crate::{
         postgres::{
             connection::sql::{ident, idents},
             ddl::table_ddl::column_list,
-            write::load::copy_out,
+            write::load::copy_out_while,
         },
     },
 };
+
+/// Three batches are in memory, beside the cache.
+pub const HANDLED_BATCH_BYTES: usize = 24 << 20;
 
 /// Where the handlers' rows are.
 #[derive(Clone, Copy)]
@@ -43,7 +46,10 @@ impl Handling<'_> {
         let (batch, next) = match input {
             Input::InMemory { batch: None, .. } => return Ok(Log::default()),
             Input::InMemory { batch: Some(batch), next } => (batch.clone(), next.cloned()),
-            Input::BatchTables { .. } => (self.read_batch_tables(connection).await?, None),
+            Input::BatchTables { .. } => {
+                let rows_of = |table: &Table| format!("pg_temp.{}", ident(&table.batch_name()));
+                (mapper.read_handled(connection, program, rows_of, usize::MAX).await?.0, None)
+            }
         };
         let mut runner = Runner::of(mapper.entity_schema, &mapper.schemas.chain, program).await?;
         let store = &mut HandlerStore { connection, mapper };
@@ -55,24 +61,34 @@ impl Handling<'_> {
             |error| if error.is::<Orphaned>() { SinkError::Outdated.into() } else { error },
         )
     }
-
-    async fn read_batch_tables(self, connection: &mut PgConnection) -> Result<Batch> {
-        let (places, tables) = self.mapper.handled_tables(self.program);
-        let mut part = vec![];
-        for (place, table) in places.iter().zip(&tables) {
-            let (columns, batch, key) =
-                (column_list(table), ident(&table.batch_name()), idents(&table.key));
-            let select = format!("select {columns} from pg_temp.{batch} order by {key}");
-            part.push(Parcel::plain(match place {
-                Some(_) => copy_out(connection, &select).await?,
-                None => Rows::default(),
-            }));
-        }
-        Ok(Batch::new(tables, vec![part]))
-    }
 }
 
 impl Mapper<'_> {
+    /// The stored rows that handlers get, and their bytes. `rows_of` goes after `from`. The rows
+    /// past `most_bytes` are only counted.
+    pub async fn read_handled(
+        self,
+        connection: &mut PgConnection,
+        program: &Program,
+        rows_of: impl Fn(&Table) -> String,
+        most_bytes: usize,
+    ) -> Result<(Batch, usize)> {
+        let ((places, tables), mut part, mut bytes) = (self.handled_tables(program), vec![], 0);
+        for (place, table) in places.iter().zip(&tables) {
+            let (columns, key) = (column_list(table), idents(&table.key));
+            let select = format!("select {columns} from {} order by {key}", rows_of(table));
+            let is_kept = |more| {
+                bytes += more;
+                bytes <= most_bytes
+            };
+            part.push(Parcel::plain(match place {
+                Some(_) => copy_out_while(connection, &select, is_kept).await?.unwrap_or_default(),
+                None => Rows::default(),
+            }));
+        }
+        Ok((Batch::new(tables, vec![part]), bytes))
+    }
+
     /// What the handlers get of these blocks, if the chain has any.
     pub fn handled(self, parts: &[&BlockRows]) -> Option<Batch> {
         let (places, tables) = self.handled_tables(self.definition.handlers.as_ref()?);

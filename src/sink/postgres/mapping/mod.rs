@@ -11,6 +11,7 @@ pub mod independence;
 pub mod inputs;
 pub mod journal;
 pub mod mapper;
+mod portions;
 pub mod rebuild;
 pub mod replay;
 pub mod routines;

@@ -12,9 +12,11 @@ use super::{
     blame::MappingFailure,
     copying,
     diagnosis::diagnose,
+    handling::Input,
     independence::Schedule,
     journal,
     mapper::Mapper,
+    portions::{Portion, Portions},
     replay::{Replay, Span},
     routines,
     script::Script,
@@ -34,10 +36,6 @@ use crate::{
     support::progress::LINE_INTERVAL,
 };
 
-const BATCH_ROWS: usize = 500_000;
-/// Handlers hold their batch in memory.
-const HANDLED_BATCH_BYTES: usize = 64 << 20;
-const SMALL_BATCH_ROWS: usize = 4000;
 /// Each round of catching up with the writers leaves less for the next.
 const ROUNDS: usize = 2;
 
@@ -185,25 +183,24 @@ impl Rebuild<'_> {
                 long_values::Keys::of(connection, &self.staging, &state.holdings.definition)
                     .await?;
             let replay = Replay::apart(connection, &state, &self.staging).await?;
-            while let Some(rest) = Span::between(self.done[at], state.finalized_height) {
-                let rows = batch_rows(connection, replay, rest).await?;
-                let Some(&last) = replay.first_blocks(connection, rest, rows).await?.last() else {
-                    break;
-                };
+            let (name, end) = (&state.schemas.chain, state.finalized_height);
+            let mut portions = Portions::new(replay, Span::between(self.done[at], end));
+            let mut next = portions.next(connection).await?;
+            while let Some(portion) = next {
+                replay.mapper.start_handlers(portion.handled.clone()).await?;
+                next = portions.next(connection).await?;
                 let outcome =
-                    stage_batch(connection, replay, Span { last, ..rest }, &mut checks).await;
+                    stage_batch(connection, replay, (&portion, next.as_ref()), &mut checks).await;
                 if long_values::mend(connection, &outcome, &self.staging, &self.states).await? {
                     continue 'prepared;
                 }
                 if let Err(error) = outcome {
-                    return Err(explain(connection, replay, Span { last, ..rest }, error).await?);
+                    return Err(explain(connection, replay, portion.span, error).await?);
                 }
+                let last = portion.span.last;
                 self.done[at] = Some(last);
                 if logged.elapsed() > LINE_INTERVAL {
-                    info!(
-                        "rebuilt chain {} up to block {last} of {}",
-                        state.schemas.chain, rest.last
-                    );
+                    info!("rebuilt chain {name} up to block {last} of {}", end.unwrap_or(last));
                     logged = Instant::now();
                 }
             }
@@ -318,34 +315,19 @@ impl Rebuild<'_> {
     }
 }
 
-async fn batch_rows(
-    connection: &mut PgConnection,
-    replay: Replay<'_>,
-    rest: Span,
-) -> Result<usize> {
-    let definition = replay.mapper.definition;
-    Ok(if definition.may_repeat_updates() {
-        SMALL_BATCH_ROWS
-    } else if definition.handlers.is_some() {
-        (HANDLED_BATCH_BYTES / replay.row_bytes(connection, rest).await?.max(1))
-            .clamp(1, BATCH_ROWS)
-    } else {
-        BATCH_ROWS
-    })
-}
-
 async fn stage_batch(
     connection: &mut PgConnection,
     replay: Replay<'_>,
-    span: Span,
+    (portion, next): (&Portion, Option<&Portion>),
     checks: &mut Schedule,
 ) -> Result<()> {
     run(connection, "begin").await?;
     if checks.is_due() {
-        checks.check(connection, replay, span, Instant::now()).await?;
+        checks.check(connection, replay, portion.span, Instant::now()).await?;
     }
-    let mut script = Script::default();
-    replay.push(&mut script, span);
+    let (mut script, next) = (Script::default(), next.and_then(|next| next.handled.as_ref()));
+    let input = Input::InMemory { batch: portion.handled.as_ref(), next };
+    replay.push_handled(&mut script, portion.span, input);
     script.push("commit");
     script.run(connection).await.map(drop)
 }

@@ -20,9 +20,6 @@ use crate::{
     },
 };
 
-/// With no statistics yet, the planner would sort a whole span to find its first rows.
-const BY_KEY: &str = "set enable_sort = off";
-
 /// The blocks above `after`, up to `last`.
 #[derive(Clone, Copy, Debug)]
 pub struct Span {
@@ -111,9 +108,21 @@ impl<'a> Replay<'a> {
         self.push_part(script, span, &[]);
     }
 
+    /// The same, for handlers that have their rows already.
+    pub(super) fn push_handled(self, script: &mut Script<'a>, span: Span, input: Input<'a>) {
+        if !self.mapper.definition.mappings.is_empty() {
+            self.push_rows(script, span, &[]);
+        }
+        self.push_code(script, span, input);
+    }
+
     /// With only so many rows of each batched table, where `limits` has a number for it.
     pub(super) fn push_part(self, script: &mut Script<'a>, span: Span, limits: &[i64]) {
-        let schemas = self.mapper.schemas;
+        self.push_rows(script, span, limits);
+        self.push_code(script, span, Input::BatchTables { is_trial: self.is_trial });
+    }
+
+    fn push_rows(self, script: &mut Script<'a>, span: Span, limits: &[i64]) {
         for (at, table) in self.mapper.batched().enumerate() {
             let (batch, limit) =
                 (ident(&table.batch_name()), limits.get(at).map_or("all".into(), i64::to_string));
@@ -124,6 +133,10 @@ impl<'a> Replay<'a> {
                 "insert into {batch} select {columns} from {rows} order by {key} limit {limit}"
             ));
         }
+    }
+
+    fn push_code(self, script: &mut Script<'a>, span: Span, input: Input<'a>) {
+        let schemas = self.mapper.schemas;
         script.push(format!("set local squid.last = {}", span.last));
         let set_aside =
             self.mapper.inputs.stored.iter().filter(|_| self.later_rows == LaterRows::SetAside);
@@ -139,7 +152,7 @@ impl<'a> Replay<'a> {
                  * from later"
             ));
         }
-        self.mapper.push(script, Input::BatchTables { is_trial: self.is_trial });
+        self.mapper.push(script, input);
         for (at, name) in set_aside.enumerate() {
             script.push(format!(
                 "insert into {} select * from squid_later_{at}",
@@ -172,23 +185,6 @@ impl<'a> Replay<'a> {
         Ok(script.run(connection).await?.iter().map(|row| row.get(0)).collect())
     }
 
-    /// The size of one row of each batched table together, judged by the span's first rows.
-    pub async fn row_bytes(self, connection: &mut PgConnection, span: Span) -> Result<usize> {
-        let mut script = Script::default();
-        script.push(BY_KEY);
-        for table in self.mapper.batched() {
-            let rows = self.rows_of(table, span);
-            script.push_as(
-                Origin::Question,
-                &format!(
-                    "select coalesce(avg(octet_length(first::text)), 0)::bigint from (select * from {rows} order by block_number limit 200) first"
-                ),
-            );
-        }
-        script.push("reset enable_sort");
-        Ok(script.run(connection).await?.iter().map(|row| row.get::<i64, _>(0) as usize).sum())
-    }
-
     /// The first blocks of the span that have rows, as far as no table has more than about `rows`
     /// in them.
     pub async fn first_blocks(
@@ -198,7 +194,8 @@ impl<'a> Replay<'a> {
         rows: usize,
     ) -> Result<Vec<u64>> {
         let mut script = Script::default();
-        script.push(BY_KEY);
+        // With no statistics yet, the planner would sort a whole span to find its first rows.
+        script.push("set enable_sort = off");
         for table in self.mapper.batched() {
             let first = format!(
                 "select block_number from {} order by 1 limit {rows}",

@@ -3,7 +3,7 @@
 
 use std::borrow::Cow;
 
-use anyhow::Context;
+use anyhow::ensure;
 use futures_util::TryStreamExt;
 use itertools::Itertools;
 use sqlx::PgConnection;
@@ -56,11 +56,32 @@ pub async fn copy(
 }
 
 pub async fn copy_out(connection: &mut PgConnection, select: &str) -> anyhow::Result<Rows> {
-    let pieces =
+    Ok(copy_out_while(connection, select, |_| true).await?.unwrap_or_default())
+}
+
+/// `is_kept` is told the size of each piece. `None` if it has refused one.
+pub async fn copy_out_while(
+    connection: &mut PgConnection,
+    select: &str,
+    mut is_kept: impl FnMut(usize) -> bool,
+) -> anyhow::Result<Option<Rows>> {
+    let mut pieces =
         connection.copy_out_raw(&format!("copy ({select}) to stdout (format binary)")).await?;
-    let bytes: Vec<u8> = pieces.map_ok(Vec::from).try_concat().await?;
-    let tuples = bytes.strip_prefix(HEADER).and_then(|rest| rest.strip_suffix(TRAILER));
-    Ok(Rows::from_bytes(tuples.context("Postgres sent no binary `COPY`")?.to_vec()))
+    let mut kept = Some(vec![]);
+    while let Some(piece) = pieces.try_next().await? {
+        match (is_kept(piece.len()), &mut kept) {
+            (true, Some(bytes)) => bytes.extend_from_slice(&piece),
+            _ => kept = None,
+        }
+    }
+    let Some(mut bytes) = kept else { return Ok(None) };
+    ensure!(
+        bytes.starts_with(HEADER) && bytes.ends_with(TRAILER),
+        "Postgres sent no binary `COPY`"
+    );
+    bytes.truncate(bytes.len() - TRAILER.len());
+    bytes.drain(..HEADER.len());
+    Ok(Some(Rows::from_bytes(bytes)))
 }
 
 pub fn has_rows(at: usize, batch: &[&BlockRows]) -> bool {

@@ -10,7 +10,11 @@ use crate::{
     model::BlockRange,
     sink::{
         Demand, Mandate, Resumption,
-        postgres::{Database, State, connection::sql::run, mapping::mapper::Mapper},
+        postgres::{
+            Database, State,
+            connection::sql::run,
+            mapping::{handling::HANDLED_BATCH_BYTES, mapper::Mapper},
+        },
     },
 };
 
@@ -18,8 +22,6 @@ const BATCH_BYTES: usize = 6 << 20;
 /// For where each batch has a high price: a mapping pays for each row that it changes, and each
 /// table for a `COPY`.
 const LARGE_BATCH_BYTES: usize = 36 << 20;
-/// Three of these are in memory, beside the cache.
-const HANDLED_BATCH_BYTES: usize = 24 << 20;
 const FEW_TABLES: usize = 12;
 /// For mappings that loop, and for gaps, because the tip waits while one is written.
 const SMALL_BATCH_BYTES: usize = 1 << 20;
