@@ -88,6 +88,20 @@ fn a_checksummed_address_finds_an_entity() {
         ids(&api.field(&format!(r#"mints(where: {{id_endsWith: "{address}"}}) {{ id }}"#))),
         [&id]
     );
+    project.rows(&format!("update account set tags = '{{x, {id}}}' where id = 'b'"));
+    for (filter, expected) in [("All", "b"), ("Any", "0b"), ("None", "d")] {
+        let filter = format!(r#"tags_contains{filter}: ["x", "eth-{address}"]"#);
+        let rows = api.field(&format!("accounts(where: {{{filter}}}, orderBy: id_ASC) {{ id }}"));
+        assert_eq!(ids(&rows).concat(), expected, "{filter}");
+    }
+}
+
+#[test]
+fn a_big_int_that_a_mapping_has_divided_is_still_a_whole_number() {
+    let (project, api) = entities("");
+    project.rows("update account set balance = balance / 2");
+    let expected = json!([{"balance": "4"}, {"balance": "5"}]);
+    assert_eq!(api.field("accounts(orderBy: id_ASC, limit: 2) { balance }"), expected);
 }
 
 #[test]

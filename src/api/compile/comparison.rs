@@ -21,12 +21,19 @@ static ADDRESS: LazyLock<Regex> =
 
 /// A checksummed address also matches the lowercase one that chains and mappings store.
 fn spellings(value: &Value, texts: &[Option<String>]) -> Vec<Option<String>> {
+    let others =
+        lowered(value, texts).into_iter().zip(texts).filter(|(other, text)| other != *text);
+    texts.iter().cloned().chain(others.map(|(other, _)| other)).collect()
+}
+
+/// With their addresses in lower case.
+fn lowered(value: &Value, texts: &[Option<String>]) -> Vec<Option<String>> {
     let has_case = matches!(value, Value::Text | Value::Id | Value::Json);
-    let lowered = texts.iter().flatten().filter(|_| has_case).filter_map(|text| {
-        let lowered = ADDRESS.replace_all(text, |found: &Captures<'_>| found[0].to_lowercase());
-        (lowered != *text).then(|| Some(lowered.into_owned()))
-    });
-    texts.iter().cloned().chain(lowered).collect()
+    let lower = |text: &String| match has_case {
+        true => ADDRESS.replace_all(text, |found: &Captures<'_>| found[0].to_lowercase()).into(),
+        false => text.clone(),
+    };
+    texts.iter().map(|text| text.as_ref().map(lower)).collect()
 }
 
 fn cased(case: Case, sql: &str) -> String {
@@ -109,7 +116,7 @@ impl<'a> Compiler<'a> {
         texts: &[Option<String>],
     ) -> String {
         let value = if field.listed().is_some() { Value::Text } else { field.compared_as() };
-        let (stored, given) = (at.stored(field), self.array(&value, texts.into()));
+        let stored = at.stored(field);
         let mapped = |array: &str, elements: &str, item: String| {
             format!(
                 "(case when {array} is not null then array(select {item} from {elements}({array}) \
@@ -120,15 +127,19 @@ impl<'a> Compiler<'a> {
             true => mapped(&stored, "jsonb_array_elements", from_json(&value, "item")),
             false => stored,
         };
-        match test {
-            Test::HasAll => format!("{ours} @> {given}"),
-            Test::HasAny(Case::Exact) => format!("{ours} && {given}"),
-            Test::HasAny(case) => [ours, given]
-                .iter()
-                .map(|it| mapped(it, "unnest", cased(case, "item")))
-                .join(" && "),
-            _ => format!("{ours} = {given}"),
-        }
+        let spelt = [texts.into(), lowered(&value, texts)].into_iter().dedup();
+        any(spelt.map(|texts| {
+            let given = self.array(&value, texts);
+            match test {
+                Test::HasAll => format!("{ours} @> {given}"),
+                Test::HasAny(Case::Exact) => format!("{ours} && {given}"),
+                Test::HasAny(case) => [&ours, &given]
+                    .iter()
+                    .map(|it| mapped(it, "unnest", cased(case, "item")))
+                    .join(" && "),
+                _ => format!("{ours} = {given}"),
+            }
+        }))
     }
 
     /// A table's id is the parts of its key.

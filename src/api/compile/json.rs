@@ -48,9 +48,11 @@ impl Json {
             Value::Int | Value::BlockNumber => (format!("({sql})::bigint::text"), false),
             Value::Bool => (format!("({sql})::boolean::text"), false),
             Value::Micros => (format!("(extract(epoch from {sql}) * 1000000)::bigint::text"), true),
-            Value::Hex | Value::Long | Value::Int8 | Value::BigInt => {
+            Value::Hex | Value::Long | Value::Int8 => {
                 (format!("({sql})::{}::text", value.sql_type()), true)
             }
+            // A mapping's `/` leaves decimals, which no client's BigInt takes.
+            Value::BigInt => (format!("trunc(({sql})::numeric)::text"), true),
             Value::Decimal => (format!("trim_scale({sql})::text"), true),
             Value::Time => (
                 format!("to_char({sql} at time zone 'UTC', 'YYYY-MM-DD\"T\"HH24:MI:SS.US\"Z\"')"),
