@@ -96,6 +96,13 @@ fn silent_mistake(token: &Token<'_>, before: &str) -> Option<(usize, String)> {
             .find_map(|inner| silent_mistake(inner, &body[..inner.at]));
         return found.map(|(at, why)| (token.at + tag + at, why));
     }
+    if let Some(clock) = stopped_clock(token, before) {
+        let why = format!(
+            "`{clock}` is the time of the batch, so a backfill, the tip and a rebuild would store \
+             different values: use block_timestamp, or clock_timestamp() in a message"
+        );
+        return Some((token.at, why));
+    }
     MISTAKE.find_iter(token.text).find_map(|found| {
         let (written, lower) = (found.as_str(), found.as_str().to_ascii_lowercase());
         let why = if written.starts_with('$') {
@@ -115,6 +122,17 @@ fn silent_mistake(token: &Token<'_>, before: &str) -> Option<(usize, String)> {
         };
         Some((token.at + found.start(), why))
     })
+}
+
+/// These stand still within a transaction, so no comparison of batches would show them.
+fn stopped_clock(token: &Token<'_>, before: &str) -> Option<String> {
+    const KEYWORDS: [&str; 5] =
+        ["current_timestamp", "current_date", "current_time", "localtimestamp", "localtime"];
+    if token.text == "(" {
+        let name = before.trim_end().rsplit(|c| !is_word(c)).next()?.to_ascii_lowercase();
+        return matches!(&*name, "now" | "transaction_timestamp").then(|| name + "()");
+    }
+    KEYWORDS.into_iter().find(|word| token.text.eq_ignore_ascii_case(word)).map(Into::into)
 }
 
 impl Statement {
@@ -240,6 +258,16 @@ mod tests {
     fn refuses_what_would_end_the_transaction() {
         assert_eq!(Mapping::parse("m.sql", "select 1;\nCOMMIT;").unwrap_err().0, 2);
         assert_eq!(Mapping::parse("m.sql", "select 1;\n\nselect 'open").unwrap_err().0, 3);
+    }
+
+    #[test]
+    fn refuses_the_clock_but_not_words_like_it() {
+        for text in ["NOW ()", "pg_catalog.now()", "Current_Date", "$$ select now() $$"] {
+            let (line, why) = Mapping::parse("m.sql", &format!("select\n{text}")).unwrap_err();
+            assert!(line == 2 && why.contains("block_timestamp"), "{text}: {why}");
+        }
+        let harmless = "select 'now()', snow(), now, \"current_date\", clock_timestamp() -- now()";
+        assert!(Mapping::parse("m.sql", harmless).is_ok());
     }
 
     #[test]
