@@ -172,6 +172,23 @@ fn a_changed_mapping_or_entity_is_rebuilt_with_no_source() {
 }
 
 #[test]
+fn a_view_in_the_way_of_a_new_shape_refuses_the_migration_and_freezes_nothing() {
+    let indexed = Indexed::new();
+    let project = &indexed.project;
+    project.rows("create view rich as select id from balance where value > 0");
+    project.edit("schema.graphql", "value", "total").edit("balances.sql", "id, value", "id, total");
+    project.edit(
+        "balances.sql",
+        "value = balance.value + excluded.value",
+        "total = balance.total + excluded.total",
+    );
+    project.run("migrate").fails(1, &["view rich uses balance.value", "drop the view"]);
+    assert_eq!(project.rows("select frozen from eth_processor.squid_status"), ["f"]);
+    project.rows("drop view rich");
+    indexed.migrate("", &["reshape balance"]);
+}
+
+#[test]
 fn a_rebuild_writes_only_the_rows_that_differ_and_what_their_deletion_takes_along() {
     let indexed = Indexed::new();
     let types = "} type Owner @entity { share: BigDecimal } type Pet @entity { owner: Owner! @cascade } type Car @entity { owner: Owner! }";

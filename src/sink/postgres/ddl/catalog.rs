@@ -25,6 +25,8 @@ pub struct Existing {
     pub columns: BTreeMap<String, (String, bool)>,
     /// The columns with the collation "C".
     pub bytewise: Vec<String>,
+    /// The columns that a view uses, each with one such view.
+    pub viewed: BTreeMap<String, String>,
     /// squid's own foreign keys, and its checks of ids.
     pub constraints: Vec<String>,
     /// squid's own secondary indexes, and whether each is whole.
@@ -41,6 +43,10 @@ pub async fn read(connection: &mut PgConnection, schema: &str) -> Result<Catalog
             'columns', (select coalesce(json_object_agg(attname, json_build_array(format_type(atttypid, null), not attnotnull)), '{}')
                 from pg_attribute where attrelid = t.oid and attnum > 0 and not attisdropped),
             'bytewise', array(select attname from pg_attribute join pg_collation c on c.oid = attcollation where attrelid = t.oid and collname = 'C'),
+            'viewed', (select coalesce(json_object_agg(attname, ev_class::regclass::text), '{}')
+                from pg_depend join pg_rewrite r on classid = 'pg_rewrite'::regclass and r.oid = objid
+                    join pg_attribute on attrelid = refobjid and attnum = refobjsubid
+                where refclassid = 'pg_class'::regclass and refobjid = t.oid),
             'constraints', array(select conname from pg_constraint where conrelid = t.oid and conname ~ $2
                 and (contype = 'f' or contype = 'c' and conname !~ '^squid_guard_')),
             'indexes', (select coalesce(json_object_agg(i.relname, indisvalid), '{}')

@@ -2,10 +2,11 @@
 
 use std::collections::HashSet;
 
+use anyhow::{Result, ensure};
 use itertools::Itertools;
 
 use super::{
-    catalog::Catalog,
+    catalog::{Catalog, Existing},
     long_values::long_names,
     table_ddl::{create_index, index_name},
 };
@@ -136,6 +137,34 @@ pub fn is_shaped(entities: &[EntityTable], catalog: &Catalog) -> bool {
     entities.iter().all(|entity| shape_columns("", entity, catalog).is_empty())
 }
 
+/// Postgres neither drops nor retypes a column that a view uses.
+pub fn check_views(entities: &[EntityTable], catalog: &Catalog) -> Result<()> {
+    for entity in entities {
+        let Some(existing) = catalog.get(&entity.name) else { continue };
+        for (name, view) in &existing.viewed {
+            let stays = entity.columns.iter().any(|column| {
+                column.name == *name
+                    && has_column(&existing.columns, column)
+                    && !needs_collation(existing, column)
+            });
+            ensure!(
+                stays,
+                "nothing was changed, because view {view} uses {}.{name}, which goes or gets \
+                 another type: drop the view, and create it again after the migration",
+                entity.name
+            );
+        }
+    }
+    Ok(())
+}
+
+/// A join can use the indexes of both sides only if they have one collation.
+fn needs_collation(existing: &Existing, column: &EntityColumn) -> bool {
+    column.holds_ids()
+        && has_column(&existing.columns, column)
+        && !existing.bytewise.contains(&column.name)
+}
+
 fn has_column(
     columns: &std::collections::BTreeMap<String, (String, bool)>,
     column: &EntityColumn,
@@ -174,10 +203,7 @@ fn shape_columns(schema: &str, entity: &EntityTable, catalog: &Catalog) -> Vec<S
             )),
             _ => None,
         });
-    // A join can use the indexes of both sides only if they have one collation.
-    let collations = entity.columns.iter().filter(|it| {
-        it.holds_ids() && has_column(&existing.columns, it) && !existing.bytewise.contains(&it.name)
-    });
+    let collations = entity.columns.iter().filter(|it| needs_collation(existing, it));
     let collations = collations
         .map(|it| format!("alter column {} type {} collate \"C\"", ident(&it.name), it.sql_type));
     drops

@@ -71,7 +71,10 @@ impl Draft<'_> {
             Some(shared) if !is_pending && self.can_extend(&shared, wanted) => {
                 self.extend_entities(&shared, wanted);
             }
-            shared => self.reshape_entities(&shared.unwrap_or_default(), wanted),
+            shared => {
+                entity_ddl::check_views(wanted, &self.catalog)?;
+                self.reshape_entities(&shared.unwrap_or_default(), wanted);
+            }
         }
         if old.handlers.is_none() && self.wanted.handlers.is_some() {
             let words = "keep the answers to the handlers' reads and fetches";

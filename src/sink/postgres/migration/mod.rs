@@ -303,9 +303,7 @@ impl<'a> Draft<'a> {
             )
             .await?;
         }
-        for statement in self.steps.iter().flat_map(|step| &step.sql).collect_vec() {
-            run(connection, statement).await?;
-        }
+        run(connection, self.steps.iter().flat_map(|step| &step.sql).join(";\n")).await?;
         self.try_mappings(connection).await?;
         let tuning = self.mapper().tuning();
         run(connection, format!("set constraints all immediate; {tuning}")).await?;
