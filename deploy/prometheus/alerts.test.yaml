@@ -100,6 +100,16 @@ tests:
         eval_time: 10m
         exp_samples: [{labels: '{alertname="SquidIndexerDown", chain="all"}', value: 1}]
 
+  - name: entities that stay frozen fire, and a short rebuild does not
+    interval: 1m
+    input_series:
+      - {series: 'sqd_processor_entities_frozen{chain="stuck"}', values: 1x70}
+      - {series: 'sqd_processor_entities_frozen{chain="rebuilt"}', values: 1x40 0x30}
+    promql_expr_test:
+      - expr: *firing
+        eval_time: 70m
+        exp_samples: [{labels: '{alertname="SquidEntitiesFrozen", chain="stuck"}', value: 1}]
+
   - name: a stream that fails or falls behind fires once, and one that catches up does not
     interval: 1m
     input_series:

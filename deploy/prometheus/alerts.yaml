@@ -68,6 +68,14 @@ groups:
           summary: "No process of {{ $labels.chain }} answers"
           description: Its log says why it ends.
 
+      - alert: SquidEntitiesFrozen
+        expr: max by (chain) (sqd_processor_entities_frozen) == 1
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: "The entities of {{ $labels.chain }} have not followed it for an hour"
+          description: "They wait for a rebuild. `squid status` says what that waits for."
+
       - alert: SquidStreamFailing
         expr: max by (chain, stream) (sqd_stream_failing) == 1
         for: 15m

@@ -175,10 +175,13 @@ impl Driver<'_> {
             )
             .into());
         }
-        let before = self.pipeline.monitor.reading().height.unwrap_or(0);
         let position = writer.unwind(kept).await?;
-        let after = position.height.map_or("the start".into(), |kept| kept.to_string());
-        info!("the chain has forked: rolled back from block {before} to {after}");
+        let after = position.height.map_or("the start".into(), |kept| format!("block {kept}"));
+        // A sink that holds writes back may not have reported the blocks that it has undone.
+        let before =
+            self.pipeline.monitor.reading().height.filter(|&it| Some(it) > position.height);
+        let before = before.map(|height| format!(" from block {height}")).unwrap_or_default();
+        info!("the chain has forked: rolled back{before} to {after}");
         self.pipeline.monitor.stored(position, 0);
         self.pipeline.monitor.rollbacks.inc();
         Ok(())

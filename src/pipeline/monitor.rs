@@ -35,6 +35,7 @@ pub struct Monitor {
     rows: IntCounter,
     last_block: IntGauge,
     chain_height: IntGauge,
+    frozen: Gauge,
     /// Blocks a second, ETA and ratio.
     pace: [Gauge; 3],
     progress: Mutex<Progress>,
@@ -85,6 +86,7 @@ impl Monitor {
             rows: counter("rows_total", "Rows stored")?,
             last_block: block("last_block", "The last stored block")?,
             chain_height: block("chain_height", "The best head of the sources")?,
+            frozen: gauge("entities_frozen", "1 while the entities wait for a rebuild")?,
             pace: [
                 gauge("mapping_blocks_per_second", "Blocks stored a second")?,
                 gauge("sync_eta_seconds", "Time left until the head is reached")?,
@@ -136,6 +138,7 @@ impl Monitor {
     pub(super) fn stored(&self, position: Position, rows: usize) {
         self.progress().position = position;
         self.last_block.set(position.height.map_or(-1, |height| height as i64));
+        self.frozen.set(position.is_frozen.into());
         self.rows.inc_by(rows as u64);
         let (is_leading, head) =
             (self.progress().activity == Activity::Indexing, self.sources.borrow().head);
