@@ -20,10 +20,12 @@ pub async fn run(invocation: &Invocation<'_>, Arguments { to, yes }: Arguments) 
     let chain = invocation.chain()?;
     let sink = invocation.sink(&chain)?;
     let status = sink.status(Ok(BlockRange::default())).await?;
-    let Some(height) = status.height.filter(|&height| height > to || to == 0) else {
+    // Block 0 is where a development chain differs once it has started over, so it goes too.
+    let kept = (to > 0).then_some(to);
+    let Some(height) = status.height.filter(|&height| Some(height) > kept) else {
         return output::line(format!("Chain {} has nothing above block {to}.", chain.name));
     };
-    let first = if to == 0 { 0 } else { to + 1 };
+    let first = kept.map_or(0, |kept| kept + 1);
     if !yes {
         let question =
             format!("Drop the rows of chain {} from block {first} to {height}?", chain.name);
@@ -32,9 +34,9 @@ pub async fn run(invocation: &Invocation<'_>, Arguments { to, yes }: Arguments) 
             bail!("nothing was changed: answer y, or add --yes");
         }
     }
-    sink.drop_above(to).await?;
+    sink.drop_above(kept).await?;
     super::handlers::prepare_rebuild(invocation)?;
     sink.do_chores().await?;
-    let what = if to == 0 { "no rows".into() } else { format!("nothing above block {to}") };
+    let what = kept.map_or("no rows".into(), |kept| format!("nothing above block {kept}"));
     output::line(format!("Chain {} has {what} now.", chain.name))
 }

@@ -64,8 +64,8 @@ pub trait Sink {
         Ok(0)
     }
 
-    /// Drops the rows above a block, even a final one. For block 0 it drops all.
-    async fn drop_above(&self, block: u64) -> Result<()>;
+    /// Drops the rows above `kept`, even final ones, or all rows.
+    async fn drop_above(&self, kept: Option<u64>) -> Result<()>;
 
     /// Becomes the chain's one writer. A sink that waits for another to end calls `standing_by`
     /// first.

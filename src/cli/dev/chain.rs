@@ -41,7 +41,7 @@ pub async fn keep_running(indexer: &Indexer, restarted: &Restarted, stop: &Cance
         }
         if !stop.is_cancelled() {
             warn!("the node has started over or gone back, so chain {name} starts afresh");
-            if let Err(failure) = indexer.sink.drop_above(0).await {
+            if let Err(failure) = indexer.sink.drop_above(None).await {
                 error!("chain {name}: {}", describe(&failure));
                 sleep(RESTART.first).await;
             } else if indexer.starts_at_latest {

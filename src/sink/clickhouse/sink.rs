@@ -143,7 +143,7 @@ impl Sink for ClickHouse {
         migration::migrate(&self.journal(), wanted, allowed).await
     }
 
-    async fn drop_above(&self, block: u64) -> Result<()> {
+    async fn drop_above(&self, kept: Option<u64>) -> Result<()> {
         let (journal, lease) = (self.journal(), Lease::new(self.lease, Span::ALL)?);
         let holdings = loop {
             let state = journal.refresh().await?;
@@ -162,7 +162,7 @@ impl Sink for ClickHouse {
             }
         };
         let (store, _renewals) = Store::open(journal, holdings, self.lease);
-        store.commit(|state| state.roll_back(block)).await?;
+        store.commit(|state| state.roll_back(kept)).await?;
         for purge in store.journal.state().pending.iter().filter(|it| it.work == Work::Purge) {
             store.purge(purge).await?;
         }

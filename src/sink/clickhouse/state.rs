@@ -223,25 +223,21 @@ impl State {
     }
 
     /// Hides the blocks above one, even a final one, and notes that their rows must go.
-    pub fn roll_back(&mut self, last: u64) {
-        let kept = Span { from: 0, last };
-        // Block 0 is where a development chain differs once it has started over.
-        if self.finalized_height() > Some(last) || last == 0 {
+    pub fn roll_back(&mut self, last: Option<u64>) {
+        if self.finalized_height() > last || last.is_none() {
             let mut identity = self.identity();
-            identity.block.take_if(|known| known.number > last || last == 0);
+            identity.block.take_if(|known| Some(known.number) > last);
             identity.origin = None;
             (self.identity, self.finalized) = (Some(Stored::of(&identity)), None);
         }
-        self.tip = self.eras(kept);
-        self.held = self.held.iter().filter_map(|span| span.within(kept)).collect();
-        if last == 0 {
-            (self.tip, self.held) = (vec![], vec![]);
-        }
+        let kept = last.map(|last| Span { from: 0, last });
+        self.tip = kept.map_or_else(Vec::new, |kept| self.eras(kept));
+        self.held = self.held.iter().filter_map(|span| span.within(kept?)).collect();
         self.start_refill(fastrand::u64(..), []);
-        let span = Span { from: if last == 0 { 0 } else { last.saturating_add(1) }, ..Span::ALL };
+        let span = Span { from: last.map_or(0, |last| last.saturating_add(1)), ..Span::ALL };
         for write in self.pending.iter_mut().filter(|write| write.span.last >= span.from) {
             write.work = Work::Purge;
         }
-        self.begin(&Pending { id: last, span, work: Work::Purge });
+        self.begin(&Pending { id: last.unwrap_or(0), span, work: Work::Purge });
     }
 }

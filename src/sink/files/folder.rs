@@ -220,9 +220,9 @@ impl Folder {
     }
 
     /// Removes the chunks that reach above a block, last first.
-    pub async fn roll_back_to(&self, block: u64) -> Result<()> {
+    pub async fn roll_back_to(&self, limit: Option<u64>) -> Result<()> {
         let (kept, dropped): (Vec<_>, Vec<_>) =
-            self.chunks().await?.into_iter().partition(|chunk| block > 0 && chunk.last() <= block);
+            self.chunks().await?.into_iter().partition(|chunk| Some(chunk.last()) <= limit);
         for chunk in dropped.into_iter().rev() {
             match &self.local {
                 Some(root) => fs::create_dir_all(self.staging_names().0)

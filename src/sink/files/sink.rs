@@ -107,10 +107,10 @@ impl Sink for Files {
         }
     }
 
-    async fn drop_above(&self, block: u64) -> Result<()> {
+    async fn drop_above(&self, kept: Option<u64>) -> Result<()> {
         let folder = self.folder().await?;
         let lease = Lease::take(folder, &self.chain, BlockRange::default()).await?;
-        folder.roll_back_to(block).await.and(lease.release().await)
+        folder.roll_back_to(kept).await.and(lease.release().await)
     }
 
     async fn lead(&self, mandate: &Mandate, _: &dyn Fn()) -> Result<Box<dyn Writer>, SinkError> {

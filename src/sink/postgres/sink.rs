@@ -177,10 +177,10 @@ impl Sink for Postgres {
         watchdog.guard(answers::forget_failed_pages(&mut connection, &self.schemas)).await
     }
 
-    async fn drop_above(&self, block: u64) -> Result<()> {
+    async fn drop_above(&self, kept: Option<u64>) -> Result<()> {
         let (mut connection, watchdog) = Watchdog::connect(&self.database).await?;
         watchdog.guard(migration::upgrade(&mut connection, &self.schemas.schema)).await?;
-        watchdog.guard(rewind::roll_back_to(&mut connection, &self.schemas, block)).await
+        watchdog.guard(rewind::roll_back_to(&mut connection, &self.schemas, kept)).await
     }
 
     async fn lead(

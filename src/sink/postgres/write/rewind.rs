@@ -75,26 +75,24 @@ fn deletion(schemas: &ChainSchemas, table: &Table, above: i64) -> String {
 pub async fn roll_back_to(
     connection: &mut PgConnection,
     schemas: &ChainSchemas,
-    block: u64,
+    limit: Option<u64>,
 ) -> Result<()> {
     let lock = Lock::Migration(&schemas.schema);
     lock.take(connection, || tracing::info!("waiting for a migration to end")).await?;
     let mut persistence = Persistence::new(&schemas.schema);
-    while persistence.again(drop_above(connection, schemas, block).await, connection).await? {}
+    while persistence.again(drop_above(connection, schemas, limit).await, connection).await? {}
     lock.release(connection).await
 }
 
 async fn drop_above(
     connection: &mut PgConnection,
     schemas: &ChainSchemas,
-    block: u64,
+    limit: Option<u64>,
 ) -> Result<()> {
     let state = State::load(connection, schemas).await?.context("nothing is stored yet")?;
     Mapper::of(&state).prepare(connection).await?;
     run(connection, format!("begin; {}", take_turn(&state).unwrap_or_default())).await?;
     let mut state = State::lock(connection, schemas).await?;
-    // Block 0 is where a development chain differs once it has started over, so it goes too.
-    let limit = Some(block).filter(|&block| block > 0);
     let stored = state.unfinalized(connection).await?.into_iter().map(|stored| Some(stored.number));
     let kept = stored.filter(|&number| number <= limit).max().flatten().or(state.finalized_height);
     forks::record(connection, &state, kept.min(limit)).await?;
