@@ -21,7 +21,7 @@ x-squid: &squid
 
 services:
   postgres:
-    image: postgres:19
+    image: postgres:18
     environment:
       POSTGRES_USER: squid
       POSTGRES_PASSWORD: ${POSTGRES_PASSWORD:?put it in deploy/.env}
