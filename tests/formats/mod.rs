@@ -1,6 +1,7 @@
 //! What each release stored opens whole. A numbered folder holds one format, exactly as its release
 //! wrote it.
 
+mod clickhouse;
 mod frozen_chain;
 
 use std::{fs, path::Path, process::Command};
@@ -9,6 +10,7 @@ use self::frozen_chain::{FINALIZED, FrozenChain, View};
 use crate::support::{Database, Process, Project, eventually};
 
 const CHAINS: [&str; 2] = ["eth", "bsc"];
+const HAS_IMAGES: &str = "select count(image) between 1 and count(*) - 1 from squid_undo";
 const STORED_HEAD: u64 = 30;
 const TABLES: [&str; 5] = ["transfers", "added", "logs", "account", "balance"];
 
@@ -46,8 +48,12 @@ fn a_database_of_format_1_goes_on() {
 
 #[test]
 fn a_database_of_format_2_goes_on() {
-    let journal = "select count(image) between 1 and count(*) - 1 from squid_undo";
-    fills_its_gap_and_undoes_its_unfinalized_blocks(include_str!("2/database.sql"), journal);
+    fills_its_gap_and_undoes_its_unfinalized_blocks(include_str!("2/database.sql"), HAS_IMAGES);
+}
+
+#[test]
+fn a_database_of_format_3_goes_on() {
+    fills_its_gap_and_undoes_its_unfinalized_blocks(include_str!("3/database.sql"), HAS_IMAGES);
 }
 
 /// `journal` asks whether the dump's journal has each kind of entry.
