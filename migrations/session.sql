@@ -45,3 +45,24 @@ begin
         execute statement;
     end loop;
 end $$;
+
+-- Deletes rows that are about to be inserted again. What their deletion takes along comes back from the journal.
+create or replace function pg_temp.squid_set_aside(of_entity text, ids text[]) returns void
+language plpgsql as $$
+declare
+    since constant bigint := nextval('squid_undo_id_seq');
+    is_tracked constant boolean := coalesce(current_setting('squid.track', true) = 'true', false);
+    name text;
+begin
+    perform set_config('squid.track', 'true', true);
+    execute format('delete from %I where id = any ($1)', of_entity) using ids;
+    perform set_config('squid.track', is_tracked::text, true);
+    for name in select distinct entity from squid_undo where id > since loop
+        execute format(
+            'insert into %1$I select (was).* from (select image::%2$I.%1$I as was from squid_undo
+                where id > $1 and entity = $2 and key <> all ($3) offset 0) images',
+            name, current_schema()
+        ) using since, name, case when name = of_entity then ids else '{}' end;
+    end loop;
+    delete from squid_undo where id > since and not is_tracked;
+end $$;

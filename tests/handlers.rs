@@ -222,6 +222,41 @@ fn a_deletion_takes_what_the_row_owns_at_once_and_nothing_that_has_moved() {
 }
 
 #[test]
+fn owners_trade_a_unique_value_and_keep_what_they_own() {
+    let schema = "type Team @entity { name: String! @unique parent: Team @cascade }
+        type Player @entity { team: Team! @cascade }";
+    let body =
+        "const name = (id: string, name: string) => db.Team.set({ ...db.Team.get(id), name });
+        if (event.value === 1n) for (const id of ['a', 'b', 'c', 'd', 'e']) {
+            db.Team.set({ id, name: id, parentId: id === 'b' || id === 'c' ? 'a' : null });
+            db.Player.set({ id, teamId: id });
+        } else if (event.value === 2n) {
+            const [a, b] = ['a', 'b'].map((id) => db.Team.get(id).name);
+            name('a', b); name('b', a);
+        } else {
+            ['d', 'e'].forEach(db.Team.delete);
+            name('c', 'd');
+            db.Team.set({ id: 'f', name: 'e' });
+        }";
+    let teams = "select team.id, name, player.id from team left join player on team_id = team.id order by 1";
+    let chain = chain_of(&[1]);
+    let Handled { project, .. } = &Handled::new(&chain, schema, body, "");
+    project.index(&chain);
+    mine_values(&chain, &[2, 3]);
+    project.index(&chain);
+    let traded = ["a|b|a", "b|a|b", "c|d|c", "f|e|∅"];
+    assert_eq!(project.rows(teams), traded);
+    assert_eq!(project.rows("select count(*) from squid_undo"), ["0"]);
+
+    let _squid = project.start("process");
+    mine_values(&chain, &[2]);
+    project.wait_for_head("eth", &chain);
+    assert_eq!(project.rows(teams), ["a|a|a", "b|b|b", "c|d|c", "f|e|∅"]);
+    project.wait_for_head("eth", chain.rewind(1).mine_with([]).mine_with([]));
+    assert_eq!(project.rows(teams), traded);
+}
+
+#[test]
 fn a_variable_that_outlives_its_event_is_caught() {
     let chain = chain_of(&[1, 2, 3]);
     let handled = Handled::new(chain.finalize(), BALANCE, "", "");

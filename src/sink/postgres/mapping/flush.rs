@@ -67,68 +67,69 @@ impl Flush<'_> {
         is_owner: bool,
     ) -> Result<()> {
         let table = qualified(self.mapper.entity_schema, &entity.name);
-        let has_unique = entity.indexes.iter().any(|index| index.kind == IndexKind::Unique);
+        let has_unique = unique_keys(entity).next().is_some();
         // Rows may have traded a unique value, which an update of one after another refuses.
         let replaces = has_unique && !is_owner;
-        let gone = changes.iter().filter(|it| it.row.is_none() || (replaces && !it.is_new));
-        let gone = gone.map(|change| &*change.id).collect_vec();
-        let deletion = (!gone.is_empty())
-            .then(|| format!("delete from {table} where id = any ({})", text_array(gone)));
-        let owns_its_like = entity.columns.iter().any(|column| is_owned_by(column, entity));
-        let (first, last) = if owns_its_like { (None, deletion) } else { (deletion, None) };
+        let goes = |change: &&Change| change.row.is_none() || (replaces && !change.is_new);
+        let gone = text_array(changes.iter().filter(goes).map(|change| &*change.id));
+        let deletion = format!("delete from {table} where id = any ({gone})");
+        let mut deletion = changes.iter().find(goes).map(|_| deletion);
         // In the order of their ids, rows meet the index's pages one after another.
         let (new, old): (Vec<_>, Vec<_>) = changes
             .iter()
             .filter(|change| change.row.is_some())
             .sorted_unstable_by_key(|change| &change.id)
             .partition(|change| change.is_new || replaces);
-        first.inspect(|deletion| self.push(deletion));
-        self.write(entity, &old, &on_conflict(entity)).await?;
-        self.write(entity, &new, "").await?;
-        last.inspect(|deletion| self.push(deletion));
-        Ok(())
+        let owns_its_like = entity.columns.iter().any(|column| is_owned_by(column, entity));
+        deletion.take_if(|_| !owns_its_like).inspect(|deletion| self.push(deletion));
+        let may_trade = has_unique && old.len() + usize::from(deletion.is_some()) > 1;
+        self.update(entity, &old, may_trade.then(|| making_way(&table, entity, &gone))).await?;
+        deletion.inspect(|deletion| self.push(deletion));
+        self.insert(&table, entity, &new).await
     }
 
     fn push(&mut self, statement: &str) {
         self.script.push_as(Origin::Check(self.mapper), statement);
     }
 
-    async fn write(
+    /// `first` runs once the changes are in the scratch table.
+    async fn update(
         &mut self,
         entity: &EntityTable,
         changes: &[&Change],
-        on_conflict: &str,
+        first: Option<String>,
     ) -> Result<()> {
-        let table = qualified(self.mapper.entity_schema, &entity.name);
-        let columns = idents(entity.columns.iter().map(|column| &column.name));
-        let rows = changes.iter().filter_map(|change| change.row.as_deref());
+        if changes.is_empty() {
+            return Ok(());
+        }
+        let (table, columns) = (qualified(self.mapper.entity_schema, &entity.name), names(entity));
+        let upsert =
+            |rows| format!("insert into {table} ({columns}) {rows} {}", on_conflict(entity));
+        if changes.len() <= INLINE_ROWS && first.is_none() {
+            self.push(&upsert(values(entity, changes)?));
+            return Ok(());
+        }
+        self.push(&format!("create table {SCRATCH} as select {columns} from {table} with no data"));
+        self.insert(SCRATCH, entity, changes).await?;
+        first.inspect(|first| self.push(first));
+        self.push(&upsert(format!("table {SCRATCH}")));
+        self.push(&format!("drop table {SCRATCH}"));
+        Ok(())
+    }
+
+    async fn insert(
+        &mut self,
+        table: &str,
+        entity: &EntityTable,
+        changes: &[&Change],
+    ) -> Result<()> {
+        let target = format!("{table} ({})", names(entity));
         match changes.len() {
             0 => {}
             1..=INLINE_ROWS => {
-                let value =
-                    |cell: &Option<Cow<'_, str>>| cell.as_deref().map_or("null".into(), literal);
-                let tuple = |row| {
-                    cells(entity, row)
-                        .map(|cells| format!("({})", cells.iter().map(value).format(",")))
-                };
-                let tuples = rows.map(tuple).process_results(|mut tuples| tuples.join(","))?;
-                self.push(&format!(
-                    "insert into {table} ({columns}) values {tuples} {on_conflict}"
-                ));
+                self.push(&format!("insert into {target} {}", values(entity, changes)?))
             }
-            _ if on_conflict.is_empty() => {
-                self.copy(&format!("{table} ({columns})"), entity, changes).await?;
-            }
-            _ => {
-                self.push(&format!(
-                    "create table {SCRATCH} as select {columns} from {table} with no data"
-                ));
-                self.copy(SCRATCH, entity, changes).await?;
-                self.push(&format!(
-                    "insert into {table} ({columns}) table {SCRATCH} {on_conflict}"
-                ));
-                self.push(&format!("drop table {SCRATCH}"));
-            }
+            _ => self.copy(&target, entity, changes).await?,
         }
         Ok(())
     }
@@ -152,6 +153,40 @@ impl Flush<'_> {
         stream.send(message).await?;
         stream.finish().await.map(drop).map_err(|error| self.mapper.blame_for_check(error))
     }
+}
+
+fn names(entity: &EntityTable) -> String {
+    idents(entity.columns.iter().map(|column| &column.name))
+}
+
+fn unique_keys(entity: &EntityTable) -> impl Iterator<Item = &[String]> {
+    let unique = entity.indexes.iter().filter(|index| index.kind == IndexKind::Unique);
+    unique.map(|index| index.columns.as_slice())
+}
+
+/// Sets aside the rows that are changed or `gone`, and still hold a unique value that another of
+/// the changed rows takes.
+fn making_way(table: &str, entity: &EntityTable, gone: &str) -> String {
+    let holders = unique_keys(entity).map(|key| {
+        format!(
+            "select held.id from {table} held join {SCRATCH} taker using ({}) where held.id <> \
+             taker.id and held.id in (select id from {SCRATCH} union all select unnest({gone}))",
+            idents(key)
+        )
+    });
+    format!(
+        "select pg_temp.squid_set_aside({}, array_agg(id)) from ({}) holders having count(*) > 0",
+        literal(&entity.name),
+        holders.collect_vec().join(" union ")
+    )
+}
+
+fn values(entity: &EntityTable, changes: &[&Change]) -> Result<String> {
+    let value = |cell: &Option<Cow<'_, str>>| cell.as_deref().map_or("null".into(), literal);
+    let tuples = changes.iter().filter_map(|change| change.row.as_deref()).map(|row| {
+        cells(entity, row).map(|cells| format!("({})", cells.iter().map(value).format(",")))
+    });
+    tuples.process_results(|tuples| format!("values {}", tuples.format(",")))
 }
 
 fn on_conflict(entity: &EntityTable) -> String {
