@@ -255,6 +255,10 @@ fn a_dense_range_and_its_audit_take_one_request_which_still_catches_a_lie() {
     assert_eq!(project.transfers(), chain.transfers());
     assert!(node.requests() < 2 * 60, "{} requests for 60 ranges", node.requests());
 
+    node.fail(Fault::RefuseTogether(["eth_getLogs", "eth_getBlockReceipts"]));
+    let project = lone("rpc", &node.url, "backfill: ranged", GIVES_UP);
+    assert!(!project.index(&chain).stderr.contains("not allowed"));
+
     // The first range, of 100 blocks, shows how dense the chain is.
     node.fail(Fault::IndexLacksLog(100));
     let project = lone("rpc", &node.url, "backfill: ranged", GIVES_UP);

@@ -21,6 +21,10 @@ pub(super) fn routes() -> Router<Arc<Shared>> {
             let node = Node { state: &chain.0.borrow(), fault };
             let mut reply = String::new();
             match &body {
+                _ if matches!(node.fault, Some(Fault::RefuseTogether(texts)) if texts.iter().all(|text| body.to_string().contains(text))) => {
+                    let error = json!({"code": -32601, "message": "method not allowed"});
+                    reply = json!({"jsonrpc": "2.0", "id": null, "error": error}).to_string();
+                }
                 // Replies may come in any order.
                 Value::Array(calls) => {
                     for call in calls.iter().rev() {

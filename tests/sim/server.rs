@@ -48,6 +48,8 @@ pub enum Fault {
     Rewrite(&'static str, &'static str),
     /// A node refuses the calls that have this text.
     Refuse(&'static str),
+    /// A proxy refuses, as a whole, a batch that has both texts.
+    RefuseTogether([&'static str; 2]),
     /// A node has no state to make calls in.
     Pruned,
     /// The same, before this block.

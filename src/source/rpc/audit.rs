@@ -51,44 +51,52 @@ impl Failed {
     }
 }
 
+enum Density {
+    Dense,
+    Sparse,
+}
+
 pub struct Audit {
     rpc: Arc<Rpc>,
     rules: Rules,
     query: Arc<Query>,
     verified: Verified,
     passed: AtomicU32,
-    /// Whether a block that is drawn blindly is likely to have a log, and to be read for the audit.
-    is_dense: AtomicBool,
+    /// Whether the last audit passed, in a range where a block drawn blindly mostly has a log.
+    draws: AtomicBool,
     impossible: Once,
 }
 
 impl Audit {
     pub fn new(rpc: Arc<Rpc>, rules: Rules, query: Arc<Query>, verified: Verified) -> Self {
-        let (passed, is_dense) = (0.into(), false.into());
-        Self { rpc, rules, query, verified, passed, is_dense, impossible: Once::new() }
+        let (passed, draws) = (0.into(), false.into());
+        Self { rpc, rules, query, verified, passed, draws, impossible: Once::new() }
     }
 
     /// A block to ask for together with the range's logs, which saves the audit a round trip.
     pub fn draw(&self, range: &RangeInclusive<u64>) -> Option<u64> {
-        (self.is_dense.load(Relaxed) && self.verified.has_plain_bodies())
+        (self.draws.load(Relaxed) && self.verified.has_plain_bodies())
             .then(|| fastrand::u64(range.clone()))
+            .filter(|&number| number > 0)
     }
 
     /// `found` has the range's blocks with logs. With `are_proven`, those are about to be read
-    /// whole anyway. `drawn` is the body of the block that [`Self::draw`] gave.
+    /// whole anyway. `drawn` is what [`Self::draw`] gave, with its body if that has come.
     pub async fn check(
         &self,
         range: &RangeInclusive<u64>,
         found: &[Block],
         are_proven: bool,
-        drawn: Option<Body>,
+        drawn: Option<(u64, Option<Body>)>,
     ) -> Result<(), Failure> {
         let failed = self.rpc.failed_audits.blocks().range(range.clone()).copied().collect_vec();
         let is_due = !failed.is_empty()
             || self.rpc.block_receipts.are_served()
             || self.passed.load(Relaxed).is_multiple_of(SPARING);
         if is_due && !self.query.requests.is_empty() {
-            match self.sample(range, found, are_proven, drawn, &failed).await {
+            let sampled = self.sample(range, found, are_proven, drawn, &failed).await;
+            self.draws.store(matches!(sampled, Ok(Density::Dense)), Relaxed);
+            match sampled {
                 Err(failure) if failure.outlook == Outlook::Refused => {
                     self.impossible.call_once(|| {
                         warn!(
@@ -98,7 +106,7 @@ impl Audit {
                         );
                     });
                 }
-                outcome => outcome?,
+                outcome => _ = outcome?,
             }
         }
         self.rpc.failed_audits.blocks().retain(|number| !failed.contains(number));
@@ -111,9 +119,9 @@ impl Audit {
         range: &RangeInclusive<u64>,
         found: &[Block],
         are_proven: bool,
-        drawn: Option<Body>,
+        drawn: Option<(u64, Option<Body>)>,
         failed: &[u64],
-    ) -> Result<(), Failure> {
+    ) -> Result<Density, Failure> {
         let with_logs = found
             .iter()
             .filter(|block| block.items(LOGS).len() > 0)
@@ -124,7 +132,7 @@ impl Audit {
             .clone()
             .filter(|number| *number > 0 && with_logs.binary_search(number).is_err())
             .collect_vec();
-        self.is_dense.store(!are_proven && with_logs.len() > quiet.len(), Relaxed);
+        let is_dense = !are_proven && with_logs.len() > quiet.len();
         let quiet = fastrand::choose_multiple(
             &quiet,
             quiet.len().div_ceil(QUIET_SAMPLE.0).min(QUIET_SAMPLE.1),
@@ -133,18 +141,18 @@ impl Audit {
         let (mut headers, _) = self.verified.headers(&quiet).await?;
         let suspects =
             headers.iter().filter(|header| header.may_match).map(|header| header.block.id.number);
-        let drawn = drawn.filter(|body| with_logs.contains(&body.number));
-        let drawn = self.verified.try_block(drawn).await;
-        let chosen =
-            fastrand::choice(&with_logs).copied().filter(|_| !are_proven && drawn.is_none());
+        let (drawn, body) = drawn.unzip();
+        let at_hand = self.verified.try_block(body.flatten()).await;
+        let needs_another = !are_proven && drawn.is_none_or(|drawn| !with_logs.contains(&drawn));
         let numbers = suspects
             .take(MOST_SUSPECTS)
-            .chain(chosen)
+            .chain(fastrand::choice(&with_logs).copied().filter(|_| needs_another))
+            .chain(drawn.filter(|_| at_hand.is_none()))
             .chain(failed.iter().copied())
             .sorted()
             .dedup()
             .collect_vec();
-        for proven in self.verified.whole(&numbers).await?.0.into_iter().chain(drawn) {
+        for proven in self.verified.whole(&numbers).await?.0.into_iter().chain(at_hand) {
             let number = proven.id.number;
             let claimed = found
                 .iter()
@@ -158,7 +166,10 @@ impl Audit {
             }
         }
         headers.sort_by_key(|header| !failed.contains(&header.block.id.number));
-        if with_logs.is_empty() { self.check_for_any_log(&headers).await } else { Ok(()) }
+        if with_logs.is_empty() {
+            self.check_for_any_log(&headers).await?;
+        }
+        Ok(if is_dense { Density::Dense } else { Density::Sparse })
     }
 
     fn matches<'a>(&'a self, block: &'a Block) -> impl Iterator<Item = Vec<Option<&'a str>>> {

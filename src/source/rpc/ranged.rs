@@ -77,6 +77,104 @@ impl Ranged {
         }
     }
 
+    /// `drawn` is a block that the audit wants from the same request.
+    async fn read_with(
+        &self,
+        piece: RangeInclusive<u64>,
+        drawn: Option<u64>,
+    ) -> Result<Option<Vec<Block>>, Failure> {
+        let (last, asked, most_addresses) =
+            (*piece.end(), piece.end() - piece.start() + 1, self.rpc.limits.get().most_addresses);
+        // The last header comes first: an older node answers a range past its head with what it
+        // has.
+        let mut calls =
+            [vec![block_call(last, false)], self.filters.over_range(&piece, most_addresses)]
+                .concat();
+        let log_calls = calls.len();
+        calls.extend(drawn.into_iter().flat_map(|at| [block_call(at, true), receipts_call(at)]));
+        let options = SendOptions::history(*piece.start());
+        let reply_limit = if asked > 1 { MAX_PIECE_BYTES } else { options.reply_limit };
+        let mut answers =
+            match self.rpc.client.send(&calls, SendOptions { reply_limit, ..options }).await {
+                Err(failure) if failure.reason == Reason::Timeout && asked > 1 => {
+                    self.rpc.limits.get().shrink(asked, None);
+                    return Err(failure);
+                }
+                answers => answers?,
+            };
+        let drawn = match drawn.zip(answers.split_off(log_calls).into_iter().collect_array()) {
+            // A proxy may refuse the whole batch for the sake of the audit's calls.
+            Some((_, [Err(_), _] | [_, Err(_)])) if answers.iter().any(Result::is_err) => {
+                return Box::pin(self.read_with(piece, None)).await;
+            }
+            Some((at, [block, receipts])) => {
+                Some((at, block.ok().and_then(|block| Body::plain(at, block, Some(receipts)))))
+            }
+            None => None,
+        };
+        if let Some(around) = skipped::around(&self.rpc, last, &answers[0]).await? {
+            return self.read_part(*piece.start()..=around.before.number).await;
+        }
+        let replies: Vec<Json> = match answers.split_off(1).into_iter().collect() {
+            Ok(replies) => replies,
+            Err(error) => return self.refused(piece, error, most_addresses).await,
+        };
+        let end = answers.swap_remove(0)?;
+        let has_null = replies.iter().any(|reply| reply.get().is_none());
+        if end.get().is_none() || (has_null && !self.says_null_for_none(last).await?) {
+            return Err(Failure::lacks_block(last));
+        }
+        let (query, bytes, range) =
+            (self.query.clone(), replies.iter().map(Json::len).sum::<usize>(), piece.clone());
+        let found = offload(move || gather(&query, &range, &replies, &end))
+            .await
+            .map_err(invalid(*piece.start()))?;
+        if found.may_be_cut() {
+            self.rpc.limits.get().note_cap(asked, found.most_logs);
+            return if asked > 1 { Ok(None) } else { self.verified.read(piece).await };
+        }
+        let matching = found
+            .blocks
+            .iter()
+            .filter(|block| block.items(LOGS).len() > 0)
+            .map(|block| block.id.number)
+            .collect_vec();
+        let needs_whole_blocks = || {
+            self.needs_whole_blocks
+                || found.is_misnumbered
+                || self.rpc.counts_logs_per_transaction.load(Relaxed)
+        };
+        let whole_blocks = if needs_whole_blocks() { matching.len() } else { 0 };
+        let weight = bytes as f64 / self.rpc.piece_bytes() as f64;
+        self.rpc.limits.get().learn(asked, found.most_logs, weight, whole_blocks);
+        if whole_blocks > 4 * MAX_WHOLE_BLOCKS {
+            return Ok(None);
+        }
+        let mut blocks = found.blocks;
+        self.audit.check(&piece, &blocks, whole_blocks > 0, drawn).await?;
+        // The audit may have shown how the node counts.
+        let needs_whole_blocks = needs_whole_blocks();
+        let better = match () {
+            () if needs_whole_blocks => self.verified.whole(&matching).await?.0,
+            () if self.needs_headers || !found.has_timestamps => {
+                let (headers, _) = self.verified.headers(&matching).await?;
+                let headers = headers.into_iter().map(|header| header.block).collect_vec();
+                expect_all(&matching, &headers).map(|()| headers)?
+            }
+            () => vec![],
+        };
+        for (block, mut better) in blocks.iter_mut().zip(better) {
+            if block.id != better.id {
+                return Err(invalid(block.id.number)("its logs belong to another block".into()));
+            }
+            if !needs_whole_blocks {
+                better.merge(block);
+            }
+            *block = better;
+        }
+        Ok(Some(blocks))
+    }
+
     /// What is left of a piece without the heights that the chain skipped at one of its ends.
     async fn read_part(&self, part: RangeInclusive<u64>) -> Result<Option<Vec<Block>>, Failure> {
         if part.is_empty() { Ok(Some(vec![])) } else { self.read(part).await }
@@ -139,88 +237,7 @@ impl Reader for Ranged {
     }
 
     async fn read(&self, piece: RangeInclusive<u64>) -> Result<Option<Vec<Block>>, Failure> {
-        let (last, asked, most_addresses) =
-            (*piece.end(), piece.end() - piece.start() + 1, self.rpc.limits.get().most_addresses);
-        // The last header comes first: an older node answers a range past its head with what it
-        // has.
-        let mut calls =
-            [vec![block_call(last, false)], self.filters.over_range(&piece, most_addresses)]
-                .concat();
-        let (log_calls, drawn) = (calls.len(), self.audit.draw(&piece));
-        calls.extend(drawn.into_iter().flat_map(|at| [block_call(at, true), receipts_call(at)]));
-        let options = SendOptions::history(*piece.start());
-        let reply_limit = if asked > 1 { MAX_PIECE_BYTES } else { options.reply_limit };
-        let mut answers =
-            match self.rpc.client.send(&calls, SendOptions { reply_limit, ..options }).await {
-                Err(failure) if failure.reason == Reason::Timeout && asked > 1 => {
-                    self.rpc.limits.get().shrink(asked, None);
-                    return Err(failure);
-                }
-                answers => answers?,
-            };
-        let drawn = drawn.zip(answers.split_off(log_calls).into_iter().collect_array());
-        let drawn =
-            drawn.and_then(|(at, [block, receipts])| Body::plain(at, block.ok()?, Some(receipts)));
-        if let Some(around) = skipped::around(&self.rpc, last, &answers[0]).await? {
-            return self.read_part(*piece.start()..=around.before.number).await;
-        }
-        let replies: Vec<Json> = match answers.split_off(1).into_iter().collect() {
-            Ok(replies) => replies,
-            Err(error) => return self.refused(piece, error, most_addresses).await,
-        };
-        let end = answers.swap_remove(0)?;
-        let has_null = replies.iter().any(|reply| reply.get().is_none());
-        if end.get().is_none() || (has_null && !self.says_null_for_none(last).await?) {
-            return Err(Failure::lacks_block(last));
-        }
-        let (query, bytes, range) =
-            (self.query.clone(), replies.iter().map(Json::len).sum::<usize>(), piece.clone());
-        let found = offload(move || gather(&query, &range, &replies, &end))
-            .await
-            .map_err(invalid(*piece.start()))?;
-        if found.may_be_cut() {
-            self.rpc.limits.get().note_cap(asked, found.most_logs);
-            return if asked > 1 { Ok(None) } else { self.verified.read(piece).await };
-        }
-        let matching = found
-            .blocks
-            .iter()
-            .filter(|block| block.items(LOGS).len() > 0)
-            .map(|block| block.id.number)
-            .collect_vec();
-        let needs_whole_blocks = || {
-            self.needs_whole_blocks
-                || found.is_misnumbered
-                || self.rpc.counts_logs_per_transaction.load(Relaxed)
-        };
-        let whole_blocks = if needs_whole_blocks() { matching.len() } else { 0 };
-        let weight = bytes as f64 / self.rpc.piece_bytes() as f64;
-        self.rpc.limits.get().learn(asked, found.most_logs, weight, whole_blocks);
-        if whole_blocks > 4 * MAX_WHOLE_BLOCKS {
-            return Ok(None);
-        }
-        let mut blocks = found.blocks;
-        self.audit.check(&piece, &blocks, whole_blocks > 0, drawn).await?;
-        // The audit may have shown how the node counts.
-        let needs_whole_blocks = needs_whole_blocks();
-        let better = match () {
-            () if needs_whole_blocks => self.verified.whole(&matching).await?.0,
-            () if self.needs_headers || !found.has_timestamps => {
-                let (headers, _) = self.verified.headers(&matching).await?;
-                let headers = headers.into_iter().map(|header| header.block).collect_vec();
-                expect_all(&matching, &headers).map(|()| headers)?
-            }
-            () => vec![],
-        };
-        for (block, mut better) in blocks.iter_mut().zip(better) {
-            if block.id != better.id {
-                return Err(invalid(block.id.number)("its logs belong to another block".into()));
-            }
-            if !needs_whole_blocks {
-                better.merge(block);
-            }
-            *block = better;
-        }
-        Ok(Some(blocks))
+        let drawn = self.audit.draw(&piece);
+        self.read_with(piece, drawn).await
     }
 }
