@@ -44,9 +44,7 @@ impl Mapping {
             let (first, last) = (&tokens[0], &tokens[tokens.len() - 1]);
             line += text[counted..first.at].matches('\n').count();
             counted = first.at;
-            if let Some((at, why)) =
-                tokens.iter().find_map(|token| silent_mistake(token, &text[..token.at]))
-            {
+            if let Some((at, why)) = first_mistake(tokens, text) {
                 return Err((line_at(text, at), why));
             }
             let word = |at: usize| {
@@ -76,8 +74,15 @@ impl Mapping {
     }
 }
 
-/// What Postgres would take without a word, and never as it was meant. Returns its place in the
-/// file, and why.
+/// What Postgres would take without a word, and never as it was meant. Returns its place in `text`,
+/// and why. The tokens have no comments.
+fn first_mistake(tokens: &[Token<'_>], text: &str) -> Option<(usize, String)> {
+    tokens.iter().enumerate().find_map(|(at, token)| {
+        let clock = stopped_clock(tokens, at).map(|why| (token.at, why));
+        clock.or_else(|| silent_mistake(token, &text[..token.at]))
+    })
+}
+
 fn silent_mistake(token: &Token<'_>, before: &str) -> Option<(usize, String)> {
     static MISTAKE: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r"\$\{[A-Za-z_]\w*(:-[^}]*)?\}|\b0[xX][[:xdigit:]]{40}([[:xdigit:]]{24})?\b")
@@ -89,19 +94,9 @@ fn silent_mistake(token: &Token<'_>, before: &str) -> Option<(usize, String)> {
         token.text.strip_prefix('$').and_then(|rest| rest.find('$')).map(|length| length + 2)
     {
         let body = &token.text[tag..];
-        let inner = tokens(&body[..body.len().saturating_sub(tag)]).ok()?;
-        let found = inner
-            .iter()
-            .filter(|inner| !inner.is_comment())
-            .find_map(|inner| silent_mistake(inner, &body[..inner.at]));
-        return found.map(|(at, why)| (token.at + tag + at, why));
-    }
-    if let Some(clock) = stopped_clock(token, before) {
-        let why = format!(
-            "`{clock}` is the time of the batch, so a backfill, the tip and a rebuild would store \
-             different values: use block_timestamp, or clock_timestamp() in a message"
-        );
-        return Some((token.at, why));
+        let mut inner = tokens(&body[..body.len().saturating_sub(tag)]).ok()?;
+        inner.retain(|inner| !inner.is_comment());
+        return first_mistake(&inner, body).map(|(at, why)| (token.at + tag + at, why));
     }
     MISTAKE.find_iter(token.text).find_map(|found| {
         let (written, lower) = (found.as_str(), found.as_str().to_ascii_lowercase());
@@ -125,14 +120,23 @@ fn silent_mistake(token: &Token<'_>, before: &str) -> Option<(usize, String)> {
 }
 
 /// These stand still within a transaction, so no comparison of batches would show them.
-fn stopped_clock(token: &Token<'_>, before: &str) -> Option<String> {
-    const KEYWORDS: [&str; 5] =
-        ["current_timestamp", "current_date", "current_time", "localtimestamp", "localtime"];
-    if token.text == "(" {
-        let name = before.trim_end().rsplit(|c| !is_word(c)).next()?.to_ascii_lowercase();
-        return matches!(&*name, "now" | "transaction_timestamp").then(|| name + "()");
-    }
-    KEYWORDS.into_iter().find(|word| token.text.eq_ignore_ascii_case(word)).map(Into::into)
+fn stopped_clock(tokens: &[Token<'_>], at: usize) -> Option<String> {
+    let word =
+        |at: usize| tokens.get(at).map(|it| it.text.to_ascii_lowercase()).unwrap_or_default();
+    let is_clock = match word(at).as_str() {
+        "now" | "transaction_timestamp" => word(at + 1) + &word(at + 2) == "()",
+        "current_timestamp" | "current_date" | "current_time" | "localtimestamp" | "localtime" => {
+            at.checked_sub(1).is_none_or(|before| word(before) != ".")
+        }
+        _ => false,
+    };
+    is_clock.then(|| {
+        format!(
+            "`{}` is the time of the batch, so a backfill, the tip and a rebuild would store \
+             different values: use block_timestamp, or clock_timestamp() in a message",
+            word(at)
+        )
+    })
 }
 
 impl Statement {
@@ -266,7 +270,7 @@ mod tests {
             let (line, why) = Mapping::parse("m.sql", &format!("select\n{text}")).unwrap_err();
             assert!(line == 2 && why.contains("block_timestamp"), "{text}: {why}");
         }
-        let harmless = "select 'now()', snow(), now, \"current_date\", clock_timestamp() -- now()";
+        let harmless = "with now (t) as -- for now\n(select 'now()', snow(), it.current_date)";
         assert!(Mapping::parse("m.sql", harmless).is_ok());
     }
 
