@@ -228,12 +228,13 @@ fn owners_trade_a_unique_value_and_keep_what_they_own() {
     let body =
         "const name = (id: string, name: string) => db.Team.set({ ...db.Team.get(id), name });
         if (event.value === 1n) for (const id of ['a', 'b', 'c', 'd', 'e']) {
-            db.Team.set({ id, name: id, parentId: id === 'b' || id === 'c' ? 'a' : null });
+            db.Team.set({ id, name: id, parentId: { b: 'a', c: 'e' }[id] ?? null });
             db.Player.set({ id, teamId: id });
         } else if (event.value === 2n) {
             const [a, b] = ['a', 'b'].map((id) => db.Team.get(id).name);
             name('a', b); name('b', a);
         } else {
+            db.Team.set({ id: 'c', name: 'moving' });
             ['d', 'e'].forEach(db.Team.delete);
             name('c', 'd');
             db.Team.set({ id: 'f', name: 'e' });

@@ -67,54 +67,41 @@ impl Flush<'_> {
         is_owner: bool,
     ) -> Result<()> {
         let table = qualified(self.mapper.entity_schema, &entity.name);
-        let has_unique = unique_keys(entity).next().is_some();
         // Rows may have traded a unique value, which an update of one after another refuses.
-        let replaces = has_unique && !is_owner;
+        let replaces = !is_owner && unique_keys(entity).next().is_some();
         let goes = |change: &&Change| change.row.is_none() || (replaces && !change.is_new);
         let gone = text_array(changes.iter().filter(goes).map(|change| &*change.id));
         let deletion = format!("delete from {table} where id = any ({gone})");
-        let mut deletion = changes.iter().find(goes).map(|_| deletion);
+        let deletion = changes.iter().find(goes).map(|_| deletion);
         // In the order of their ids, rows meet the index's pages one after another.
         let (new, old): (Vec<_>, Vec<_>) = changes
             .iter()
             .filter(|change| change.row.is_some())
             .sorted_unstable_by_key(|change| &change.id)
             .partition(|change| change.is_new || replaces);
-        let owns_its_like = entity.columns.iter().any(|column| is_owned_by(column, entity));
-        deletion.take_if(|_| !owns_its_like).inspect(|deletion| self.push(deletion));
-        let may_trade = has_unique && old.len() + usize::from(deletion.is_some()) > 1;
-        self.update(entity, &old, may_trade.then(|| making_way(&table, entity, &gone))).await?;
-        deletion.inspect(|deletion| self.push(deletion));
+        let making_way = making_way(&table, entity, old.len(), deletion.as_ref().map(|_| &*gone));
+        let (columns, is_inline) =
+            (names(entity), old.len() <= INLINE_ROWS && making_way.is_none());
+        if !is_inline {
+            self.push(&format!(
+                "create table {SCRATCH} as select {columns} from {table} with no data"
+            ));
+            self.insert(SCRATCH, entity, &old).await?;
+        }
+        making_way.into_iter().chain(deletion).for_each(|statement| self.push(&statement));
+        let upsert =
+            |rows| format!("insert into {table} ({columns}) {rows} {}", on_conflict(entity));
+        if !is_inline {
+            self.push(&upsert(format!("table {SCRATCH}")));
+            self.push(&format!("drop table {SCRATCH}"));
+        } else if !old.is_empty() {
+            self.push(&upsert(values(entity, &old)?));
+        }
         self.insert(&table, entity, &new).await
     }
 
     fn push(&mut self, statement: &str) {
         self.script.push_as(Origin::Check(self.mapper), statement);
-    }
-
-    /// `first` runs once the changes are in the scratch table.
-    async fn update(
-        &mut self,
-        entity: &EntityTable,
-        changes: &[&Change],
-        first: Option<String>,
-    ) -> Result<()> {
-        if changes.is_empty() {
-            return Ok(());
-        }
-        let (table, columns) = (qualified(self.mapper.entity_schema, &entity.name), names(entity));
-        let upsert =
-            |rows| format!("insert into {table} ({columns}) {rows} {}", on_conflict(entity));
-        if changes.len() <= INLINE_ROWS && first.is_none() {
-            self.push(&upsert(values(entity, changes)?));
-            return Ok(());
-        }
-        self.push(&format!("create table {SCRATCH} as select {columns} from {table} with no data"));
-        self.insert(SCRATCH, entity, changes).await?;
-        first.inspect(|first| self.push(first));
-        self.push(&upsert(format!("table {SCRATCH}")));
-        self.push(&format!("drop table {SCRATCH}"));
-        Ok(())
     }
 
     async fn insert(
@@ -127,7 +114,7 @@ impl Flush<'_> {
         match changes.len() {
             0 => {}
             1..=INLINE_ROWS => {
-                self.push(&format!("insert into {target} {}", values(entity, changes)?))
+                self.push(&format!("insert into {target} {}", values(entity, changes)?));
             }
             _ => self.copy(&target, entity, changes).await?,
         }
@@ -164,21 +151,28 @@ fn unique_keys(entity: &EntityTable) -> impl Iterator<Item = &[String]> {
     unique.map(|index| index.columns.as_slice())
 }
 
-/// Sets aside the rows that are changed or `gone`, and still hold a unique value that another of
-/// the changed rows takes.
-fn making_way(table: &str, entity: &EntityTable, gone: &str) -> String {
-    let holders = unique_keys(entity).map(|key| {
-        format!(
-            "select held.id from {table} held join {SCRATCH} taker using ({}) where held.id <> \
-             taker.id and held.id in (select id from {SCRATCH} union all select unnest({gone}))",
-            idents(key)
-        )
+/// Sets aside those of so many changed rows that, as they are stored, hold a unique value that
+/// another takes, or belong to one that is `gone`. `None` where there can be none.
+fn making_way(
+    table: &str,
+    entity: &EntityTable,
+    count: usize,
+    gone: Option<&str>,
+) -> Option<String> {
+    let holders = unique_keys(entity).filter(|_| count > 1).map(|key| {
+        let key = idents(key);
+        format!("select held.id from {table} held join {SCRATCH} taker using ({key}) where held.id <> taker.id")
     });
-    format!(
-        "select pg_temp.squid_set_aside({}, array_agg(id)) from ({}) holders having count(*) > 0",
-        literal(&entity.name),
-        holders.collect_vec().join(" union ")
-    )
+    let owners = entity.columns.iter().filter(|column| count > 0 && is_owned_by(column, entity));
+    let moved = owners.filter_map(|column| {
+        Some(format!("select id from {table} where {} = any ({})", ident(&column.name), gone?))
+    });
+    let rows = Some(holders.chain(moved).join(" union ")).filter(|rows| !rows.is_empty())?;
+    Some(format!(
+        "select pg_temp.squid_set_aside({}, array_agg(id)) from ({rows}) found \
+         where id in (select id from {SCRATCH}) having count(*) > 0",
+        literal(&entity.name)
+    ))
 }
 
 fn values(entity: &EntityTable, changes: &[&Change]) -> Result<String> {
