@@ -29,7 +29,8 @@ use crate::{
     support::json::Object,
 };
 
-const LONGEST_PIECE: u64 = 100;
+/// On a quiet chain, this many headers share the one request for the blocks that may match.
+const LONGEST_PIECE: u64 = 400;
 /// A piece is at most this many times as long as those before it.
 const GROWTH: u64 = 8;
 /// Under a rate limit a piece has this many blocks for each call a second, so that it is stored
