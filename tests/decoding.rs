@@ -5,7 +5,7 @@ use alloy_primitives::{Address, B256, U256, keccak256};
 use serde_json::json;
 
 use crate::{
-    sim::{Chain, Log, Server, TOKEN, holder, transfer},
+    sim::{Chain, Log, Server, TOKEN, distance, holder, transfer},
     support::{Project, TRANSFERS, eventually, free_port, manifest, metric},
 };
 
@@ -256,4 +256,25 @@ fn padding_tells_two_layouts_with_equally_many_topics_apart() {
     let count =
         |layout| project.rows(&format!("select count(*) from t_won_{hash}_{layout}")).remove(0);
     assert_eq!(["10", "01"].map(count), ["0", "1"]);
+}
+
+#[test]
+fn text_is_stored_the_same_in_a_near_and_in_a_distant_postgres() {
+    let texts = ["", "NULL", " a, {b} ", r#"\"'\\"#, "é\n\t$$"];
+    let note = |text: &str| Log::new(TOKEN, "Note(string)", &[], vec![text.to_owned().into()]);
+    let chain = Chain::new(1).unproven();
+    chain.mine_logs(texts.repeat(100).into_iter().map(note));
+    chain.mine_logs(vec![Log::new(TOKEN, "Ping()", &[], vec![]); 5000]);
+    let portal = Server::portal(&chain);
+    let events =
+        "events: [{table: notes, signature: Note(string text)}, {table: pings, signature: Ping()}]";
+    for is_distant in [false, true] {
+        let project = Project::new(&manifest(&[events]));
+        if is_distant {
+            project.set("DB_URL", distance::relayed(&project.database_url().parse().unwrap()));
+        }
+        project.set("PORTAL_URL", &portal.url).index(&chain);
+        assert_eq!(project.rows("select text from notes order by log_index"), texts.repeat(100));
+        assert_eq!(project.rows("select count(*) from pings"), ["5000"]);
+    }
 }

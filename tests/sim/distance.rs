@@ -27,9 +27,11 @@ pub(super) async fn delay(response: Response) -> Response {
 
 /// The URL under which squid reaches this Postgres.
 pub fn to_database(server: &Url) -> Url {
-    if !*IS_FAR {
-        return server.clone();
-    }
+    if *IS_FAR { relayed(server) } else { server.clone() }
+}
+
+/// The same Postgres, 5 ms away.
+pub fn relayed(server: &Url) -> Url {
     let address = server.socket_addrs(|| None).expect("an address")[0];
     let listener = RUNTIME.block_on(TcpListener::bind("127.0.0.1:0")).expect("a free port");
     let mut url = server.clone();

@@ -55,6 +55,14 @@ impl Parcel {
         }
     }
 
+    /// Of the rows once they are opened, in bytes.
+    pub fn size(&self) -> usize {
+        match self {
+            Self::Plain(rows) => rows.bytes.len(),
+            Self::Packed { size, .. } => *size,
+        }
+    }
+
     /// Whether some index needs 64 bits, so that only [`Table::widened`](super::Table::widened)
     /// holds the rows.
     pub fn is_wide(&self) -> bool {

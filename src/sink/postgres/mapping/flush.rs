@@ -20,7 +20,10 @@ use crate::{
         table::IndexKind,
     },
     sink::postgres::{
-        connection::sql::{ident, idents, literal, qualified, text_array},
+        connection::{
+            array_text::ArrayText,
+            sql::{ident, idents, literal, qualified, text_array},
+        },
         write::load::MESSAGE_BYTES,
     },
 };
@@ -209,12 +212,14 @@ fn text_of(json: &str, stays_json: bool) -> Result<Option<Cow<'_, str>>> {
         [b'"', ..] if !json.contains('\\') => json[1..json.len() - 1].into(),
         [b'"', ..] => serde_json::from_str::<String>(json)?.into(),
         [b'[', ..] => {
-            let quoted =
-                |item: &str| format!("\"{}\"", item.replace('\\', r"\\").replace('"', "\\\""));
-            let items: Vec<&RawValue> = serde_json::from_str(json)?;
-            let items = items.into_iter().map(|item| text_of(item.get(), false));
-            let items = items.map_ok(|item| item.map_or("NULL".into(), |item| quoted(&item)));
-            format!("{{{}}}", items.process_results(|mut items| items.join(","))?).into()
+            let mut array = ArrayText::default();
+            for item in serde_json::from_str::<Vec<&RawValue>>(json)? {
+                match text_of(item.get(), false)? {
+                    Some(text) => array.push_text(&text),
+                    None => array.push_null(),
+                }
+            }
+            array.finish().into()
         }
         _ => json.into(),
     }))

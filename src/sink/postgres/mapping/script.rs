@@ -47,6 +47,10 @@ impl<'a> Script<'a> {
         self.text += ";\n";
     }
 
+    pub fn bytes(&self) -> usize {
+        self.text.len()
+    }
+
     /// An update without which the rest must not run: if it finds no row, the stored state has
     /// changed.
     pub fn push_fence(&mut self, update: &str) {

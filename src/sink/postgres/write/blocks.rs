@@ -1,5 +1,7 @@
 //! The transaction that stores a batch: its position, its rows, and what the mappings make of them.
 
+use std::time::Duration;
+
 use anyhow::Result;
 use itertools::Itertools;
 use sqlx::PgConnection;
@@ -23,6 +25,9 @@ use crate::{
 /// more than parsing does.
 const INLINE_FINAL_BYTES: usize = 32 << 10;
 const INLINE_TIP_BYTES: usize = 2 << 20;
+/// In a larger batch, a table's rows go inline if parsing them takes less than the two round trips
+/// of a `COPY`. Postgres needs a second more for so many bytes.
+const PARSED_BYTES: f64 = 30e6;
 
 #[derive(Clone, Copy)]
 pub struct Blocks<'a>(pub &'a [&'a BlockRows]);
@@ -109,9 +114,12 @@ impl<'a> Blocks<'a> {
         script: &mut Script<'_>,
         state: &State,
         into_batches: bool,
+        round_trip: Duration,
     ) -> Result<()> {
         let limit = if self.are_final() { INLINE_FINAL_BYTES } else { INLINE_TIP_BYTES };
         let is_few = self.0.iter().map(|part| part.bytes()).sum::<usize>() <= limit;
+        let few_bytes =
+            ((2.0 * round_trip.as_secs_f64() * PARSED_BYTES) as usize).min(INLINE_TIP_BYTES);
         for (at, table) in state
             .holdings
             .definition
@@ -123,7 +131,11 @@ impl<'a> Blocks<'a> {
             let target = state.schemas.table(&table.name);
             let batch = (into_batches && state.inputs.batched.contains(&at))
                 .then(|| format!("pg_temp.{}", ident(&table.batch_name())));
-            if is_few {
+            if is_few || self.0.iter().map(|part| part.rows[at].size()).sum::<usize>() <= few_bytes
+            {
+                if !is_few && script.bytes() > INLINE_TIP_BYTES {
+                    script.run(connection).await?;
+                }
                 let (first, columns) = (
                     insert(batch.as_ref().unwrap_or(&target), table, at, self.0),
                     column_list(table),

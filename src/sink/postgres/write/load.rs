@@ -11,9 +11,13 @@ use sqlx::PgConnection;
 use crate::{
     model::{
         BlockRows,
-        table::{Cell, Rows, Table},
+        table::{Cell, ColumnType, Rows, Table},
     },
-    sink::postgres::{State, connection::sql::literal, ddl::table_ddl::column_list},
+    sink::postgres::{
+        State,
+        connection::{array_text::ArrayText, sql::literal},
+        ddl::table_ddl::{column_list, type_name},
+    },
 };
 
 const TRAILER: &[u8] = b"\xff\xff";
@@ -88,18 +92,28 @@ pub fn has_rows(at: usize, batch: &[&BlockRows]) -> bool {
     batch.iter().any(|part| !part.rows[at].is_empty())
 }
 
-/// The `insert` that does what [`copy`] would, for a batch that has a row of that table.
+/// The `insert` that does what [`copy`] would. Postgres reads an array for each column much faster
+/// than a list of `values`.
 pub fn insert(target: &str, table: &Table, at: usize, batch: &[&BlockRows]) -> String {
-    let value = |cell| match cell {
-        Cell::Text(text) => literal(&text),
-        Cell::UnixSeconds(seconds) => format!("to_timestamp({seconds})"),
-        Cell::Float(number) => format!("'{number:e}'"),
-        plain => plain.to_string(),
-    };
-    let opened = batch.iter().map(|part| part.rows[at].open()).collect_vec();
-    let rows = opened
-        .iter()
-        .flat_map(|rows| rows.iter())
-        .map(|row| format!("({})", row.cells(table).map(value).format(",")));
-    format!("insert into {target} ({}) values {}", column_list(table), rows.format(","))
+    let mut arrays = vec![ArrayText::default(); table.columns.len()];
+    for part in batch {
+        for row in part.rows[at].open().iter() {
+            arrays.iter_mut().zip(row.cells(table)).for_each(|(array, cell)| match cell {
+                Cell::Null => array.push_null(),
+                Cell::Text(text) => array.push_text(&text),
+                Cell::Float(number) => array.push_plain(format_args!("{number:e}")),
+                plain => array.push_plain(plain),
+            });
+        }
+    }
+    let values = table.columns.iter().zip(arrays).map(|(column, array)| {
+        let array = literal(&array.finish());
+        match column.ty {
+            ColumnType::Time => format!("to_timestamp(unnest({array}::bigint[]))"),
+            // The table may have been widened.
+            ColumnType::Integer => format!("unnest({array}::bigint[])"),
+            ty => format!("unnest({array}::{}[])", type_name(ty)),
+        }
+    });
+    format!("insert into {target} ({}) select {}", column_list(table), values.format(", "))
 }

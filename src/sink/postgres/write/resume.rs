@@ -1,7 +1,9 @@
 //! From a chain's stored state to the blocks that it needs next.
 
+use std::time::{Duration, Instant};
+
 use anyhow::{Context, Result, ensure};
-use sqlx::PgConnection;
+use sqlx::{Connection, PgConnection};
 use tracing::{info, warn};
 
 use super::{announced, forks, stored_rows, transaction::Committer, widening};
@@ -19,6 +21,9 @@ use crate::{
 };
 
 const BATCH_BYTES: usize = 6 << 20;
+/// For a Postgres that is further away than this, where a batch's round trips count.
+const DISTANT_BATCH_BYTES: usize = 16 << 20;
+const NEAR: Duration = Duration::from_millis(1);
 /// For where each batch has a high price: a mapping pays for each row that it changes, and each
 /// table for a `COPY`.
 const LARGE_BATCH_BYTES: usize = 36 << 20;
@@ -35,8 +40,9 @@ impl Committer {
                 gap => break gap,
             }
         };
+        self.round_trip = round_trip(&mut self.connection).await?;
         let state = &self.state;
-        let tip = tip_demand(&mut self.connection, state, mandate).await?;
+        let tip = tip_demand(&mut self.connection, state, mandate, self.round_trip).await?;
         let is_fresh = state.height.is_none() && state.identity.block.is_none();
         Ok(Resumption {
             position: state.position(),
@@ -66,10 +72,22 @@ impl Committer {
     }
 }
 
+/// The shorter of two, because one may meet a busy moment.
+async fn round_trip(connection: &mut PgConnection) -> Result<Duration> {
+    let mut shortest = Duration::MAX;
+    for _ in 0..2 {
+        let started = Instant::now();
+        connection.ping().await?;
+        shortest = shortest.min(started.elapsed());
+    }
+    Ok(shortest)
+}
+
 async fn tip_demand(
     connection: &mut PgConnection,
     state: &State,
     Mandate { plan, definition, .. }: &Mandate,
+    round_trip: Duration,
 ) -> Result<Option<Demand>> {
     let (height, after_mark) = (state.height, state.finalized_height.map(|mark| mark + 1));
     if let Some((height, to)) = height.zip(plan.range.to).filter(|(height, to)| height > to) {
@@ -88,10 +106,11 @@ async fn tip_demand(
     let batch_bytes = match &**definition {
         definition if definition.may_repeat_updates() => SMALL_BATCH_BYTES,
         definition if definition.handlers.is_some() => HANDLED_BATCH_BYTES,
-        definition if !definition.has_code() && definition.tables.len() <= FEW_TABLES => {
-            BATCH_BYTES
+        definition if definition.has_code() || definition.tables.len() > FEW_TABLES => {
+            LARGE_BATCH_BYTES
         }
-        _ => LARGE_BATCH_BYTES,
+        _ if round_trip > NEAR => DISTANT_BATCH_BYTES,
+        _ => BATCH_BYTES,
     };
     Ok(Some(Demand {
         range: BlockRange { from: after_mark.unwrap_or(plan.range.from), to: plan.range.to },

@@ -52,6 +52,8 @@ pub struct Committer {
     pub state: State,
     /// What the handlers may go on with, once they are through the next batch.
     pub foreseen: Option<Batch>,
+    /// To Postgres, as it was when the chain resumed.
+    pub round_trip: Duration,
     isolation: Isolation,
     turns: u32,
     retries: IntCounter,
@@ -82,6 +84,7 @@ impl Committer {
             connection,
             state,
             foreseen: None,
+            round_trip: Duration::ZERO,
             isolation,
             turns: 0,
             retries,
@@ -108,7 +111,9 @@ impl Committer {
         };
         let Some((span, _)) = Blocks(batch).mapped(&self.state) else { return Err(error) };
         let mut script = self.begin(false);
-        Blocks(batch).load(&mut self.connection, &mut script, &self.state, false).await?;
+        Blocks(batch)
+            .load(&mut self.connection, &mut script, &self.state, false, self.round_trip)
+            .await?;
         script.run(&mut self.connection).await?;
         let diagnosis =
             diagnose(&mut self.connection, Replay::in_place(&self.state), span, error).await;
@@ -309,10 +314,9 @@ impl Committer {
         let (connection, state) = (&mut self.connection, &self.state);
         blocks.push_position(&mut script, state);
         forks::confirmation(state, blocks).inspect(|statement| script.push(statement));
-        let has_mappings = !state.holdings.definition.mappings.is_empty();
-        blocks
-            .load(connection, &mut script, state, has_mappings && mapped.is_some() && !reorders)
-            .await?;
+        let into_batches =
+            !state.holdings.definition.mappings.is_empty() && mapped.is_some() && !reorders;
+        blocks.load(connection, &mut script, state, into_batches, self.round_trip).await?;
         if let Some(mark) =
             blocks.mark().filter(|_| !is_all_final && state.holdings.definition.has_code())
         {
