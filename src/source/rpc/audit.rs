@@ -15,7 +15,6 @@ use tracing::warn;
 
 use super::{
     Rpc,
-    bodies::Body,
     client::SendOptions,
     hex,
     verified::{Header, Verified},
@@ -81,13 +80,13 @@ impl Audit {
     }
 
     /// `found` has the range's blocks with logs. With `are_proven`, those are about to be read
-    /// whole anyway. `drawn` is what [`Self::draw`] gave, with its body if that has come.
+    /// whole anyway. `drawn` is what [`Self::draw`] gave, with that block if it has come and is proven.
     pub async fn check(
         &self,
         range: &RangeInclusive<u64>,
         found: &[Block],
         are_proven: bool,
-        drawn: Option<(u64, Option<Body>)>,
+        drawn: Option<(u64, Option<Block>)>,
     ) -> Result<(), Failure> {
         let failed = self.rpc.failed_audits.blocks().range(range.clone()).copied().collect_vec();
         let is_due = !failed.is_empty()
@@ -119,7 +118,7 @@ impl Audit {
         range: &RangeInclusive<u64>,
         found: &[Block],
         are_proven: bool,
-        drawn: Option<(u64, Option<Body>)>,
+        drawn: Option<(u64, Option<Block>)>,
         failed: &[u64],
     ) -> Result<Density, Failure> {
         let with_logs = found
@@ -141,8 +140,7 @@ impl Audit {
         let (mut headers, _) = self.verified.headers(&quiet).await?;
         let suspects =
             headers.iter().filter(|header| header.may_match).map(|header| header.block.id.number);
-        let (drawn, body) = drawn.unzip();
-        let at_hand = self.verified.try_block(body.flatten()).await;
+        let (drawn, at_hand) = drawn.map_or((None, None), |(at, block)| (Some(at), block));
         let needs_another = !are_proven && drawn.is_none_or(|drawn| !with_logs.contains(&drawn));
         let numbers = suspects
             .take(MOST_SUSPECTS)

@@ -102,13 +102,13 @@ impl Ranged {
                 }
                 answers => answers?,
             };
-        let drawn = match drawn.zip(answers.split_off(log_calls).into_iter().collect_array()) {
+        let drawn_body = match drawn.zip(answers.split_off(log_calls).into_iter().collect_array()) {
             // A proxy may refuse the whole batch for the sake of the audit's calls.
             Some((_, [Err(_), _] | [_, Err(_)])) if answers.iter().any(Result::is_err) => {
                 return Box::pin(self.read_with(piece, None)).await;
             }
             Some((at, [block, receipts])) => {
-                Some((at, block.ok().and_then(|block| Body::plain(at, block, Some(receipts)))))
+                block.ok().and_then(|block| Body::plain(at, block, Some(receipts)))
             }
             None => None,
         };
@@ -126,9 +126,12 @@ impl Ranged {
         }
         let (query, bytes, range) =
             (self.query.clone(), replies.iter().map(Json::len).sum::<usize>(), piece.clone());
-        let found = offload(move || gather(&query, &range, &replies, &end))
-            .await
-            .map_err(invalid(*piece.start()))?;
+        // Together, because the whole reply stays in memory for as long as either needs it.
+        let (found, drawn_block) = tokio::join!(
+            offload(move || gather(&query, &range, &replies, &end)),
+            self.verified.try_block(drawn_body)
+        );
+        let found = found.map_err(invalid(*piece.start()))?;
         if found.may_be_cut() {
             self.rpc.limits.get().note_cap(asked, found.most_logs);
             return if asked > 1 { Ok(None) } else { self.verified.read(piece).await };
@@ -151,7 +154,9 @@ impl Ranged {
             return Ok(None);
         }
         let mut blocks = found.blocks;
-        self.audit.check(&piece, &blocks, whole_blocks > 0, drawn).await?;
+        self.audit
+            .check(&piece, &blocks, whole_blocks > 0, drawn.map(|at| (at, drawn_block)))
+            .await?;
         // The audit may have shown how the node counts.
         let needs_whole_blocks = needs_whole_blocks();
         let better = match () {
