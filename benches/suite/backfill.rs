@@ -123,8 +123,7 @@ pub fn balances() -> String {
 pub fn rebuild() -> String {
     let (project, _) = with_balances(&Server::portal(&DENSE));
     let run = || {
-        let mapping = fs::read_to_string(project.path("balances.sql")).unwrap();
-        project.write("balances.sql", mapping.replace("sum(delta)", "1 * sum(delta)"));
+        project.edit("balances.sql", "sum(delta)", "1 * sum(delta)");
         Backfill {
             run: measure::command(&project, "migrate"),
             rows: log_count(&DENSE),
@@ -257,13 +256,8 @@ pub fn ten_chains() -> String {
         project.with_balances(
             &(manifest(&[TRANSFERS, BALANCES]).replace("eth:", "eth: &eth") + &others),
         );
-        let mapping = fs::read_to_string(project.path("balances.sql")).unwrap();
-        project.write(
-            "balances.sql",
-            mapping
-                .replace("select holder", "select chain || holder")
-                .replace("by holder", "by chain, holder"),
-        );
+        project.edit("balances.sql", "select holder", "select chain || holder");
+        project.edit("balances.sql", "by holder", "by chain, holder");
         prepare(&project, &chain, &portal);
         let run = measure::command(&project, "run");
         let rows = project.rows("select count(*) from transfers")[0].parse().unwrap();

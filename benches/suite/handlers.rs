@@ -53,8 +53,7 @@ pub fn rebuild() -> String {
     project.set("PORTAL_URL", &portal.url).set("TO", DENSE.head().number);
     measure::command(&project, "process");
     let run = || {
-        let handler = std::fs::read_to_string(project.path("handlers.ts")).unwrap();
-        project.write("handlers.ts", handler.replace("0n) + ", "0n) + 1n + "));
+        project.edit("handlers.ts", "0n) + ", "0n) + 1n + ");
         let run = measure::command(&project, "migrate");
         Backfill { run, rows: DENSE.head().number * PER_BLOCK, floor: None }
     };
